@@ -1,0 +1,3 @@
+//! The `weirline` command.
+
+fn main() {}

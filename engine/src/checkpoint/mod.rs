@@ -1,0 +1,5 @@
+//! Checkpoints.
+
+mod codec;
+
+pub use codec::Bookmark;

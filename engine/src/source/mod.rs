@@ -1,0 +1,140 @@
+//! Where records come from. Each [`Source`] is one partition, with its own watermark.
+
+use std::{task::Waker, time::Duration};
+
+use crate::{Bookmark, BoxError, pool::Pool};
+
+/// One partition of a job's input.
+///
+/// A source thread may read many partitions, and has to flush, checkpoint and stop while they are
+/// quiet, so [`poll`](Self::poll) must not wait for input.
+pub trait Source: Send + 'static {
+    /// What the source yields.
+    type Record: Send + 'static;
+
+    /// Adds the records that are ready to `batch`, and says when to poll again.
+    /// An error fails the job.
+    fn poll(&mut self, batch: &mut Batch<'_, Self::Record>) -> Result<Flow, BoxError>;
+
+    /// Whether the engine can read at its own pace, as from a file, and so may pause this
+    /// partition while it is far ahead. False where one producer may feed several partitions.
+    fn is_paced(&self) -> bool {
+        false
+    }
+
+    /// Whether records arrive as they happen, which makes a time ahead of the clock suspect.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// The job is stopping or draining: accept no more input. Return true to have what was
+    /// already accepted read first, by polls until one does not return [`Flow::More`].
+    fn close(&mut self) -> bool {
+        false
+    }
+
+    /// The position just after the last record yielded, for a checkpoint.
+    /// `None` for a source that cannot seek.
+    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        Ok(None)
+    }
+
+    /// Goes back to a checkpoint's position. Called before the first poll.
+    fn seek(&mut self, _position: &Bookmark) -> Result<(), BoxError> {
+        Err("this source cannot seek".into())
+    }
+
+    /// A checkpoint that holds `position` is safely stored.
+    fn commit(&mut self, _position: &Bookmark) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+/// When a [`Source`] wants its next poll. The records of this poll count in every case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// At once.
+    More,
+    /// There is no more input for now: poll when [`Batch::waker`] is woken, or after the time
+    /// given. The wait counts toward idleness.
+    Quiet(Option<Duration>),
+    /// As `Quiet`, but there may be input that cannot be had yet (it is being parsed, or a broker
+    /// is down), so the wait does not count toward idleness.
+    Stalled(Option<Duration>),
+    /// Never: the partition has ended.
+    End,
+}
+
+/// What one poll of a [`Source`] fills.
+pub struct Batch<'a, T> {
+    pub(crate) records: &'a mut Vec<T>,
+    pub(crate) limit: usize,
+    pub(crate) waker: &'a Waker,
+    pub(crate) pool: &'a Pool,
+}
+
+impl<T> Batch<'_, T> {
+    /// How many more records the engine wants from this poll.
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.records.len())
+    }
+
+    /// Adds a record, whether or not there is room.
+    pub fn push(&mut self, record: T) {
+        self.records.push(record);
+    }
+
+    /// Takes records until there is no more room. Returns false if they ran out first.
+    pub fn fill(&mut self, records: &mut impl Iterator<Item = T>) -> bool {
+        self.extend(records.take(self.room()));
+        self.room() == 0
+    }
+
+    /// Wake this, from any thread, when input arrives. It is the same for every poll.
+    pub fn waker(&self) -> &Waker {
+        self.waker
+    }
+
+    /// The job's rayon pool, for finite work such as parsing. Its tasks must not wait for input.
+    pub fn pool(&self) -> Result<&rayon::ThreadPool, BoxError> {
+        Ok(self.pool.get()?)
+    }
+}
+
+impl<T> Extend<T> for Batch<'_, T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
+        self.records.extend(records);
+    }
+}
+
+impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
+    type Record = T;
+
+    fn poll(&mut self, batch: &mut Batch<'_, T>) -> Result<Flow, BoxError> {
+        (**self).poll(batch)
+    }
+
+    fn is_paced(&self) -> bool {
+        (**self).is_paced()
+    }
+
+    fn is_live(&self) -> bool {
+        (**self).is_live()
+    }
+
+    fn close(&mut self) -> bool {
+        (**self).close()
+    }
+
+    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        (**self).position()
+    }
+
+    fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        (**self).seek(position)
+    }
+
+    fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        (**self).commit(position)
+    }
+}

@@ -1,0 +1,1 @@
+//! The slow reference model, and what the tests share.
