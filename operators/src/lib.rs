@@ -1,1 +1,30 @@
-//! Event-time logic as state machines.
+//! The event-time logic of Weirline, as state machines that are fed inputs and told the time.
+//!
+//! Nothing here owns a thread, channel, clock or file. Programs normally use the `weirline` crate,
+//! which runs these on threads. To step one worker by hand, build a [`Task`].
+
+pub mod aggregate;
+mod aligner;
+mod combiner;
+mod error;
+mod join;
+mod operator;
+mod order;
+pub mod process;
+mod state;
+mod task;
+mod time;
+pub mod watermark;
+pub mod window;
+
+pub use aligner::{Aligner, InputState};
+pub use combiner::{Combine, PreAggregator};
+pub use either::Either;
+pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
+pub use join::IntervalJoin;
+pub use operator::{
+    BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
+};
+pub use order::{InResultOrder, InTimeOrder, Relay};
+pub use task::Task;
+pub use time::{END_OF_TIME, NO_WATERMARK, Place};

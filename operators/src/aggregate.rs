@@ -1,0 +1,320 @@
+//! What a window computes. Tuples of aggregates are aggregates.
+
+use std::marker::PhantomData;
+
+use crate::fail;
+
+/// Folds a window's records into a result.
+///
+/// Records may be folded on several threads and the states merged in any order, so the result
+/// should not depend on order. To fail the job from here, call [`fail`].
+pub trait Aggregate<T>: Send + Sync + 'static {
+    /// What is kept for each key and window.
+    type State: Clone + Send + 'static;
+    /// The result.
+    type Output: Send + 'static;
+    /// Whether the state grows with each record. Sliding windows then keep no copies of it.
+    const GROWS: bool = false;
+
+    /// The state of a window that holds one record. No window is ever empty.
+    fn create(&self, first: &T) -> Self::State;
+    /// Adds a record.
+    fn add(&self, state: &mut Self::State, record: &T);
+    /// Adds all the records of `other`.
+    fn merge(&self, state: &mut Self::State, other: Self::State);
+    /// The result.
+    fn finish(&self, state: Self::State) -> Self::Output;
+}
+
+/// Merges `other` into a state that may not exist yet.
+pub(crate) fn absorb<T, A: Aggregate<T>>(by: &A, state: &mut Option<A::State>, other: A::State) {
+    match state {
+        Some(state) => by.merge(state, other),
+        None => *state = Some(other),
+    }
+}
+
+/// Merges states in order.
+pub(crate) fn merged<'a, T, A: Aggregate<T>>(
+    by: &A,
+    states: impl IntoIterator<Item = &'a A::State>,
+) -> Option<A::State> {
+    let mut total = None;
+    states.into_iter().for_each(|state| absorb(by, &mut total, state.clone()));
+    total
+}
+
+/// The number of records.
+#[derive(Clone, Copy, Debug)]
+pub struct Count;
+
+impl<T> Aggregate<T> for Count {
+    type State = u64;
+    type Output = u64;
+
+    fn create(&self, _: &T) -> u64 {
+        1
+    }
+
+    fn add(&self, count: &mut u64, _: &T) {
+        *count += 1;
+    }
+
+    fn merge(&self, count: &mut u64, other: u64) {
+        *count += other;
+    }
+
+    fn finish(&self, count: u64) -> u64 {
+        count
+    }
+}
+
+/// A value that can be summed.
+pub trait Number: Copy + Send + 'static {
+    /// The sum, or `None` if it overflows.
+    fn plus(self, other: Self) -> Option<Self>;
+    /// The nearest float.
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! numbers {
+    ($plus:expr, $($number:ty)*) => {$(
+        impl Number for $number {
+            #[inline]
+            fn plus(self, other: Self) -> Option<Self> {
+                $plus(self, other)
+            }
+
+            #[inline]
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+numbers!(Self::checked_add, i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+numbers!(|a, b| Some(a + b), f32 f64);
+
+/// A way to make one value of two. Any `Fn(&mut V, V)` is one.
+pub trait Reducer<V>: Send + Sync + 'static {
+    /// Folds `other` into `value`.
+    fn reduce(&self, value: &mut V, other: V);
+}
+
+impl<V, F: Fn(&mut V, V) + Send + Sync + 'static> Reducer<V> for F {
+    #[inline]
+    fn reduce(&self, value: &mut V, other: V) {
+        self(value, other);
+    }
+}
+
+/// Takes a value from each record and reduces the values to one.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce<F, R> {
+    value: F,
+    reducer: R,
+}
+
+impl<F, R> Reduce<F, R> {
+    /// `reducer` folds its second argument into its first.
+    pub fn of<T, V>(value: F, reducer: R) -> Self
+    where
+        F: Fn(&T) -> V,
+        R: Fn(&mut V, V),
+    {
+        Self { value, reducer }
+    }
+}
+
+impl<T, V, F, R> Aggregate<T> for Reduce<F, R>
+where
+    V: Clone + Send + 'static,
+    F: Fn(&T) -> V + Send + Sync + 'static,
+    R: Reducer<V>,
+{
+    type State = V;
+    type Output = V;
+
+    #[inline]
+    fn create(&self, first: &T) -> V {
+        (self.value)(first)
+    }
+
+    #[inline]
+    fn add(&self, value: &mut V, record: &T) {
+        self.merge(value, self.create(record));
+    }
+
+    #[inline]
+    fn merge(&self, value: &mut V, other: V) {
+        self.reducer.reduce(value, other);
+    }
+
+    fn finish(&self, value: V) -> V {
+        value
+    }
+}
+
+macro_rules! reducer {
+    ($(#[$doc:meta])* $name:ident<$bound:path>, |$value:ident, $other:ident| $body:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl $name {
+            /// Over the value that `value` takes from each record.
+            pub fn of<T, V: $bound, F: Fn(&T) -> V>(value: F) -> Reduce<F, Self> {
+                Reduce { value, reducer: Self }
+            }
+        }
+
+        impl<V: $bound> Reducer<V> for $name {
+            #[inline]
+            fn reduce(&self, $value: &mut V, $other: V) {
+                $body
+            }
+        }
+    };
+}
+
+reducer! {
+    /// The sum. If an integer sum overflows its type, the job fails.
+    Sum<Number>, |sum, other| *sum = sum.plus(other).unwrap_or_else(|| fail("a sum overflowed"))
+}
+
+reducer! {
+    /// The smallest value. NaN counts only where there is nothing else.
+    Min<PartialOrd>, |least, other| if other < *least || is_nan(least) { *least = other }
+}
+
+reducer! {
+    /// The largest value. NaN counts only where there is nothing else.
+    Max<PartialOrd>, |most, other| if other > *most || is_nan(most) { *most = other }
+}
+
+#[inline]
+fn is_nan<V: PartialOrd>(value: &V) -> bool {
+    value.partial_cmp(value).is_none()
+}
+
+/// The arithmetic mean, as a float.
+#[derive(Clone, Copy, Debug)]
+pub struct Mean<F>(F);
+
+impl<F> Mean<F> {
+    /// Over the value that `value` takes from each record.
+    pub fn of<T, V: Number>(value: F) -> Self
+    where
+        F: Fn(&T) -> V,
+    {
+        Self(value)
+    }
+}
+
+impl<T, V: Number, F: Fn(&T) -> V + Send + Sync + 'static> Aggregate<T> for Mean<F> {
+    type State = (f64, u64);
+    type Output = f64;
+
+    #[inline]
+    fn create(&self, first: &T) -> (f64, u64) {
+        ((self.0)(first).to_f64(), 1)
+    }
+
+    #[inline]
+    fn add(&self, state: &mut (f64, u64), record: &T) {
+        self.merge(state, self.create(record));
+    }
+
+    #[inline]
+    fn merge(&self, state: &mut (f64, u64), (sum, count): (f64, u64)) {
+        *state = (state.0 + sum, state.1 + count);
+    }
+
+    fn finish(&self, (sum, count): (f64, u64)) -> f64 {
+        sum / count as f64
+    }
+}
+
+/// A function of a window's whole contents, such as a median. Every value is kept until then.
+#[derive(Clone, Copy, Debug)]
+pub struct Contents<F, G, O> {
+    value: F,
+    function: G,
+    output: PhantomData<fn() -> O>,
+}
+
+impl<F, G, O> Contents<F, G, O> {
+    /// Keeps what `value` takes from each record, and gives `function` all of them, in no
+    /// particular order unless the stream is in time order.
+    pub fn of<T, V>(value: F, function: G) -> Self
+    where
+        F: Fn(&T) -> V,
+        G: Fn(Vec<V>) -> O,
+    {
+        Self { value, function, output: PhantomData }
+    }
+}
+
+impl<T, V, O, F, G> Aggregate<T> for Contents<F, G, O>
+where
+    V: Clone + Send + 'static,
+    O: Send + 'static,
+    F: Fn(&T) -> V + Send + Sync + 'static,
+    G: Fn(Vec<V>) -> O + Send + Sync + 'static,
+{
+    type State = Vec<V>;
+    type Output = O;
+    const GROWS: bool = true;
+
+    fn create(&self, first: &T) -> Vec<V> {
+        vec![(self.value)(first)]
+    }
+
+    #[inline]
+    fn add(&self, values: &mut Vec<V>, record: &T) {
+        values.push((self.value)(record));
+    }
+
+    fn merge(&self, values: &mut Vec<V>, mut other: Vec<V>) {
+        values.append(&mut other);
+    }
+
+    fn finish(&self, values: Vec<V>) -> O {
+        (self.function)(values)
+    }
+}
+
+macro_rules! tuple {
+    ($($part:ident $n:tt),*) => {
+        impl<T, $($part: Aggregate<T>),*> Aggregate<T> for ($($part,)*) {
+            type State = ($($part::State,)*);
+            type Output = ($($part::Output,)*);
+            const GROWS: bool = $($part::GROWS)||*;
+
+            #[inline]
+            fn create(&self, first: &T) -> Self::State {
+                ($(self.$n.create(first),)*)
+            }
+
+            #[inline]
+            fn add(&self, state: &mut Self::State, record: &T) {
+                $(self.$n.add(&mut state.$n, record);)*
+            }
+
+            #[inline]
+            fn merge(&self, state: &mut Self::State, other: Self::State) {
+                $(self.$n.merge(&mut state.$n, other.$n);)*
+            }
+
+            #[inline]
+            fn finish(&self, state: Self::State) -> Self::Output {
+                ($(self.$n.finish(state.$n),)*)
+            }
+        }
+    };
+}
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
+tuple!(A 0, B 1, C 2, D 3, E 4);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5);

@@ -1,0 +1,124 @@
+//! Pre-aggregation at the source, which steps aside when it does not pay.
+
+use crate::{END_OF_TIME, Fragment, Key, StateSize, state::Panes};
+
+/// Folds records that cannot be late into fragments, ahead of the shuffle.
+pub trait Combine<K, T, S>: Send {
+    /// Folds in `records`, taking their keys out of `keys`.
+    fn add(&mut self, keys: &mut Vec<K>, times: &[i64], records: &[T]);
+
+    /// Gives up the fragments that must reach a worker before `watermark` does.
+    fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>));
+
+    /// How much it holds.
+    fn size(&self) -> StateSize;
+}
+
+pub(crate) struct Combiner<K, V, S, Create, Add> {
+    pub panes: Panes<K, V>,
+    /// How long before its end the watermark can reach into a pane.
+    pub reach: i64,
+    pub create: Create,
+    pub add: Add,
+    pub fragment: fn(i64, V) -> Fragment<S>,
+}
+
+impl<K: Key, T, V: Send, S, Create, Add> Combine<K, T, S> for Combiner<K, V, S, Create, Add>
+where
+    Create: Fn(i64, &T) -> V + Send,
+    Add: Fn(&mut V, i64, &T) + Send,
+{
+    fn add(&mut self, keys: &mut Vec<K>, times: &[i64], records: &[T]) {
+        let rows = keys.drain(..).zip(times.iter().zip(records));
+        self.panes.fold(
+            rows.map(|(key, (&time, record))| (key, time, (time, record))),
+            |(time, record)| (self.create)(time, record),
+            |value, (time, record)| (self.add)(value, time, record),
+        );
+    }
+
+    fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>)) {
+        while let Some(pane) = self.panes.first_ended(watermark.saturating_add(self.reach)) {
+            self.panes.pop(|entries, _| {
+                entries.for_each(|(key, value)| ship(key, (self.fragment)(pane.start, value)));
+            });
+        }
+    }
+
+    fn size(&self) -> StateSize {
+        self.panes.size()
+    }
+}
+
+/// What a pane costs, in entries.
+const PANE_WEIGHT: usize = 16;
+/// Pre-aggregation pays where it folds at least this many records into each fragment.
+const PAYING_RATIO: usize = 2;
+/// The first and the longest rest, in multiples of the records of a trial that did not pay.
+const RESTS: (usize, usize) = (16, 256);
+
+/// Runs a combiner within a budget, and rests it for longer and longer while keys do not repeat.
+pub struct PreAggregator<K, T, S> {
+    combiner: Box<dyn Combine<K, T, S>>,
+    budget: usize,
+    /// Records taken and entries made in the current trial.
+    taken: usize,
+    made: usize,
+    rest_left: usize,
+    next_rest: usize,
+}
+
+impl<K, T, S> PreAggregator<K, T, S> {
+    /// Lets `combiner` hold about `budget` fragments at most.
+    pub fn new(combiner: Box<dyn Combine<K, T, S>>, budget: usize) -> Self {
+        Self { combiner, budget, taken: 0, made: 0, rest_left: 0, next_rest: RESTS.0 }
+    }
+
+    /// Whether the next `records` should be added. If not, they are to be shipped whole.
+    pub fn wants(&mut self, records: usize) -> bool {
+        let wanted = self.rest_left == 0;
+        self.rest_left = self.rest_left.saturating_sub(records);
+        wanted
+    }
+
+    /// Folds in `records`, taking their keys out of `keys`, and ships what is over the budget.
+    pub fn add(
+        &mut self,
+        keys: &mut Vec<K>,
+        times: &[i64],
+        records: &[T],
+        ship: &mut dyn FnMut(K, Fragment<S>),
+    ) {
+        let before = self.weight();
+        self.combiner.add(keys, times, records);
+        self.taken += records.len();
+        self.made += self.weight() - before;
+        if self.made >= self.budget {
+            if self.taken < PAYING_RATIO * self.made {
+                self.rest_left = self.next_rest * self.taken;
+                self.next_rest = (4 * self.next_rest).min(RESTS.1);
+            } else {
+                self.next_rest = RESTS.0;
+            }
+            (self.taken, self.made) = (0, 0);
+        }
+        if self.rest_left > 0 || self.weight() >= self.budget {
+            self.flush(END_OF_TIME, ship);
+        }
+    }
+
+    /// Gives up the fragments that must reach a worker before `watermark` does.
+    pub fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>)) {
+        self.combiner.flush(watermark, ship);
+    }
+
+    /// Whether it holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.weight() == 0
+    }
+
+    fn weight(&self) -> usize {
+        let size = self.combiner.size();
+        size.entries + PANE_WEIGHT * size.panes
+    }
+}

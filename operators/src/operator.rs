@@ -1,0 +1,227 @@
+//! What every keyed operator is fed, and what it gives back.
+
+use std::hash::Hash;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Combine, Place,
+    process::Timer,
+    window::{Firing, Grid, Window},
+};
+
+/// What records can be grouped by.
+pub trait Key: Hash + Eq + Clone + Send + 'static {}
+
+impl<K: Hash + Eq + Clone + Send + 'static> Key for K {}
+
+/// A whole record on its way to an operator.
+#[derive(Clone, Debug)]
+pub struct Item<K, T> {
+    /// Its key.
+    pub key: K,
+    /// Its event time.
+    pub time: i64,
+    /// The record.
+    pub record: T,
+}
+
+/// The aggregate of some records of one key, which all share their windows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fragment<S> {
+    /// For a session, the earliest time. Otherwise any time in the pane.
+    pub first: i64,
+    /// For a session, the latest time. Otherwise any time in the pane.
+    pub last: i64,
+    /// The aggregate's state.
+    pub state: S,
+}
+
+/// A record that came too late to be used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Late<T> {
+    /// The record, whole.
+    pub record: T,
+    /// Its event time.
+    pub time: i64,
+    /// The watermark that it met.
+    pub watermark: i64,
+}
+
+/// Why results are being emitted, which settles their place in the canonical run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The watermark passed their time.
+    Watermark,
+    /// The record at this place arrived.
+    Record(Place),
+}
+
+/// Takes an operator's results.
+pub trait Emit<O> {
+    /// Takes a result and its event time.
+    fn emit(&mut self, time: i64, result: O);
+}
+
+/// Takes all that comes of records of type `T`: results of type `O`, and the records not used.
+pub trait Output<T, O>: Emit<O> {
+    /// Takes a late record.
+    fn late(&mut self, late: Late<T>);
+
+    /// Counts a record that fell between windows.
+    fn in_no_window(&mut self) {}
+
+    /// Learns the cause of what follows.
+    fn because(&mut self, _cause: Cause) {}
+}
+
+/// Which records an operator needs to get in canonical order.
+#[derive(Clone, Debug)]
+pub enum Intake {
+    /// None: it takes records as they arrive.
+    Arrival,
+    /// Those behind their stamp.
+    Behind,
+    /// Those behind their stamp whose pane had ended by then.
+    Overdue(Grid),
+    /// Stragglers: those at or behind their stamp.
+    Stragglers,
+    /// Stragglers, and it needs to know the place of the others.
+    Placed,
+    /// All.
+    Canonical,
+}
+
+impl Intake {
+    /// Whether a record has to wait until no earlier one can come.
+    #[inline]
+    pub fn holds(&self, time: i64, stamp: i64) -> bool {
+        match self {
+            Self::Arrival => false,
+            Self::Behind => time < stamp,
+            Self::Overdue(grid) => time < stamp && grid.pane(time).end <= stamp,
+            Self::Stragglers | Self::Placed => time <= stamp,
+            Self::Canonical => true,
+        }
+    }
+
+    /// The first watermark after this one at which a window ends, where windows are fixed.
+    pub fn next_end(&self, watermark: i64) -> Option<i64> {
+        match self {
+            Self::Overdue(grid) => Some(grid.next_end(watermark)),
+            _ => None,
+        }
+    }
+
+    /// Whether records that are not held keep their place too.
+    pub fn keeps_places(&self) -> bool {
+        matches!(self, Self::Arrival | Self::Placed | Self::Canonical)
+    }
+
+    /// Whether even a record that is ahead of its stamp must be given its true place.
+    pub fn needs_every_place(&self) -> bool {
+        matches!(self, Self::Placed | Self::Canonical)
+    }
+}
+
+/// One piece of one key's state, as a checkpoint holds it.
+///
+/// The order of the variants and of their fields is part of the checkpoint format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Saved<S, T> {
+    /// The aggregate of the pane that starts at this time.
+    Pane(i64, S),
+    /// The same, kept after firing for allowed lateness.
+    Kept(i64, S),
+    /// In a sliding window, the aggregate of this pane and of the later `Suffix` ones.
+    Suffix(i64, S),
+    /// A session or a part of one.
+    Session(Fragment<S>),
+    /// A count window, and how many more records fill it.
+    Counted(u64, Fragment<S>),
+    /// An open window, and how many records it has taken since it last fired early.
+    Early(Window, u64),
+    /// A keyed function's state.
+    State(S),
+    /// A keyed function's timer.
+    Timer(Timer),
+    /// A record with its time, kept by a join or a sort.
+    Record(i64, T),
+    /// A record waiting for its turn in time order.
+    Waiting(i64, Place, T),
+    /// A straggler waiting for its turn in the canonical run.
+    Held(i64, Place, T),
+}
+
+/// How much an operator holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct StateSize {
+    /// Stretches of time with data that has not fired. For tumbling windows, the open windows.
+    pub panes: usize,
+    /// One for each key in each of them, or for each key, timer or record that is kept.
+    pub entries: usize,
+}
+
+/// A keyed state machine: it turns records `T` with keys `K` into results `O`, keeping states `S`.
+///
+/// It applies the arrival rule, judging each record by the watermark it last got.
+/// [`Task`](crate::Task) makes that deterministic by the order in which it feeds it.
+pub trait Operator<K, T, S, O>: Send {
+    /// Which records it needs in canonical order.
+    fn intake(&self) -> Intake;
+
+    /// Takes a record.
+    fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>);
+
+    /// Takes all of `items`, whose places do not matter.
+    fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, O>) {
+        items.drain(..).for_each(|item| self.record(item, Place::FIRST, out));
+    }
+
+    /// Whether a record that meets `watermark` is late, whatever else has come.
+    fn is_late(&self, _time: i64, _watermark: i64) -> bool {
+        false
+    }
+
+    /// Something to pre-aggregate its input with, if that is possible.
+    fn combiner(&self) -> Option<Box<dyn Combine<K, T, S>>> {
+        None
+    }
+
+    /// Takes all that its combiners made of records that cannot be late.
+    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+        debug_assert!(fragments.is_empty(), "fragments come only from a combiner");
+    }
+
+    /// The watermark rose. Windows that this ends are marked with `firing`.
+    fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>);
+
+    /// The lowest watermark at which something may fire.
+    fn next_firing(&self) -> Option<i64>;
+
+    /// Whether it needs [`tick`](Self::tick).
+    fn reads_clock(&self) -> bool {
+        false
+    }
+
+    /// Learns what the clock reads.
+    fn tick(&mut self, _now: i64, _out: &mut dyn Output<T, O>) {}
+
+    /// The clock's reading at which it next needs a tick.
+    fn deadline(&self) -> Option<i64> {
+        None
+    }
+
+    /// How much it holds.
+    fn size(&self) -> StateSize;
+
+    /// Appends all of its state to `saved`, using `copy` for records.
+    fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>);
+
+    /// Takes back one piece, having been advanced to the watermark of the save. A key's pieces
+    /// come in the order they were saved. Returns false for a kind of piece that it never saves.
+    fn restore(&mut self, key: K, piece: Saved<S, T>) -> bool;
+}
+
+/// An operator whose type is erased. It is called once a batch.
+pub type BoxOperator<K, T, S, O> = Box<dyn Operator<K, T, S, O>>;

@@ -1,0 +1,205 @@
+//! Operators that put things in order.
+
+use std::cmp::Ordering;
+
+use crate::{
+    BoxOperator, END_OF_TIME, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Place,
+    Saved, StateSize,
+    state::Timers,
+    window::{Firing, Windowed},
+};
+
+/// Feeds an operator its records in order of time, then of partition and position there.
+pub struct InTimeOrder<K, T, S, O> {
+    inner: BoxOperator<K, T, S, O>,
+    waiting: Timers<(Place, K, T)>,
+    watermark: i64,
+    /// Windows judge lateness themselves, and must get each record while it is still ahead.
+    windows: bool,
+}
+
+impl<K, T, S, O> InTimeOrder<K, T, S, O> {
+    /// Records behind the watermark have missed their turn, and are late.
+    pub fn new(inner: BoxOperator<K, T, S, O>) -> Self {
+        Self { inner, waiting: Timers::default(), watermark: NO_WATERMARK, windows: false }
+    }
+
+    pub(crate) fn windows(inner: BoxOperator<K, T, S, O>) -> Self {
+        Self { windows: true, ..Self::new(inner) }
+    }
+}
+
+impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
+    fn intake(&self) -> Intake {
+        Intake::Placed
+    }
+
+    fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>) {
+        if item.time > self.watermark {
+            self.waiting.push(item.time, (place, item.key, item.record));
+        } else if self.is_late(item.time, self.watermark) {
+            out.late(Late { record: item.record, time: item.time, watermark: self.watermark });
+        } else {
+            self.inner.record(item, place, out);
+        }
+    }
+
+    fn is_late(&self, time: i64, watermark: i64) -> bool {
+        if self.windows { self.inner.is_late(time, watermark) } else { time < watermark }
+    }
+
+    fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>) {
+        while let Some((time, mut records)) = self.waiting.pop(watermark) {
+            if !self.windows {
+                self.inner.advance(time.min(END_OF_TIME - 1), firing, out);
+            }
+            records.sort_by_key(|&(place, ..)| Place { stamp: time, ..place });
+            for (place, key, record) in records {
+                self.inner.record(Item { key, time, record }, place, out);
+            }
+        }
+        self.watermark = watermark;
+        self.inner.advance(watermark, firing, out);
+    }
+
+    fn next_firing(&self) -> Option<i64> {
+        self.waiting.earliest().into_iter().chain(self.inner.next_firing()).min()
+    }
+
+    fn reads_clock(&self) -> bool {
+        self.inner.reads_clock()
+    }
+
+    fn tick(&mut self, now: i64, out: &mut dyn Output<T, O>) {
+        self.inner.tick(now, out);
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.inner.deadline()
+    }
+
+    fn size(&self) -> StateSize {
+        let inner = self.inner.size();
+        StateSize { entries: inner.entries + self.waiting.len(), ..inner }
+    }
+
+    fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
+        self.inner.save(copy, saved);
+        saved.extend(self.waiting.iter().map(|(time, (place, key, record))| {
+            (key.clone(), Saved::Waiting(time, *place, copy(record)))
+        }));
+    }
+
+    fn restore(&mut self, key: K, piece: Saved<S, T>) -> bool {
+        let Saved::Waiting(time, place, record) = piece else {
+            return self.inner.restore(key, piece);
+        };
+        self.waiting.push(time, (place, key, record));
+        true
+    }
+}
+
+/// Gives window results in order of end, start and key. Early results and late updates pass at
+/// the moment they happen.
+pub struct InResultOrder<K, V> {
+    waiting: Timers<Windowed<K, V>>,
+    watermark: i64,
+}
+
+impl<K, V> Default for InResultOrder<K, V> {
+    fn default() -> Self {
+        Self { waiting: Timers::default(), watermark: NO_WATERMARK }
+    }
+}
+
+fn result_order<K: Ord, V>(a: &Windowed<K, V>, b: &Windowed<K, V>) -> Ordering {
+    (a.window.end, a.window.start, &a.key).cmp(&(b.window.end, b.window.start, &b.key))
+}
+
+impl<K: Ord + Send, V: Send> Operator<(), Windowed<K, V>, (), Windowed<K, V>>
+    for InResultOrder<K, V>
+{
+    fn intake(&self) -> Intake {
+        Intake::Behind
+    }
+
+    fn record(
+        &mut self,
+        Item { time, record, .. }: Item<(), Windowed<K, V>>,
+        _: Place,
+        out: &mut dyn Output<Windowed<K, V>, Windowed<K, V>>,
+    ) {
+        if time < self.watermark || record.firing == Firing::Early {
+            out.emit(time, record);
+        } else {
+            self.waiting.push(time, record);
+        }
+    }
+
+    fn advance(
+        &mut self,
+        watermark: i64,
+        _: Firing,
+        out: &mut dyn Output<Windowed<K, V>, Windowed<K, V>>,
+    ) {
+        self.watermark = watermark;
+        while let Some((time, mut results)) = self.waiting.pop(watermark - 1) {
+            results.sort_by(result_order);
+            results.into_iter().for_each(|result| out.emit(time, result));
+        }
+    }
+
+    fn next_firing(&self) -> Option<i64> {
+        self.waiting.earliest().map(|time| time.saturating_add(1))
+    }
+
+    fn size(&self) -> StateSize {
+        StateSize { panes: 0, entries: self.waiting.len() }
+    }
+
+    fn save(
+        &self,
+        copy: fn(&Windowed<K, V>) -> Windowed<K, V>,
+        saved: &mut Vec<((), Saved<(), Windowed<K, V>>)>,
+    ) {
+        saved.extend(
+            self.waiting.iter().map(|(time, result)| ((), Saved::Record(time, copy(result)))),
+        );
+    }
+
+    fn restore(&mut self, (): (), piece: Saved<(), Windowed<K, V>>) -> bool {
+        let Saved::Record(time, result) = piece else { return false };
+        self.waiting.push(time, result);
+        true
+    }
+}
+
+/// Passes records on, in the order that its intake gives them.
+#[derive(Clone, Debug)]
+pub struct Relay(pub Intake);
+
+impl<T> Operator<(), T, (), T> for Relay {
+    fn intake(&self) -> Intake {
+        self.0.clone()
+    }
+
+    fn record(&mut self, item: Item<(), T>, _: Place, out: &mut dyn Output<T, T>) {
+        out.emit(item.time, item.record);
+    }
+
+    fn advance(&mut self, _: i64, _: Firing, _: &mut dyn Output<T, T>) {}
+
+    fn next_firing(&self) -> Option<i64> {
+        None
+    }
+
+    fn size(&self) -> StateSize {
+        StateSize::default()
+    }
+
+    fn save(&self, _: fn(&T) -> T, _: &mut Vec<((), Saved<(), T>)>) {}
+
+    fn restore(&mut self, (): (), _: Saved<(), T>) -> bool {
+        false
+    }
+}

@@ -1,0 +1,230 @@
+//! All that one worker does, without the thread.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
+    NO_WATERMARK, Operator, Output, Place, Saved, window::Firing,
+};
+
+/// In processing time, how often later stages hear that the clock has moved, in milliseconds.
+const CLOCK_STEP: i64 = 200;
+
+/// Takes the minimum watermark over its inputs and feeds an operator, holding stragglers back
+/// until their turn in the canonical run.
+pub struct Task<K, T, S, O> {
+    operator: BoxOperator<K, T, S, O>,
+    intake: Intake,
+    aligner: Aligner,
+    /// By place, then by arrival.
+    held: BTreeMap<(Place, u64), Item<K, T>>,
+    arrivals: u64,
+    frontier: Place,
+    watermark: i64,
+    unfinished: usize,
+    drained: bool,
+    by_clock: bool,
+}
+
+impl<K: Clone, T, S, O> Task<K, T, S, O> {
+    /// A task in event time.
+    pub fn new(operator: BoxOperator<K, T, S, O>, inputs: usize) -> Self {
+        Self {
+            intake: operator.intake(),
+            operator,
+            aligner: Aligner::new(inputs),
+            held: BTreeMap::new(),
+            arrivals: 0,
+            frontier: Place::FIRST,
+            watermark: NO_WATERMARK,
+            unfinished: inputs,
+            drained: false,
+            by_clock: false,
+        }
+    }
+
+    /// Makes the clock both the time of each record and the watermark.
+    pub fn in_processing_time(self) -> Self {
+        Self { by_clock: true, intake: Intake::Arrival, ..self }
+    }
+
+    /// Applies records at once, under the arrival rule.
+    pub fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, O>) {
+        if self.by_clock {
+            items.iter_mut().for_each(|item| item.time = self.watermark);
+        }
+        out.because(Cause::Record(Place::FIRST));
+        self.operator.records(items, out);
+    }
+
+    /// Applies a record with a place, now or when its turn comes.
+    pub fn placed(&mut self, place: Place, item: Item<K, T>, out: &mut dyn Output<T, O>) {
+        out.because(Cause::Record(place));
+        if !self.intake.holds(item.time, place.stamp) {
+            self.operator.record(item, place, out);
+        } else if self.operator.is_late(item.time, place.stamp) {
+            out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
+        } else {
+            self.hold(place, item);
+        }
+    }
+
+    fn hold(&mut self, place: Place, item: Item<K, T>) {
+        self.held.insert((place, self.arrivals), item);
+        self.arrivals += 1;
+    }
+
+    /// Merges what was pre-aggregated.
+    pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+        self.operator.fragments(fragments);
+    }
+
+    /// Takes an input's frontier and state, and fires what that completes.
+    pub fn progress(
+        &mut self,
+        input: usize,
+        frontier: Place,
+        state: InputState,
+        out: &mut dyn Output<T, O>,
+    ) {
+        let ends = state == InputState::Ended && self.aligner.inputs()[input].1 != state;
+        self.aligner.update(input, frontier, state);
+        if ends {
+            self.finish_one(out);
+        }
+        if !self.by_clock {
+            self.rise_to(self.aligner.frontier(), out);
+        }
+    }
+
+    /// An input was cut short. It holds the watermark where it is until all have finished; then
+    /// what remains fires, marked partial.
+    pub fn drain(&mut self, out: &mut dyn Output<T, O>) {
+        self.drained = true;
+        self.finish_one(out);
+    }
+
+    fn finish_one(&mut self, out: &mut dyn Output<T, O>) {
+        self.unfinished -= 1;
+        if self.unfinished == 0 {
+            if !self.by_clock {
+                self.rise_to(self.aligner.frontier(), out);
+            }
+            let firing = if self.drained { Firing::Partial } else { Firing::OnTime };
+            self.release(Place::LAST, firing, out);
+        }
+    }
+
+    /// Moves on to `frontier`, whatever the inputs have promised.
+    pub fn rise_to(&mut self, frontier: Place, out: &mut dyn Output<T, O>) {
+        self.frontier = self.frontier.max(frontier);
+        self.release(self.frontier, Firing::OnTime, out);
+    }
+
+    fn release(&mut self, frontier: Place, firing: Firing, out: &mut dyn Output<T, O>) {
+        while let Some(first) = self.held.first_entry().filter(|first| first.key().0 < frontier) {
+            let ((place, _), item) = first.remove_entry();
+            self.advance(place.stamp, firing, out);
+            out.because(Cause::Record(place));
+            self.operator.record(item, place, out);
+        }
+        self.advance(frontier.stamp, firing, out);
+    }
+
+    fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>) {
+        if watermark > self.watermark {
+            self.watermark = watermark;
+            out.because(Cause::Watermark);
+            self.operator.advance(watermark, firing, out);
+        }
+    }
+
+    /// Whether it needs [`tick`](Self::tick).
+    pub fn reads_clock(&self) -> bool {
+        self.by_clock || self.operator.reads_clock()
+    }
+
+    /// Learns what the clock reads.
+    pub fn tick(&mut self, now: i64, out: &mut dyn Output<T, O>) {
+        if self.by_clock {
+            self.rise_to(Place::at(now.min(END_OF_TIME - 1)), out);
+        }
+        if self.watermark < END_OF_TIME {
+            self.operator.tick(now, out);
+        }
+    }
+
+    /// The clock's reading at which it next needs a tick.
+    pub fn deadline(&self) -> Option<i64> {
+        let by_clock = [self.operator.next_firing(), self.watermark.checked_add(CLOCK_STEP)];
+        let by_clock = by_clock.into_iter().filter(|_| self.by_clock);
+        by_clock.chain([self.operator.deadline()]).flatten().min().filter(|_| self.unfinished > 0)
+    }
+
+    /// The first place at which it may still emit, until it ends.
+    pub fn frontier(&self) -> Place {
+        self.frontier
+    }
+
+    /// The operator's watermark.
+    pub fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    /// The state that it shows to a later stage.
+    pub fn state(&self) -> InputState {
+        match self.aligner.state() {
+            _ if self.unfinished == 0 => InputState::Ended,
+            InputState::Idle if !self.by_clock => InputState::Idle,
+            _ => InputState::Active,
+        }
+    }
+
+    /// Whether any input was cut short.
+    pub fn is_drained(&self) -> bool {
+        self.drained
+    }
+
+    /// Its inputs.
+    pub fn aligner(&self) -> &Aligner {
+        &self.aligner
+    }
+
+    /// Its operator.
+    pub fn operator(&self) -> &dyn Operator<K, T, S, O> {
+        &*self.operator
+    }
+
+    /// How many stragglers wait for their turn.
+    pub fn held(&self) -> usize {
+        self.held.len()
+    }
+
+    /// All of its state but the watermark, using `copy` for records.
+    pub fn save(&self, copy: fn(&T) -> T) -> Vec<(K, Saved<S, T>)> {
+        let mut saved = Vec::with_capacity(self.operator.size().entries + self.held.len());
+        self.operator.save(copy, &mut saved);
+        saved.extend(self.held.iter().map(|(&(place, _), item)| {
+            (item.key.clone(), Saved::Held(item.time, place, copy(&item.record)))
+        }));
+        saved
+    }
+
+    /// Takes back what [`save`](Self::save) gave, or any keys' share of it, with the watermark of
+    /// that moment. Returns false if another kind of operator saved it.
+    pub fn restore(
+        &mut self,
+        watermark: i64,
+        saved: impl IntoIterator<Item = (K, Saved<S, T>)>,
+        out: &mut dyn Output<T, O>,
+    ) -> bool {
+        self.rise_to(Place::at(watermark), out);
+        saved.into_iter().all(|(key, piece)| match piece {
+            Saved::Held(time, place, record) => {
+                self.hold(place, Item { key, time, record });
+                true
+            }
+            piece => self.operator.restore(key, piece),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! Times are signed milliseconds since the Unix epoch, and arithmetic on them saturates.
+
+use serde::{Deserialize, Serialize};
+
+/// The watermark before any promise has been made.
+pub const NO_WATERMARK: i64 = i64::MIN;
+
+/// The watermark once all input has ended. No generator can reach it.
+pub const END_OF_TIME: i64 = i64::MAX;
+
+/// A position in the canonical run: the one in which a single thread always reads from the
+/// partition with the lowest watermark.
+///
+/// A record's place decides whether it is late, whatever the timing of threads. A *frontier* is
+/// the first place that an input may still send; its `stamp` is that input's watermark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    /// The partition's watermark just before the record.
+    pub stamp: i64,
+    /// The partition, numbered across the whole job.
+    pub partition: u32,
+    /// How many records the partition had yielded before.
+    pub sequence: u64,
+    /// Tells apart the records that stem from one.
+    pub branch: u32,
+}
+
+impl Place {
+    /// Before everything. Also the place of a record that needs none, being ahead of its stamp.
+    pub const FIRST: Self = Self::at(NO_WATERMARK);
+
+    /// After everything.
+    pub const LAST: Self = Self::after(END_OF_TIME);
+
+    /// The first place at a watermark.
+    pub const fn at(stamp: i64) -> Self {
+        Self { stamp, partition: 0, sequence: 0, branch: 0 }
+    }
+
+    /// The last place at a watermark: that of the results which its next rise fires.
+    pub const fn after(stamp: i64) -> Self {
+        Self { partition: u32::MAX, ..Self::at(stamp) }
+    }
+
+    /// The place of the `n`th record that stems from the one here.
+    pub const fn child(self, n: u32) -> Self {
+        Self { branch: self.branch.rotate_left(10).wrapping_add(n), ..self }
+    }
+
+    /// The partition that this names, if any.
+    pub fn holder(self) -> Option<usize> {
+        (self.partition != u32::MAX).then_some(self.partition as usize)
+    }
+}
+
+pub(crate) fn saturate(time: i128) -> i64 {
+    time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}

@@ -1,0 +1,280 @@
+//! The kinds of window that a job can ask for.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use jiff::tz::TimeZone;
+
+use super::{
+    Grid, Windowed,
+    count::Counting,
+    early::{Early, Peek},
+    fixed::{Disjoint, Store},
+    grid::Even,
+    session::Merging,
+    sliding::Overlapping,
+};
+use crate::{
+    BoxOperator, ConfigError, InTimeOrder, Key, NO_WATERMARK, Operator, aggregate::Aggregate,
+    millis_of, positive_millis_of,
+};
+
+/// The most windows that one record can fall in: a week sliding by the second is within it.
+pub const MAX_OVERLAP: u64 = 1_000_000;
+
+/// The operator that computes aggregate `A` over windows of records `T` with keys `K`.
+pub type WindowOperator<K, T, A> =
+    BoxOperator<K, T, <A as Aggregate<T>>::State, Windowed<K, <A as Aggregate<T>>::Output>>;
+
+/// A kind of window. It displays as everything that its state depends on.
+pub trait Windows: fmt::Display + Send + Sync + 'static {
+    /// Checks the settings and makes one worker's operator.
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError>;
+}
+
+/// What can be asked of any window in time.
+#[derive(Clone, Debug, Default)]
+pub struct WindowOptions {
+    /// How long after its end a window still takes records, firing again for each.
+    pub allowed_lateness: Duration,
+    /// Fire an open window after every so many records.
+    pub early_records: Option<u64>,
+    /// Fire the open windows that have changed this often, by the clock.
+    pub early_interval: Option<Duration>,
+    /// Add records in order of time.
+    pub in_time_order: bool,
+}
+
+/// Displays what a window's state depends on.
+impl fmt::Display for WindowOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let early = if self.fires_early() { ", firing early" } else { "" };
+        write!(f, "allowed lateness {} ms{early}", self.allowed_lateness.as_millis())
+    }
+}
+
+impl WindowOptions {
+    fn lateness(&self) -> Result<i64, ConfigError> {
+        millis_of("allowed lateness", self.allowed_lateness)
+    }
+
+    fn fires_early(&self) -> bool {
+        self.early_records.is_some() || self.early_interval.is_some()
+    }
+
+    fn apply<K: Key, T: Send + 'static, S: 'static, V: 'static>(
+        &self,
+        windows: impl Operator<K, T, S, Windowed<K, V>> + Peek<K, V> + 'static,
+    ) -> Result<BoxOperator<K, T, S, Windowed<K, V>>, ConfigError> {
+        let mut operator: BoxOperator<_, _, _, _> = if self.fires_early() {
+            if self.early_records == Some(0) {
+                return Err(ConfigError::Zero("the count for early firing"));
+            }
+            let interval = |every| positive_millis_of("the interval of early firing", every);
+            let interval = self.early_interval.map(interval).transpose()?;
+            Box::new(Early::new(windows, self.early_records, interval))
+        } else {
+            Box::new(windows)
+        };
+        if self.in_time_order {
+            operator = Box::new(InTimeOrder::windows(operator));
+        }
+        Ok(operator)
+    }
+}
+
+/// Windows of one size that follow each other, aligned to the Unix epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct Tumbling(Sliding);
+
+impl Tumbling {
+    /// Windows of `size`.
+    pub fn of(size: Duration) -> Self {
+        Self(Sliding::of(size, size))
+    }
+
+    /// Starts each window `offset` later. To start them `d` earlier, give `size - d`.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self(self.0.offset(offset))
+    }
+}
+
+impl fmt::Display for Tumbling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Windows for Tumbling {
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        options.apply(Disjoint(Store::new(self.0.shape()?.into(), aggregate, options.lateness()?)))
+    }
+}
+
+/// Windows of one size that start at a fixed step, aligned to the Unix epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct Sliding {
+    size: Duration,
+    slide: Duration,
+    offset: Duration,
+}
+
+impl Sliding {
+    /// Windows of `size`, one every `slide`. A slide longer than the size leaves gaps.
+    pub fn of(size: Duration, slide: Duration) -> Self {
+        Self { size, slide, offset: Duration::ZERO }
+    }
+
+    /// Starts each window `offset` later. To start them `d` earlier, give `slide - d`.
+    pub fn offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+
+    fn shape(&self) -> Result<Even, ConfigError> {
+        let size = positive_millis_of("the window size", self.size)?;
+        let slide = positive_millis_of("the window slide", self.slide)?;
+        check_overlap(size as u64, slide as u64)?;
+        Ok(Even { size, slide, offset: millis_of("the window offset", self.offset)? % slide })
+    }
+}
+
+fn check_overlap(size: u64, slide: u64) -> Result<(), ConfigError> {
+    ConfigError::check_count(
+        "the number of windows a record falls in",
+        size.div_ceil(slide),
+        MAX_OVERLAP,
+    )
+}
+
+impl fmt::Display for Sliding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [size, slide, offset] = [self.size, self.slide, self.offset].map(|d| d.as_millis());
+        write!(f, "windows of {size} ms every {slide} ms at offset {offset} ms")
+    }
+}
+
+impl Windows for Sliding {
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        if self.size <= self.slide {
+            return Tumbling(*self).operator(aggregate, options);
+        }
+        options.apply(Overlapping::new(self.shape()?, aggregate, options.lateness()?))
+    }
+}
+
+/// Calendar days in a time zone, which last 23 or 25 hours when its clocks change.
+#[derive(Clone, Debug)]
+pub struct Days(TimeZone);
+
+impl Days {
+    /// Days from midnight to midnight in `zone`.
+    pub fn in_zone(zone: TimeZone) -> Self {
+        Self(zone)
+    }
+}
+
+impl fmt::Display for Days {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.iana_name() {
+            Some(name) => write!(f, "days in {name}"),
+            None => write!(f, "days at {}", self.0.to_offset(jiff::Timestamp::UNIX_EPOCH)),
+        }
+    }
+}
+
+impl Windows for Days {
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        let grid = Grid::days(self.0.clone());
+        options.apply(Disjoint(Store::new(grid, aggregate, options.lateness()?)))
+    }
+}
+
+/// Bursts of a key's records: from the first record to the last plus the gap.
+/// Sessions that touch merge.
+#[derive(Clone, Copy, Debug)]
+pub struct Sessions(Duration);
+
+impl Sessions {
+    /// Sessions that end after `gap` without a record.
+    pub fn with_gap(gap: Duration) -> Self {
+        Self(gap)
+    }
+}
+
+impl fmt::Display for Sessions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sessions with a gap of {} ms", self.0.as_millis())
+    }
+}
+
+impl Windows for Sessions {
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        let gap = positive_millis_of("the session gap", self.0)?;
+        options.apply(Merging::new(gap, aggregate, options.lateness()?))
+    }
+}
+
+/// Windows of a number of a key's records. The window of a result spans its records' times.
+/// Those not filled when the input ends fire as partial.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    size: u64,
+    slide: u64,
+}
+
+impl Counted {
+    /// Windows of `size` records that follow each other.
+    pub fn of(size: u64) -> Self {
+        Self { size, slide: size }
+    }
+
+    /// Starts a window at every `slide`th record instead. It cannot be more than the size.
+    pub fn every(self, slide: u64) -> Self {
+        Self { slide, ..self }
+    }
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "windows of {} records every {}", self.size, self.slide)
+    }
+}
+
+impl Windows for Counted {
+    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        aggregate: Arc<A>,
+        options: &WindowOptions,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        let Self { size, slide } = *self;
+        ConfigError::check_count("the window size", size, u64::MAX)?;
+        ConfigError::check_count("the slide of a count window", slide, size)?;
+        check_overlap(size, slide)?;
+        if options.fires_early() || !options.allowed_lateness.is_zero() {
+            let problem = "count windows have neither allowed lateness nor early firing";
+            return Err(ConfigError::Invalid(problem.into()));
+        }
+        let open = Default::default();
+        let operator = Box::new(Counting { size, slide, aggregate, watermark: NO_WATERMARK, open });
+        Ok(if options.in_time_order { Box::new(InTimeOrder::new(operator)) } else { operator })
+    }
+}

@@ -1,0 +1,204 @@
+//! Windows that overlap. A record updates one pane, whatever the overlap.
+
+use std::{iter::once, sync::Arc};
+
+use super::{Firing, Window, Windowed, early::Peek, fire, fixed::Store, grid::Even, track::Track};
+use crate::{
+    Combine, Emit, Fragment, Intake, Item, Key, Operator, Output, Place, Saved, StateSize,
+    aggregate::{Aggregate, absorb, merged},
+    state::Table,
+    time::saturate,
+};
+
+pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
+    shape: Even,
+    store: Store<K, T, A>,
+    /// The panes before `store.open_from` that the next window holds, by key.
+    tracks: Table<K, Track<A::State>>,
+    /// The start of the first window that has not ended.
+    next: i128,
+}
+
+fn track_of<K: Key, S: Clone>(tracks: &mut Table<K, Track<S>>, key: K) -> &mut Track<S> {
+    let position = tracks.upsert(tracks.hash(&key), key, (), |()| Track::new(), |_, ()| {});
+    tracks.at(position).1
+}
+
+impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
+    pub fn new(shape: Even, aggregate: Arc<A>, lateness: i64) -> Self {
+        let store = Store::new(shape.into(), aggregate, lateness);
+        Self { shape, next: shape.first_start(store.watermark), store, tracks: Table::default() }
+    }
+
+    /// The start of the first window that has not fired and holds data.
+    fn next_with_data(&self) -> Option<i128> {
+        match self.tracks.len() {
+            0 => self
+                .store
+                .open
+                .first()
+                .map(|pane| self.shape.first_start(pane.start).max(self.next)),
+            _ => Some(self.next),
+        }
+    }
+
+    fn first_unclosed(&self) -> i128 {
+        self.shape.first_start(self.store.watermark.saturating_sub(self.store.lateness))
+    }
+
+    fn fire(&mut self, start: i128, firing: Firing, out: &mut dyn Emit<Windowed<K, A::Output>>) {
+        let Store { aggregate, open, kept, lateness, .. } = &mut self.store;
+        let (aggregate, window) = (&**aggregate, self.shape.window(start));
+        while let Some(pane) = open.first_ended(window.end) {
+            // Ends that saturate look alike, so the start has to tell.
+            if i128::from(pane.start) >= start + i128::from(self.shape.size) {
+                break;
+            }
+            open.pop(|entries, _| {
+                if *lateness > 0 {
+                    kept.insert(pane.start, entries.as_slice().iter().cloned().collect());
+                }
+                for (key, state) in entries {
+                    track_of(&mut self.tracks, key).add(aggregate, pane.start, state);
+                }
+            });
+        }
+        self.next = start + i128::from(self.shape.slide);
+        self.tracks.retain(|key, track| {
+            if let Some(state) = track.total(aggregate, window.start) {
+                fire(aggregate, (key.clone(), state), window, firing, out);
+            }
+            track.slide_to(aggregate, self.next)
+        });
+    }
+}
+
+impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
+    for Overlapping<K, T, A>
+{
+    fn intake(&self) -> Intake {
+        Intake::Overdue(self.shape.into())
+    }
+
+    fn record(
+        &mut self,
+        item: Item<K, T>,
+        _: Place,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        if item.time >= self.store.open_from {
+            return self.store.add(once(item));
+        }
+        if self.is_late(item.time, self.store.watermark) {
+            return self.store.late(item, out);
+        }
+        let Item { key, time, record } = item;
+        let (pane, last) = (self.store.open.grid().pane(time), self.shape.last_start(time));
+        let state = self.store.aggregate.create(&record);
+        if self.store.lateness > 0 {
+            self.store.keep(pane.start, key.clone(), state.clone());
+            let first = self.shape.first_start(time).max(self.first_unclosed());
+            let aggregate = &*self.store.aggregate;
+            for window in self.shape.windows(first, last.min(self.next - 1)) {
+                let panes = self.store.kept.range(window.start..window.end);
+                if let Some(all) = merged(aggregate, panes.filter_map(|(_, table)| table.get(&key)))
+                {
+                    fire(aggregate, (key.clone(), all), window, Firing::LateUpdate, out);
+                }
+            }
+        }
+        if last >= self.next {
+            track_of(&mut self.tracks, key).add(&*self.store.aggregate, pane.start, state);
+        }
+    }
+
+    fn records(
+        &mut self,
+        items: &mut Vec<Item<K, T>>,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        let open_from = self.store.open_from;
+        for item in items.extract_if(.., |item| item.time < open_from) {
+            self.record(item, Place::FIRST, out);
+        }
+        self.store.add(items.drain(..));
+    }
+
+    fn is_late(&self, time: i64, watermark: i64) -> bool {
+        self.shape.window(self.shape.last_start(time)).is_closed(self.store.lateness, watermark)
+    }
+
+    fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
+        Some(self.store.combiner())
+    }
+
+    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+        self.store.fragments(fragments);
+    }
+
+    fn advance(
+        &mut self,
+        watermark: i64,
+        firing: Firing,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        let shape = self.shape;
+        while let Some(start) = self.next_with_data().filter(|&s| shape.window(s).end <= watermark)
+        {
+            self.fire(start, firing, out);
+        }
+        self.next = shape.first_start(watermark);
+        self.store.watermark = watermark;
+        self.store.open_from = shape.window(self.next - i128::from(shape.slide)).end;
+        if !self.store.kept.is_empty() {
+            self.store.forget_before(saturate(self.first_unclosed()));
+        }
+    }
+
+    fn next_firing(&self) -> Option<i64> {
+        self.next_with_data().map(|start| self.shape.window(start).end)
+    }
+
+    fn size(&self) -> StateSize {
+        let (open, tracks) = (self.store.open.size(), self.tracks.len());
+        StateSize { panes: open.panes + tracks.min(1), entries: open.entries + tracks }
+    }
+
+    fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
+        self.store.save(saved);
+        for (key, track) in self.tracks.entries() {
+            saved.extend(track.save().map(|piece| (key.clone(), piece)));
+        }
+    }
+
+    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
+        match piece {
+            Saved::Suffix(start, state) => {
+                track_of(&mut self.tracks, key).restore_suffix(start, state)
+            }
+            Saved::Pane(start, state) if start < self.store.open_from => {
+                track_of(&mut self.tracks, key).add(&*self.store.aggregate, start, state);
+            }
+            piece => return self.store.restore(key, piece),
+        }
+        true
+    }
+}
+
+impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
+    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
+        self.shape.windows(self.shape.first_start(time), self.shape.last_start(time))
+    }
+
+    fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
+        let aggregate = &*self.store.aggregate;
+        let mut all = self.tracks.get(key).and_then(|track| track.total(aggregate, window.start));
+        let panes = self.store.open.range(window.start..window.end);
+        for state in panes.filter_map(|(_, table)| table.get(key)) {
+            absorb(aggregate, &mut all, state.clone());
+        }
+        if let Some(all) = all {
+            fire(aggregate, (key.clone(), all), window, Firing::Early, out);
+        }
+    }
+}
