@@ -1,11 +1,71 @@
-//! An embeddable event-time stream engine.
+//! An embeddable, multi-threaded event-time stream engine with Flink-style watermarks.
+//!
+//! Describe a [`Job`]: [`read`](Job::read) some [`source`]s under a [`Watermarks`] strategy, shape
+//! the [`Stream`], group it with [`key_by`](Stream::key_by), and [`aggregate`] over [`window`]s.
+//! Then [`run`](Job::run) it, or [`spawn`](Job::spawn) it and keep the handle.
+//!
+//! ```
+//! use weirline::{Count, Job, Tumbling, Watermarks, secs, source};
+//!
+//! let clicks = [("home", 1_000), ("cart", 2_000), ("home", 14_000), ("home", 9_500)];
+//! let job = Job::new();
+//! let counts = job
+//!     .read([source::iter(clicks)], Watermarks::bounded(|click: &(_, i64)| click.1, secs(5)))
+//!     .key_by(|click| click.0)
+//!     .window(Tumbling::of(secs(10)))
+//!     .aggregate(Count)
+//!     .ordered()
+//!     .map(|result| (result.key, result.window.start, result.value))
+//!     .collect();
+//! job.run()?;
+//! assert_eq!(counts.take(), [("cart", 0, 1), ("home", 0, 2), ("home", 10_000, 1)]);
+//! # Ok::<(), weirline::Error>(())
+//! ```
 
-mod checkpoint;
+mod api;
+pub mod checkpoint;
+mod clock;
+mod error;
+pub mod limits;
 mod pool;
+mod queue;
+mod runtime;
 pub mod sink;
 pub mod source;
+pub mod status;
 
-pub use checkpoint::Bookmark;
+use std::time::Duration;
 
-/// Any error of a user's source, function or sink.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub use api::{Job, KeyedStream, Stream, Watermarks, WindowedStream};
+pub use checkpoint::{Bookmark, Checkpoints, Durable, Volatile};
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use error::{BoxError, Error, Origin, Site};
+pub use runtime::{Handle, Running};
+pub use sink::{Sink, SinkError};
+pub use source::{Input, Source};
+pub use status::{Outcome, Report, Status};
+/// The state machines that workers run, for stepping them by hand.
+pub use weirline_operators as operators;
+pub use weirline_operators::{
+    ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
+    aggregate::{self, Aggregate, Contents, Count, Max, Mean, Min, Reduce, Sum},
+    fail,
+    process::{Context, KeyedFunction, Timer},
+    watermark::Generator,
+    window::{self, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window, Windowed},
+};
+
+/// So many milliseconds.
+pub const fn millis(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// So many seconds.
+pub const fn secs(secs: u64) -> Duration {
+    Duration::from_secs(secs)
+}
+
+/// So many minutes.
+pub const fn minutes(minutes: u64) -> Duration {
+    Duration::from_secs(minutes.saturating_mul(60))
+}

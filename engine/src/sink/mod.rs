@@ -1,6 +1,12 @@
 //! Where results go.
 
+mod outlet;
+mod results;
+
 use std::time::Duration;
+
+pub(crate) use outlet::SinkOutlet;
+pub use results::{Collected, Results};
 
 use crate::{Bookmark, BoxError};
 

@@ -1,8 +1,16 @@
 //! Where records come from. Each [`Source`] is one partition, with its own watermark.
 
+mod channel;
+mod input;
+mod iter;
+
 use std::{task::Waker, time::Duration};
 
-use crate::{Bookmark, BoxError, pool::Pool};
+pub use channel::{Channel, channel};
+pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input};
+pub use iter::{Collection, Iter, collection, iter};
+
+use crate::{Bookmark, BoxError, Error, pool::Pool};
 
 /// One partition of a job's input.
 ///
@@ -32,6 +40,9 @@ pub trait Source: Send + 'static {
     fn close(&mut self) -> bool {
         false
     }
+
+    /// The job is over because of `error`. Called last.
+    fn abort(&mut self, _error: &Error) {}
 
     /// The position just after the last record yielded, for a checkpoint.
     /// `None` for a source that cannot seek.
@@ -124,6 +135,10 @@ impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
 
     fn close(&mut self) -> bool {
         (**self).close()
+    }
+
+    fn abort(&mut self, error: &Error) {
+        (**self).abort(error);
     }
 
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {

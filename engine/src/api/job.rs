@@ -1,0 +1,120 @@
+//! A job's settings and inputs.
+
+use std::{marker::PhantomData, sync::Arc, time::Duration};
+
+use super::{Stream, Watermarks, plan::SharedPlan, read::read};
+use crate::{
+    Checkpoints, Clock, Durable, Error, Input, Report, Running, Source, Volatile,
+    runtime::Settings, source,
+};
+
+/// A job being described. Any mistake in it is reported by [`spawn`](Self::spawn) or
+/// [`run`](Self::run), before a thread starts.
+///
+/// `M` is [`Volatile`], or [`Durable`] once the job has [`checkpoints`](Job::checkpoints).
+#[must_use = "a job does nothing until it is run or spawned"]
+pub struct Job<M = Volatile> {
+    plan: SharedPlan,
+    mode: PhantomData<fn() -> M>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self { plan: SharedPlan::default(), mode: PhantomData }
+    }
+}
+
+impl Job {
+    /// An empty job with the default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes checkpoints, and goes on from the latest one if there is any. The keys, states and
+    /// records of every stage must then be `Clone`, `Serialize` and `Deserialize`.
+    /// Call this before reading anything.
+    pub fn checkpoints(self, checkpoints: Checkpoints) -> Job<Durable> {
+        let mut plan = self.plan.lock();
+        if !plan.nodes.is_empty() {
+            let problem = "checkpoints must be set before the job reads anything";
+            plan.check::<()>(Err(crate::ConfigError::Invalid(problem.into())));
+        }
+        plan.settings.checkpoints = Some(checkpoints);
+        Job { plan: Arc::clone(&self.plan), mode: PhantomData }
+    }
+}
+
+impl<M> Job<M> {
+    fn set(self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.plan.lock().settings);
+        self
+    }
+
+    /// The threads of each keyed stage. By default, one for each core.
+    pub fn workers(self, workers: usize) -> Self {
+        self.set(|settings| settings.workers = workers)
+    }
+
+    /// The most threads that share the partitions of one stream. By default, one for each core.
+    pub fn source_threads(self, threads: usize) -> Self {
+        self.set(|settings| settings.source_threads = threads)
+    }
+
+    /// The most records in a batch. By default 8,192, and fewer with more than 4 workers.
+    pub fn batch_size(self, records: usize) -> Self {
+        self.set(|settings| settings.batch_size = Some(records))
+    }
+
+    /// The batches that a worker's channel holds before its senders wait. By default 16, or under
+    /// immediate delivery 1,024.
+    pub fn channel_capacity(self, batches: usize) -> Self {
+        self.set(|settings| settings.channel_capacity = Some(batches))
+    }
+
+    /// How long a batch or watermark that is needed may wait for company. By default 2 ms.
+    pub fn flush_interval(self, interval: Duration) -> Self {
+        self.set(|settings| settings.flush_interval = interval)
+    }
+
+    /// Whether records may be aggregated before the shuffle, while that pays. On by default.
+    pub fn pre_aggregate(self, allowed: bool) -> Self {
+        self.set(|settings| settings.pre_aggregate = allowed)
+    }
+
+    /// Judges lateness as Flink does, by whether a record beats its worker's watermark there.
+    /// Fewer records may be late, but which ones depends on the timing of threads.
+    pub fn arrival_rule(self) -> Self {
+        self.set(|settings| settings.arrival_rule = true)
+    }
+
+    /// Replaces the clock.
+    pub fn clock(self, clock: impl Clock) -> Self {
+        self.set(|settings| settings.clock = Arc::new(clock))
+    }
+
+    /// Reads a stream. Each source is one partition, with its own watermark generator.
+    pub fn read<S: Source>(
+        &self,
+        partitions: impl IntoIterator<Item = S>,
+        watermarks: Watermarks<S::Record>,
+    ) -> Stream<S::Record, M> {
+        read(&self.plan, partitions, watermarks)
+    }
+
+    /// Reads a stream of one partition that the program pushes records into.
+    pub fn input<T: Send + 'static>(&self, watermarks: Watermarks<T>) -> (Input<T>, Stream<T, M>) {
+        let (input, source) = source::input();
+        (input, self.read([source], watermarks))
+    }
+
+    /// Starts the job.
+    pub fn spawn(self) -> Result<Running, Error> {
+        let plan = std::mem::take(&mut *self.plan.lock());
+        plan.start()
+    }
+
+    /// Runs the job until its input ends.
+    pub fn run(self) -> Result<Report, Error> {
+        self.spawn()?.join()
+    }
+}

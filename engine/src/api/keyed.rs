@@ -1,0 +1,113 @@
+//! Streams that are grouped by key.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use weirline_operators::{
+    BoxOperator, Either, InTimeOrder, IntervalJoin, Key, Late,
+    process::{KeyedFunction, Process},
+    window::Windows,
+};
+
+use super::{Stream, WindowedStream, plan::Port, stage::Stage};
+use crate::{Volatile, checkpoint::Keeps};
+
+/// A stream grouped by the key that `F` gives. What is done to it next runs on workers of its own.
+#[must_use = "a stream that nothing consumes is discarded"]
+pub struct KeyedStream<T, F, M = Volatile> {
+    pub(super) stream: Stream<T, M>,
+    pub(super) key: F,
+    pub(super) late: Port<Late<T>>,
+    pub(super) in_time_order: bool,
+}
+
+impl<T: Send + 'static, K: Key, F: Fn(&T) -> K + Send + Sync + 'static, M> KeyedStream<T, F, M> {
+    pub(super) fn new(stream: Stream<T, M>, key: F) -> Self {
+        Self { stream, key, late: Port::default(), in_time_order: false }
+    }
+
+    /// Has the next operator take each key's records in order of time, then of partition and
+    /// position there. Each waits for the watermark.
+    pub fn in_time_order(self) -> Self {
+        Self { in_time_order: true, ..self }
+    }
+
+    /// The records that the next operator finds late. Without this they are only counted.
+    /// Call it once.
+    pub fn late(&mut self) -> Stream<Late<T>, M> {
+        let node = self.stream.plan.lock().node("late");
+        let late = Stream { single: false, ..self.stream.sibling(node) };
+        self.late = late.port.clone();
+        late
+    }
+
+    /// Groups each key's records into windows.
+    pub fn window<W: Windows>(self, windows: W) -> WindowedStream<T, F, W, M> {
+        WindowedStream::new(self, windows)
+    }
+
+    /// Runs a function with state and timers for each key. For side outputs, emit an enum and
+    /// [`split`](Stream::split) the result.
+    pub fn process<P: KeyedFunction<K, T>>(self, function: P) -> Stream<P::Output, M>
+    where
+        M: Keeps<K, P::State, T>,
+    {
+        let (function, in_time_order) = (Arc::new(function), self.in_time_order);
+        let stage = Stage::new("process", M::codec(), move || {
+            let process: BoxOperator<K, T, _, _> = Box::new(Process::new(Arc::clone(&function)));
+            Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
+        });
+        self.attach(stage)
+    }
+
+    /// Merges two streams with keys of one type, keeping track of which side each record is from.
+    /// Follow it with [`interval_join`](Self::interval_join), with a window and
+    /// [`join`](WindowedStream::join), or with any other keyed operator.
+    #[allow(clippy::type_complexity)]
+    pub fn connect<R: Send + 'static, G: Fn(&R) -> K + Send + Sync + 'static>(
+        self,
+        other: KeyedStream<R, G, M>,
+    ) -> KeyedStream<
+        Either<T, R>,
+        impl Fn(&Either<T, R>) -> K + Send + Sync + 'static + use<T, K, F, M, R, G>,
+        M,
+    > {
+        let (left, right) = (self.key, other.key);
+        let both = self.stream.map(Either::Left).union(other.stream.map(Either::Right));
+        let keyed = both.key_by(move |record: &Either<T, R>| record.as_ref().either(&left, &right));
+        KeyedStream { in_time_order: self.in_time_order || other.in_time_order, ..keyed }
+    }
+
+    pub(super) fn attach<S: Send + 'static, O: Send + 'static>(
+        self,
+        mut stage: Stage<K, T, S, O>,
+    ) -> Stream<O, M> {
+        if self.in_time_order {
+            stage.shape += ", in time order";
+        }
+        Stage { late: self.late, ..stage }.attach(self.stream, self.key)
+    }
+}
+
+impl<L, R, K: Key, F, M> KeyedStream<Either<L, R>, F, M>
+where
+    L: Clone + Send + 'static,
+    R: Clone + Send + 'static,
+    F: Fn(&Either<L, R>) -> K + Send + Sync + 'static,
+{
+    /// Calls `join` for each left and right record of one key whose times differ, right minus
+    /// left, by a number of milliseconds in `interval`. The result has the later of the two times.
+    pub fn interval_join<O: Send + 'static>(
+        self,
+        interval: RangeInclusive<i64>,
+        join: impl Fn(&L, &R) -> O + Send + Sync + 'static,
+    ) -> Stream<O, M>
+    where
+        M: Keeps<K, (), Either<L, R>>,
+    {
+        let (shape, join) = (format!("a join over {interval:?} ms"), Arc::new(join));
+        let stage = Stage::new("join", M::codec(), move || {
+            Ok(Box::new(IntervalJoin::new(interval.clone(), Arc::clone(&join))?))
+        });
+        self.attach(Stage { shape, ..stage })
+    }
+}

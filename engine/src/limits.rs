@@ -1,0 +1,18 @@
+//! A job past one of these limits is refused before any thread starts.
+
+pub use weirline_operators::window::MAX_OVERLAP;
+
+/// The most threads of one kind: the workers of a stage, or the source threads of a stream.
+pub const MAX_PARALLELISM: u64 = 1024;
+
+/// The most threads in a job.
+pub const MAX_THREADS: u64 = 4096;
+
+/// The most partitions in a job.
+pub const MAX_PARTITIONS: u64 = 1_000_000;
+
+/// The most records in a batch.
+pub const MAX_BATCH_SIZE: u64 = 1 << 20;
+
+/// The most batches that a channel can hold.
+pub const MAX_CHANNEL_CAPACITY: u64 = 1 << 16;

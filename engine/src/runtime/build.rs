@@ -1,0 +1,159 @@
+//! Turns a job's description into threads.
+
+use std::{num::NonZero, sync::Arc, thread, time::Duration};
+
+use weirline_operators::ConfigError;
+
+use super::{Control, Running, Seat, coordinator::Coordinator};
+use crate::{
+    Checkpoints, Clock, Error, SystemClock,
+    checkpoint::Archive,
+    limits::{MAX_BATCH_SIZE, MAX_CHANNEL_CAPACITY, MAX_PARALLELISM, MAX_THREADS},
+    queue::thread_waker,
+    status::{Board, Role},
+};
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub workers: usize,
+    pub source_threads: usize,
+    pub batch_size: Option<usize>,
+    pub channel_capacity: Option<usize>,
+    pub flush_interval: Duration,
+    pub pre_aggregate: bool,
+    pub arrival_rule: bool,
+    pub clock: Arc<dyn Clock>,
+    pub checkpoints: Option<Checkpoints>,
+    /// Some stream asks for immediate delivery.
+    pub immediate: bool,
+    /// Some stage needs the place of every record.
+    pub every_place: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = cores.min(MAX_PARALLELISM as usize);
+        Self {
+            workers: cores,
+            source_threads: cores,
+            batch_size: None,
+            channel_capacity: None,
+            flush_interval: Duration::from_millis(2),
+            pre_aggregate: true,
+            arrival_rule: false,
+            clock: Arc::new(SystemClock),
+            checkpoints: None,
+            immediate: false,
+            every_place: false,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<(), ConfigError> {
+        let check = |name, value: usize, limit| ConfigError::check_count(name, value as u64, limit);
+        check("the number of workers", self.workers, MAX_PARALLELISM)?;
+        check("the number of source threads", self.source_threads, MAX_PARALLELISM)?;
+        check("the batch size", self.batch_size.unwrap_or(1), MAX_BATCH_SIZE)?;
+        check("the channel capacity", self.channel_capacity.unwrap_or(1), MAX_CHANNEL_CAPACITY)?;
+        let interval = self.flush_interval.as_millis().max(1).try_into().unwrap_or(usize::MAX);
+        check("the flush interval in milliseconds", interval, 3_600_000)
+    }
+
+    /// Records in a batch. A sender fills one for each worker, so the more workers, the smaller.
+    pub fn batch_size(&self, workers: usize) -> usize {
+        let usual = if self.immediate { 256 } else { (32_768 / workers).clamp(256, 8192) };
+        self.batch_size.unwrap_or(usual)
+    }
+
+    /// Batches in a channel. Under immediate delivery most hold one record or none.
+    pub fn channel_capacity(&self) -> usize {
+        self.channel_capacity.unwrap_or(if self.immediate { 1024 } else { 16 })
+    }
+}
+
+/// One operator of a job.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub name: String,
+    pub version: u32,
+}
+
+/// A thread that has not started.
+pub(super) struct Unstarted {
+    seat: Seat,
+    work: Box<dyn FnOnce() + Send>,
+}
+
+/// Gathers a job's threads. None starts until all have been checked and restored.
+pub(crate) struct Build {
+    pub control: Arc<Control>,
+    pub archive: Archive,
+    threads: Vec<Unstarted>,
+    seats: u64,
+}
+
+impl Build {
+    pub fn new(settings: Settings, nodes: Vec<Node>) -> Result<Self, Error> {
+        let board = Board::new(nodes.iter().map(|node| node.name.clone()).collect());
+        let archive = Archive::open(settings.checkpoints.as_ref(), nodes)?;
+        Ok(Self {
+            control: Arc::new(Control::new(settings, board)),
+            archive,
+            threads: Vec::new(),
+            seats: 0,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.control.settings
+    }
+
+    pub fn seat(&mut self, node: usize, role: Role, index: usize) -> Result<Seat, ConfigError> {
+        self.seats += 1;
+        ConfigError::check_count("the number of threads", self.seats, MAX_THREADS)?;
+        let meter = self.control.board.meter(node, role, index);
+        Ok(Seat { control: Arc::clone(&self.control), meter, hindered: Arc::default() })
+    }
+
+    pub fn thread(&mut self, seat: Seat, work: impl FnOnce() + Send + 'static) {
+        self.threads.push(Unstarted { seat, work: Box::new(work) });
+    }
+
+    pub fn start(mut self) -> Result<Running, Error> {
+        self.archive.finish_restoring(&self.control.board)?;
+        let control = self.control;
+        control.lock().checkpoint = self.archive.restored();
+        let coordinator = Coordinator::new(Arc::clone(&control), self.archive);
+        let threads = self.threads;
+        let thread = spawn("weirline-coordinator".into(), move || coordinator.run(threads))?;
+        Ok(Running::new(control, thread))
+    }
+}
+
+fn spawn(
+    name: String,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<thread::JoinHandle<()>, Error> {
+    thread::Builder::new().name(name).spawn(work).map_err(|error| Error::Thread(Arc::new(error)))
+}
+
+impl Unstarted {
+    pub fn is_source(&self) -> bool {
+        self.seat.meter.role == Role::Source
+    }
+
+    /// Starts the thread, which keeps `held` until it exits.
+    pub fn start(self, held: impl Send + 'static) -> Result<thread::JoinHandle<()>, Error> {
+        let Self { seat: Seat { control, meter, .. }, work } = self;
+        let role = if meter.role == Role::Source { "source" } else { "worker" };
+        spawn(format!("weirline-{role}-{}", meter.index), move || {
+            control.subscribe(thread_waker());
+            control.guard(meter.node, work);
+            meter.finish();
+            drop(held);
+            control.update(|state| state.exited += 1);
+        })
+    }
+}

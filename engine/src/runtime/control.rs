@@ -1,0 +1,236 @@
+//! The control plane: what every thread of a job shares.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering},
+    },
+    task::{Wake, Waker},
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Settings;
+use crate::{
+    BoxError, Error, Origin, Report, Site,
+    checkpoint::Deposit,
+    error::Blame,
+    pool::Pool,
+    status::{Activity, Board, Counters, Meter},
+};
+
+/// A way to finish before the input does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Drain,
+    Stop,
+}
+
+/// What the threads are asked to do. Barriers are numbered from 1.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Orders {
+    pub ending: Option<Ending>,
+    pub barrier: u64,
+    pub committed: u64,
+    pub exit: bool,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub orders: Orders,
+    pub error: Option<Error>,
+    pub stop_by: Option<Instant>,
+    /// Source threads that will read no more, and whether any was cut short.
+    pub settled: usize,
+    pub cut_short: bool,
+    /// Threads that wait at the current barrier, and what they have saved.
+    pub arrived: usize,
+    pub deposits: Vec<Deposit>,
+    pub released: u64,
+    /// The last barrier that a handle has asked for, and the last checkpoint stored.
+    pub wanted: u64,
+    pub checkpoint: Option<u64>,
+    pub exited: usize,
+    pub result: Option<Result<Report, Error>>,
+    pub awaiting_result: Vec<Waker>,
+}
+
+pub(crate) struct Control {
+    pub settings: Settings,
+    pub board: Board,
+    pub pool: Pool,
+    state: Mutex<State>,
+    changed: Condvar,
+    /// Counts changes of the orders, so that looking for one takes no lock.
+    epoch: AtomicU64,
+    halted: AtomicBool,
+    /// Disconnects when the job halts.
+    halt: (Mutex<Option<Sender<()>>>, Receiver<()>),
+    threads: Arc<Threads>,
+}
+
+/// Wakes every thread of the job.
+#[derive(Default)]
+struct Threads(Mutex<Vec<Waker>>);
+
+impl Wake for Threads {
+    fn wake(self: Arc<Self>) {
+        self.0.lock().iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+impl Control {
+    pub fn new(settings: Settings, board: Board) -> Self {
+        let threads = Arc::<Threads>::default();
+        settings.clock.subscribe(Arc::clone(&threads).into());
+        let (sender, receiver) = bounded(0);
+        let (pool, state, changed, epoch, halted) = Default::default();
+        let halt = (Mutex::new(Some(sender)), receiver);
+        Self { settings, board, pool, state, changed, epoch, halted, halt, threads }
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.settings.checkpoints.is_some()
+    }
+
+    /// Has `waker` woken by each order, by a halt and by a manual clock.
+    pub fn subscribe(&self, waker: Waker) {
+        self.threads.0.lock().push(waker);
+    }
+
+    pub(super) fn unsubscribe_all(&self) {
+        self.threads.0.lock().clear();
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Changes the state, and wakes those that wait on it.
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let result = change(&mut self.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    /// As `update`, and wakes every thread as well.
+    pub(super) fn order(&self, change: impl FnOnce(&mut State)) {
+        self.update(change);
+        self.epoch.fetch_add(1, Ordering::Release);
+        Arc::clone(&self.threads).wake();
+    }
+
+    /// The orders, if they have changed since `epoch`.
+    pub fn new_orders(&self, epoch: &mut u64) -> Option<Orders> {
+        let current = self.epoch.load(Ordering::Acquire);
+        (std::mem::replace(epoch, current) != current).then(|| self.lock().orders)
+    }
+
+    /// Waits until `done`, or until the moment that `deadline` gives.
+    pub(super) fn wait(
+        &self,
+        deadline: impl Fn(&State) -> Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        while !done(&state) {
+            match deadline(&state) {
+                Some(deadline) if Instant::now() >= deadline => break,
+                Some(deadline) => _ = self.changed.wait_until(&mut state, deadline),
+                None => self.changed.wait(&mut state),
+            }
+        }
+        state
+    }
+
+    /// Waits until `done`, or until the job halts.
+    pub(super) fn wait_until(&self, done: impl Fn(&State) -> bool) {
+        drop(self.wait(|_| None, |state| state.error.is_some() || done(state)));
+    }
+
+    /// Sleeps, but not past a halt.
+    pub fn sleep(&self, duration: Duration) {
+        _ = self.halt.1.recv_timeout(duration);
+    }
+
+    pub fn deposit(&self, deposit: Deposit) {
+        self.lock().deposits.push(deposit);
+    }
+
+    #[inline]
+    pub fn is_halted(&self) -> bool {
+        self.halted.load(Ordering::Acquire)
+    }
+
+    /// A channel that is ready once the job has halted.
+    pub fn halt_signal(&self) -> &Receiver<()> {
+        &self.halt.1
+    }
+
+    /// Ends the job with `error`, unless it already has one.
+    pub fn halt(&self, error: Error) {
+        self.order(|state| {
+            state.error.get_or_insert(error);
+            self.halted.store(true, Ordering::Release);
+            self.halt.0.lock().take();
+        });
+    }
+
+    pub fn origin(&self, Blame { site, node, partition }: Blame) -> Origin {
+        Origin { site, operator: self.board.name(node).into(), partition }
+    }
+
+    pub fn fail(&self, blame: Blame, cause: impl Into<BoxError>) {
+        self.halt(Error::failed(self.origin(blame), cause));
+    }
+
+    /// Runs `work` on behalf of a node, and halts the job if it unwinds.
+    pub fn guard(&self, node: usize, work: impl FnOnce()) {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(work)) {
+            let blame = Blame::taken().unwrap_or(Blame::new(Site::Engine, node));
+            self.halt(Error::unwound(self.origin(blame), payload));
+        }
+    }
+}
+
+/// One thread's place in its job.
+#[derive(Clone)]
+pub(crate) struct Seat {
+    pub control: Arc<Control>,
+    pub meter: Arc<Meter>,
+    /// Milliseconds of the job's clock that the thread has been kept from its input.
+    pub hindered: Arc<AtomicI64>,
+}
+
+impl Seat {
+    /// New counters that add to a node's.
+    pub fn counters(&self, node: usize) -> Arc<Counters> {
+        self.control.board.counters(node)
+    }
+
+    /// Runs `work`, and books its time as `activity`.
+    pub fn spend<R>(&self, activity: Activity, work: impl FnOnce() -> R) -> R {
+        let clock = &self.control.settings.clock;
+        let hinders = !matches!(activity, Activity::Waiting | Activity::Paused);
+        let start = hinders.then(|| clock.elapsed());
+        self.meter.switch(activity);
+        let result = work();
+        self.meter.switch(Activity::Busy);
+        if let Some(start) = start {
+            self.hindered.fetch_add(clock.elapsed() - start, Ordering::Relaxed);
+        }
+        result
+    }
+
+    /// Waits until every thread has saved its state. No record moves meanwhile, so barriers need
+    /// no aligning.
+    pub fn pass_barrier(&self, barrier: u64) {
+        self.control.update(|state| state.arrived += 1);
+        self.spend(Activity::Checkpointing, || {
+            self.control.wait_until(|state| state.released >= barrier);
+        });
+    }
+}

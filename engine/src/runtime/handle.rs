@@ -1,0 +1,132 @@
+//! What a program holds of a running job.
+
+use std::{
+    ops::Deref,
+    sync::Arc,
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use weirline_operators::ConfigError;
+
+use super::{Control, Ending};
+use crate::{Error, Report, Status};
+
+/// Watches and steers a job from any thread. The ways to finish only ask, and return at once;
+/// [`Running::join`] waits. Of a drain and a stop, the first asked for holds.
+#[derive(Clone)]
+pub struct Handle(Arc<Control>);
+
+impl Handle {
+    /// What the job is doing. It answers even when every thread is blocked.
+    pub fn status(&self) -> Status {
+        self.0.board.status()
+    }
+
+    /// Reads what the inputs have accepted, then fires every open window, marked
+    /// [`Partial`](crate::Firing::Partial).
+    pub fn drain(&self) {
+        self.0.order(|state| _ = state.orders.ending.get_or_insert(Ending::Drain));
+    }
+
+    /// Reads what the inputs have accepted, and leaves open windows unfired. A job with
+    /// checkpoints stores them; any other reports them as [`discarded`](Report::discarded).
+    pub fn stop(&self) {
+        self.0.order(|state| _ = state.orders.ending.get_or_insert(Ending::Stop));
+    }
+
+    /// As [`stop`](Self::stop), but fails the job with [`Error::StopTimedOut`] after `limit`.
+    pub fn stop_within(&self, limit: Duration) {
+        self.0.update(|state| state.stop_by = Instant::now().checked_add(limit));
+        self.stop();
+    }
+
+    /// Ends the job at once, with [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.halt(Error::Cancelled);
+    }
+
+    /// Takes a checkpoint of all that the job has read, waits until it is stored, and returns its
+    /// number.
+    pub fn checkpoint(&self) -> Result<u64, Error> {
+        if !self.0.is_durable() {
+            return Err(ConfigError::Invalid("this job has no checkpoints".into()).into());
+        }
+        let barrier = self.0.update(|state| {
+            state.wanted = state.orders.barrier + 1;
+            state.wanted
+        });
+        let state = self.0.wait(|_| None, |s| s.orders.committed >= barrier || s.result.is_some());
+        match &state.result {
+            Some(Err(error)) if state.orders.committed < barrier => Err(error.clone()),
+            _ => Ok(state.checkpoint.expect("a job that did not fail stored its last checkpoint")),
+        }
+    }
+
+    /// The number of the last checkpoint that the job stored or was restored from.
+    pub fn last_checkpoint(&self) -> Option<u64> {
+        self.0.lock().checkpoint
+    }
+
+    /// Whether the job is over.
+    pub fn is_finished(&self) -> bool {
+        self.0.lock().result.is_some()
+    }
+
+    /// Waits until the job is over, but no longer than `limit`. Returns whether it is.
+    pub fn wait_for(&self, limit: Duration) -> bool {
+        let deadline = Instant::now().checked_add(limit);
+        self.0.wait(|_| deadline, |state| state.result.is_some()).result.is_some()
+    }
+
+    /// Waits until the job is over, without blocking the thread. Cancel-safe.
+    #[cfg(feature = "async")]
+    pub async fn finished(&self) -> Result<Report, Error> {
+        std::future::poll_fn(|cx| {
+            let mut state = self.0.lock();
+            crate::queue::enlist(&mut state.awaiting_result, cx.waker());
+            state.result.clone().map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+        })
+        .await
+    }
+}
+
+/// A job that is running, with all the methods of its [`Handle`].
+/// Dropping it cancels the job and waits for its threads.
+#[must_use = "dropping a running job cancels it"]
+pub struct Running {
+    handle: Handle,
+    coordinator: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    pub(super) fn new(control: Arc<Control>, coordinator: JoinHandle<()>) -> Self {
+        Self { handle: Handle(control), coordinator: Some(coordinator) }
+    }
+
+    /// A handle for another thread.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until the job is over.
+    pub fn join(self) -> Result<Report, Error> {
+        let state = self.handle.0.wait(|_| None, |state| state.result.is_some());
+        state.result.clone().expect("it was waited for")
+    }
+}
+
+impl Deref for Running {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.cancel();
+        self.coordinator.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,30 @@
+//! The threads of a running job, and what passes between them.
+
+mod build;
+mod chunk;
+mod control;
+mod coordinator;
+mod emitter;
+mod exchange;
+mod handle;
+mod outlet;
+mod pacer;
+mod partition;
+mod reader;
+mod schedule;
+mod shuffle;
+mod worker;
+
+pub(crate) use build::{Build, Node, Settings};
+pub(crate) use chunk::Chunk;
+pub(crate) use control::Seat;
+use control::{Control, Ending};
+pub(crate) use emitter::Emitter;
+pub(crate) use exchange::Exchange;
+pub use handle::{Handle, Running};
+pub(crate) use outlet::{BoxOutlet, Discard, Outlet, Pace, Signal, Split, Transform};
+pub(crate) use pacer::Pacer;
+pub(crate) use partition::{Partition, SavedPartition, Stamper, Timestamps};
+pub(crate) use reader::{Reader, Timing};
+pub(crate) use shuffle::{Route, Shuffle};
+pub(crate) use worker::Worker;

@@ -1,0 +1,133 @@
+//! The steps that a thread passes its records through.
+
+use std::time::Instant;
+
+use weirline_operators::{InputState, Place};
+
+use super::Chunk;
+
+/// Takes one thread's share of a stream.
+///
+/// Outlets return no errors. One that fails halts the job, and a halted job sends nothing more,
+/// so no watermark can follow records that were lost.
+pub(crate) trait Outlet<T>: Send {
+    /// Takes the records, and leaves the chunk empty.
+    fn push(&mut self, chunk: &mut Chunk<T>);
+
+    fn signal(&mut self, _signal: Signal) {}
+
+    /// When it next needs a [`Signal::Tick`], should nothing else happen.
+    fn deadline(&self) -> Option<Instant> {
+        None
+    }
+}
+
+pub(crate) type BoxOutlet<T> = Box<dyn Outlet<T>>;
+
+/// What travels with the records, in order.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Signal {
+    /// The thread has started.
+    Open,
+    /// The thread's frontier or state changed.
+    Progress(Place, InputState),
+    /// The input was cut short, and nothing more will come.
+    Drain,
+    /// The thread has finished a step.
+    Tick { now: Instant, pace: Pace },
+    /// Everything so far belongs to a checkpoint.
+    Barrier,
+    /// That checkpoint is stored.
+    Commit,
+    /// The job is over, and has not failed.
+    Close,
+}
+
+impl Signal {
+    /// Whether no record can follow.
+    pub fn is_last(self) -> bool {
+        matches!(self, Self::Progress(_, InputState::Ended) | Self::Drain | Self::Close)
+    }
+}
+
+/// What a thread is about to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Take more input.
+    Busy,
+    /// Wait, though there is more input.
+    Held,
+    /// Wait for input.
+    Quiet,
+}
+
+/// The end of a stream that nothing consumes.
+pub(crate) struct Discard;
+
+impl<T> Outlet<T> for Discard {
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        chunk.clear();
+    }
+}
+
+impl<T> dyn Outlet<T> {
+    /// Pushes the chunk unless it is empty.
+    #[inline]
+    pub fn offer(&mut self, chunk: &mut Chunk<T>) {
+        if !chunk.is_empty() {
+            self.push(chunk);
+        }
+    }
+}
+
+/// A step that makes one stream of another. `step` fills the chunk, and may offer it on as it goes.
+pub(crate) struct Transform<U, F> {
+    pub step: F,
+    pub chunk: Chunk<U>,
+    pub next: BoxOutlet<U>,
+}
+
+impl<T, U: Send + 'static, F> Outlet<T> for Transform<U, F>
+where
+    F: FnMut(&mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send,
+{
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        (self.step)(chunk, &mut self.chunk, &mut self.next);
+        self.next.offer(&mut self.chunk);
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        self.next.signal(signal);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.next.deadline()
+    }
+}
+
+/// A step that makes two streams of one.
+pub(crate) struct Split<L, R, F> {
+    pub step: F,
+    pub left: (Chunk<L>, BoxOutlet<L>),
+    pub right: (Chunk<R>, BoxOutlet<R>),
+}
+
+impl<T, L: Send + 'static, R: Send + 'static, F> Outlet<T> for Split<L, R, F>
+where
+    F: FnMut(&mut Chunk<T>, &mut Chunk<L>, &mut Chunk<R>) + Send,
+{
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        (self.step)(chunk, &mut self.left.0, &mut self.right.0);
+        self.left.1.offer(&mut self.left.0);
+        self.right.1.offer(&mut self.right.0);
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        self.left.1.signal(signal);
+        self.right.1.signal(signal);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.left.1.deadline().into_iter().chain(self.right.1.deadline()).min()
+    }
+}

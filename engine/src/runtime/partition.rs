@@ -1,0 +1,200 @@
+//! One partition: its source, its watermark generator, and how far ahead it has run.
+
+use std::{sync::Arc, task::Waker};
+
+use serde::{Deserialize, Serialize};
+use weirline_operators::{
+    Place,
+    watermark::{Generator, SavedTimeline, Suspect, Timeline},
+};
+
+use super::{Chunk, Control};
+use crate::{
+    Bookmark, BoxError, Site, Source,
+    error::Blame,
+    source::{Abandoned, Batch, Flow},
+    status::{PartitionGauge, PartitionState},
+};
+
+/// Appends the times of records, given what the clock reads.
+pub(crate) type Timestamps<T> = Arc<dyn Fn(&[T], i64, &mut Vec<i64>) + Send + Sync>;
+
+/// A [`Timeline`] whose generator's type is erased.
+pub(crate) trait Stamper<T>: Send {
+    fn frontier(&self) -> Place;
+    fn suspects(&self) -> (u64, Option<Suspect>);
+    fn raise(&mut self, watermark: i64);
+    fn tick(&mut self, now: i64);
+    fn stamp(&mut self, records: &[T], times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool;
+    fn save(&self) -> SavedTimeline;
+    fn restore(&mut self, saved: &SavedTimeline);
+}
+
+impl<T, G: Generator<T>> Stamper<T> for Timeline<G> {
+    fn frontier(&self) -> Place {
+        self.frontier()
+    }
+
+    fn suspects(&self) -> (u64, Option<Suspect>) {
+        self.suspects()
+    }
+
+    fn raise(&mut self, watermark: i64) {
+        self.raise(watermark);
+    }
+
+    fn tick(&mut self, now: i64) {
+        self.tick(now);
+    }
+
+    fn stamp(&mut self, records: &[T], times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool {
+        self.stamp(records, times, now, stamps)
+    }
+
+    fn save(&self) -> SavedTimeline {
+        self.save()
+    }
+
+    fn restore(&mut self, saved: &SavedTimeline) {
+        self.restore(saved);
+    }
+}
+
+/// What a checkpoint keeps of a partition.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedPartition {
+    pub index: usize,
+    position: Option<Bookmark>,
+    timeline: SavedTimeline,
+    ended: bool,
+}
+
+pub(crate) struct Partition<T> {
+    pub source: Box<dyn Source<Record = T>>,
+    pub timeline: Box<dyn Stamper<T>>,
+    pub waker: Waker,
+    pub ended: bool,
+    blame: Blame,
+    gauge: Arc<PartitionGauge>,
+    /// The position in the checkpoint that is being stored.
+    uncommitted: Option<Bookmark>,
+    /// The frontier at the start of the current stretch of records, and of the one before.
+    marks: [Place; 2],
+    /// Whether each of those stretches had stragglers, which workers have to hold.
+    straggled: [bool; 2],
+}
+
+impl<T: Send + 'static> Partition<T> {
+    pub fn new(
+        source: Box<dyn Source<Record = T>>,
+        timeline: Box<dyn Stamper<T>>,
+        gauge: Arc<PartitionGauge>,
+    ) -> Self {
+        Self {
+            source,
+            timeline,
+            waker: Waker::noop().clone(),
+            ended: false,
+            blame: Blame { site: Site::Source, node: gauge.node, partition: Some(gauge.index) },
+            gauge,
+            uncommitted: None,
+            marks: [Place::FIRST; 2],
+            straggled: [false; 2],
+        }
+    }
+
+    pub fn blame(&self, site: Site) -> Blame {
+        Blame { site, ..self.blame }
+    }
+
+    /// Calls the source. An error halts the job.
+    fn call<R>(
+        &mut self,
+        control: &Control,
+        call: impl FnOnce(&mut dyn Source<Record = T>) -> Result<R, BoxError>,
+    ) -> Option<R> {
+        let result = self.blame.run(|| call(&mut *self.source));
+        result.map_err(|error| control.fail(self.blame, error)).ok()
+    }
+
+    pub fn poll(&mut self, records: &mut Vec<T>, limit: usize, control: &Control) -> Flow {
+        let mut batch = Batch { records, limit, waker: &self.waker, pool: &control.pool };
+        match self.blame.run(|| self.source.poll(&mut batch)) {
+            Ok(flow) => return flow,
+            // A program may well drop its senders just after it has asked for the end.
+            Err(error) if error.is::<Abandoned>() && control.lock().orders.ending.is_some() => {}
+            Err(error) => control.fail(self.blame, error),
+        }
+        Flow::Stalled(None)
+    }
+
+    /// Gives the chunk's records their times, and their places if any needs one.
+    pub fn stamp(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        timestamps: &Timestamps<T>,
+        stamps: &mut Vec<i64>,
+        control: &Control,
+    ) {
+        let (now, first) = (control.settings.clock.now(), self.timeline.frontier());
+        let Chunk { records, times, places } = chunk;
+        self.blame(Site::Timestamp).run(|| timestamps(records, now.max(first.stamp), times));
+        let straggles =
+            self.blame(Site::Generator).run(|| self.timeline.stamp(records, times, now, stamps));
+        self.straggled[0] |= straggles;
+        if straggles || control.settings.every_place {
+            let place = |(&stamp, sequence)| Place { stamp, sequence, ..first };
+            places.extend(stamps.iter().zip(first.sequence..).map(place));
+        }
+    }
+
+    /// How far the slowest partition must have got before this one reads on: to where this one was
+    /// between one and two stretches of `stretch` records ago, or to within `max_drift`.
+    pub fn need(&mut self, stretch: u64, max_drift: Option<i64>) -> Place {
+        let frontier = self.timeline.frontier();
+        if frontier.sequence - self.marks[0].sequence >= stretch {
+            self.marks = [frontier, self.marks[0]];
+            self.straggled = [false, self.straggled[0]];
+        }
+        let by_drift = max_drift.map(|drift| Place::at(frontier.stamp.saturating_sub(drift)));
+        match by_drift {
+            None if !self.source.is_paced() => Place::FIRST,
+            _ if self.straggled[1] => self.marks[1].max(by_drift.unwrap_or(Place::FIRST)),
+            _ => by_drift.unwrap_or(Place::at(self.marks[1].stamp)),
+        }
+    }
+
+    pub fn publish(&self, state: PartitionState) {
+        self.gauge.publish(self.timeline.frontier(), state, self.timeline.suspects());
+    }
+
+    pub fn publish_watermark(&self) {
+        self.gauge.raise(self.timeline.frontier().stamp);
+    }
+
+    pub fn close(&mut self) -> bool {
+        self.blame.run(|| self.source.close())
+    }
+
+    pub fn save(&mut self, control: &Control) -> SavedPartition {
+        self.uncommitted = self.call(control, |source| source.position()).flatten();
+        SavedPartition {
+            index: self.gauge.index,
+            position: self.uncommitted.clone(),
+            timeline: self.blame(Site::Generator).run(|| self.timeline.save()),
+            ended: self.ended,
+        }
+    }
+
+    pub fn commit(&mut self, control: &Control) {
+        if let Some(position) = self.uncommitted.take() {
+            self.call(control, |source| source.commit(&position));
+        }
+    }
+
+    pub fn restore(&mut self, saved: &SavedPartition) -> Result<(), BoxError> {
+        self.timeline.restore(&saved.timeline);
+        self.ended = saved.ended;
+        saved.position.as_ref().map_or(Ok(()), |position| self.source.seek(position))
+    }
+}

@@ -1,0 +1,415 @@
+//! A source thread: polls its partitions in turn, runs their generators, and emits the minimum of
+//! their watermarks.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::Waker,
+    thread,
+    time::{Duration, Instant},
+};
+
+use weirline_operators::{
+    Aligner, InputState, NO_WATERMARK, Place,
+    watermark::{Emission, Emitter},
+};
+
+use super::{
+    BoxOutlet, Chunk, Control, Ending, Pace, Pacer, Partition, Seat, Signal, Timestamps,
+    control::Orders,
+    pacer::{Silence, Standing},
+    schedule::{Schedule, Turn},
+};
+use crate::{
+    Site,
+    checkpoint::Deposit,
+    queue::thread_waker,
+    source::Flow,
+    status::{Activity, Counters, PartitionState},
+};
+
+/// A thread's partitions may together be one to two times this many records ahead of the slowest.
+const LEAD: u64 = 1 << 18;
+/// Steps between a busy thread's reports to the pacer.
+const REPORT_EVERY: u32 = 8;
+/// How often a quiet thread whose watermarks follow the clock reads it, in milliseconds.
+const CLOCK_STEP: i64 = 10;
+
+/// What a stream's watermark strategy asks of its threads. Times are in milliseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct Timing {
+    pub emission: Emission,
+    pub idle_after: Option<i64>,
+    pub follow_clock_after: Option<i64>,
+    pub max_drift: Option<i64>,
+    pub reads_clock: bool,
+    /// False where no stage would hold anything for a partition that runs ahead.
+    pub pauses: bool,
+}
+
+pub(crate) struct Reader<T> {
+    seat: Seat,
+    partitions: Vec<Partition<T>>,
+    timestamps: Timestamps<T>,
+    timing: Timing,
+    /// The pacer, and this thread's number there.
+    pacer: (Arc<Pacer>, usize),
+    outlet: BoxOutlet<T>,
+    counters: Arc<Counters>,
+    aligner: Aligner,
+    emitter: Emitter,
+    schedule: Schedule,
+    waker: Waker,
+    chunk: Chunk<T>,
+    stamps: Vec<i64>,
+    /// What the outlet was last told.
+    told: (Place, InputState),
+    /// What the pacer last said, and what has happened since.
+    slowest: Place,
+    silence: Option<Silence>,
+    steps: u32,
+    has_read: bool,
+    last_tick: Option<i64>,
+    unended: usize,
+    settled: bool,
+}
+
+impl<T: Send + 'static> Reader<T> {
+    /// To be called on the thread itself.
+    pub fn new(
+        seat: Seat,
+        mut partitions: Vec<Partition<T>>,
+        (timestamps, timing): (Timestamps<T>, Timing),
+        pacer: (Arc<Pacer>, usize),
+        outlet: BoxOutlet<T>,
+    ) -> Self {
+        let (schedule, mut aligner) =
+            (Schedule::new(partitions.len()), Aligner::new(partitions.len()));
+        for (index, partition) in partitions.iter_mut().enumerate() {
+            partition.waker = schedule.waker(index);
+            aligner.update(index, partition.timeline.frontier(), InputState::Active);
+        }
+        Self {
+            counters: seat.counters(seat.meter.node),
+            emitter: Emitter::new(timing.emission, seat.control.settings.clock.elapsed()),
+            unended: partitions.len(),
+            seat,
+            partitions,
+            timestamps,
+            timing,
+            pacer,
+            outlet,
+            aligner,
+            schedule,
+            waker: thread_waker(),
+            chunk: Chunk::default(),
+            stamps: Vec::new(),
+            told: (Place::FIRST, InputState::Active),
+            slowest: Place::FIRST,
+            silence: None,
+            steps: 0,
+            has_read: false,
+            last_tick: None,
+            settled: false,
+        }
+    }
+
+    pub fn run(mut self) {
+        let control = Arc::clone(&self.seat.control);
+        control.guard(self.seat.meter.node, || self.work(&control));
+        let error = control.lock().error.clone();
+        if let Some(error) = error {
+            self.partitions.iter_mut().for_each(|partition| partition.source.abort(&error));
+        }
+    }
+
+    fn work(&mut self, control: &Control) {
+        self.outlet.signal(Signal::Open);
+        let (mut epoch, mut done) = (0, Orders::default());
+        while !control.is_halted() {
+            if let Some(orders) = control.new_orders(&mut epoch) {
+                self.obey(orders, std::mem::replace(&mut done, orders), control);
+                if orders.exit {
+                    return self.outlet.signal(Signal::Close);
+                }
+            } else if self.settled {
+                self.rest(None, control, epoch);
+            } else {
+                self.step(control, epoch);
+            }
+        }
+    }
+
+    fn obey(&mut self, orders: Orders, done: Orders, control: &Control) {
+        if orders.committed > done.committed {
+            self.partitions.iter_mut().for_each(|partition| partition.commit(control));
+            self.outlet.signal(Signal::Commit);
+        }
+        if let Some(ending) = orders.ending.filter(|_| !self.settled) {
+            self.cut_short(ending, control);
+        }
+        if orders.barrier > done.barrier {
+            self.emit();
+            self.outlet.signal(Signal::Barrier);
+            if control.is_durable() {
+                let saved = self.partitions.iter_mut().map(|partition| partition.save(control));
+                control.deposit(Deposit::of(self.seat.meter.node, saved.collect()));
+            }
+            self.seat.pass_barrier(orders.barrier);
+        }
+    }
+
+    fn step(&mut self, control: &Control, epoch: u64) {
+        let (now, elapsed) = (Instant::now(), control.settings.clock.elapsed());
+        let attended = elapsed - self.seat.hindered.load(Relaxed);
+        if let Some(timeout) = self.timing.idle_after {
+            self.schedule.wake_idling(attended.saturating_sub(timeout));
+        }
+        if self.timing.reads_clock || self.timing.follow_clock_after.is_some() {
+            self.follow_clock(elapsed, control);
+        }
+        let read = self
+            .schedule
+            .next(now)
+            .map_or(0, |index| self.take_turn(index, now, attended, control));
+        if self.emitter.is_due(read as u64, elapsed) || self.aligner.state() != self.told.1 {
+            self.emit();
+        }
+        self.steps += 1;
+        if self.steps >= REPORT_EVERY || !self.schedule.has_work() {
+            self.report(elapsed);
+        }
+        if self.unended == 0 {
+            return self.settle(false, control);
+        }
+        if self.schedule.has_work() {
+            return self.outlet.signal(Signal::Tick { now, pace: Pace::Busy });
+        }
+        if self.schedule.lowest_need().is_some() {
+            self.emit();
+        }
+        let pace = if self.schedule.quiet() == self.unended { Pace::Quiet } else { Pace::Held };
+        self.outlet.signal(Signal::Tick { now, pace });
+        self.rest(self.deadline(now, elapsed, attended), control, epoch);
+    }
+
+    /// Polls a partition and schedules it again. Returns how many records it gave.
+    fn take_turn(&mut self, index: usize, now: Instant, attended: i64, control: &Control) -> usize {
+        let (read, flow) = self.read(index, control);
+        let waiting =
+            |wait: Option<Duration>| Turn::Waiting(wait.and_then(|wait| now.checked_add(wait)));
+        let stretch = (LEAD / self.partitions.len() as u64).max(1);
+        let need = self.partitions[index].need(stretch, self.timing.max_drift);
+        let (turn, mut state) = match flow {
+            Flow::End => (Turn::Out, PartitionState::Ended),
+            _ if read > 0 && need > self.slowest && self.timing.pauses => {
+                (Turn::Paused(need), PartitionState::Paused)
+            }
+            Flow::More => (Turn::Ready, PartitionState::Reading),
+            Flow::Quiet(wait) => (waiting(wait), PartitionState::Quiet),
+            Flow::Stalled(wait) => (waiting(wait), PartitionState::Stalled),
+        };
+        self.schedule.put(index, turn);
+        let quiet = state == PartitionState::Quiet;
+        match self.schedule.quiet_since(index).filter(|_| quiet && read == 0) {
+            None => self.schedule.set_quiet(index, quiet.then_some(attended)),
+            Some(since)
+                if self.timing.idle_after.is_some_and(|after| attended - since >= after) =>
+            {
+                self.align(index, InputState::Idle);
+                state = PartitionState::Idle;
+            }
+            Some(_) => {}
+        }
+        if state != PartitionState::Reading {
+            // Whoever sees the state in the status may take it that the pacer knows it too.
+            self.report(control.settings.clock.elapsed());
+        }
+        self.partitions[index].publish(state);
+        read
+    }
+
+    /// Polls a partition once, and passes its records on.
+    fn read(&mut self, index: usize, control: &Control) -> (usize, Flow) {
+        let most = control.settings.batch_size.unwrap_or(usize::MAX).min(Chunk::<T>::FULL);
+        let limit = self.emitter.room().min(most as u64) as usize;
+        let partition = &mut self.partitions[index];
+        let flow = if partition.ended {
+            Flow::End
+        } else {
+            partition.poll(&mut self.chunk.records, limit, control)
+        };
+        let read = self.chunk.records.len();
+        if read > 0 {
+            self.has_read = true;
+            self.counters.pass(read);
+            self.align(index, InputState::Active);
+            if self.told.1 == InputState::Idle {
+                self.emit();
+            }
+            let first = self.partitions[index].timeline.frontier();
+            self.partitions[index].stamp(
+                &mut self.chunk,
+                &self.timestamps,
+                &mut self.stamps,
+                control,
+            );
+            if self.timing.emission == Emission::Immediate {
+                self.push_rise_by_rise(index, first);
+            } else {
+                self.outlet.push(&mut self.chunk);
+            }
+            self.align(index, InputState::Active);
+        }
+        if flow == Flow::End {
+            self.partitions[index].ended = true;
+            self.partitions[index].close();
+            self.unended -= 1;
+            self.align(index, InputState::Ended);
+        }
+        (read, flow)
+    }
+
+    /// Passes the chunk on in pieces, emitting the watermark each time that a record raises it.
+    fn push_rise_by_rise(&mut self, index: usize, mut frontier: Place) {
+        let (mut chunk, mut piece) = (std::mem::take(&mut self.chunk), Chunk::default());
+        let (first, last) = (frontier.sequence, self.partitions[index].timeline.frontier().stamp);
+        chunk.drain(|record, time, place| {
+            piece.push(record, time, place);
+            frontier.sequence += 1;
+            let after =
+                self.stamps.get((frontier.sequence - first) as usize).map_or(last, |&stamp| stamp);
+            if after > frontier.stamp {
+                frontier.stamp = after;
+                self.outlet.push(&mut piece);
+                self.aligner.update(index, frontier, InputState::Active);
+                self.emit();
+            }
+        });
+        self.outlet.offer(&mut piece);
+        self.chunk = chunk;
+    }
+
+    fn align(&mut self, index: usize, state: InputState) {
+        self.aligner.update(index, self.partitions[index].timeline.frontier(), state);
+    }
+
+    fn emit(&mut self) {
+        let current = (self.aligner.frontier(), self.aligner.state());
+        if std::mem::replace(&mut self.told, current) != current {
+            self.outlet.signal(Signal::Progress(current.0, current.1));
+        }
+    }
+
+    fn report(&mut self, elapsed: i64) {
+        let standing = Standing {
+            frontier: self.aligner.frontier(),
+            state: self.aligner.state(),
+            need: self.schedule.lowest_need().map(|need| (need, &self.waker)),
+            has_read: std::mem::take(&mut self.has_read),
+            quiet: self.schedule.quiet() + self.schedule.paused() == self.unended,
+        };
+        (self.slowest, self.silence) = self.pacer.0.report(self.pacer.1, standing, elapsed);
+        self.schedule.resume(self.slowest);
+        self.steps = 0;
+    }
+
+    /// Moves the watermarks that go with the clock.
+    fn follow_clock(&mut self, elapsed: i64, control: &Control) {
+        let now = control.settings.clock.now();
+        // The more partitions there are to visit, the less often.
+        if self
+            .last_tick
+            .is_some_and(|last| now.abs_diff(last) <= self.partitions.len() as u64 / 1000)
+        {
+            return;
+        }
+        self.last_tick = Some(now);
+        let mut followed = NO_WATERMARK;
+        if let Some(after) = self.timing.follow_clock_after {
+            self.report(elapsed);
+            // Input that is already waiting ends the silence, however long the thread was away.
+            let silence =
+                self.silence.filter(|s| s.watermark > NO_WATERMARK && !self.schedule.has_work());
+            let silence = silence.filter(|silence| elapsed - silence.since >= after);
+            followed = silence.map_or(followed, |s| s.watermark.saturating_add(elapsed - s.since));
+        }
+        if !self.timing.reads_clock && followed == NO_WATERMARK {
+            return;
+        }
+        for index in 0..self.partitions.len() {
+            let partition = &mut self.partitions[index];
+            partition.blame(Site::Generator).run(|| partition.timeline.tick(now));
+            partition.timeline.raise(followed);
+            partition.publish_watermark();
+            self.align(index, self.aligner.inputs()[index].1);
+        }
+    }
+
+    fn deadline(&self, now: Instant, elapsed: i64, attended: i64) -> Option<Instant> {
+        let follows = self.timing.reads_clock || self.timing.follow_clock_after.is_some();
+        let period = self.emitter.deadline().filter(|_| self.aligner.frontier() != self.told.0);
+        let idle = self.schedule.longest_idling().zip(self.timing.idle_after);
+        let waits = [
+            period.map(|deadline| deadline - elapsed),
+            idle.map(|(since, after)| after.saturating_sub(attended - since)),
+            follows.then_some(CLOCK_STEP),
+        ];
+        let by_clock = waits.into_iter().flatten().min();
+        let by_clock =
+            by_clock.and_then(|wait| now.checked_add(Duration::from_millis(wait.max(0) as u64)));
+        [by_clock, self.schedule.next_retry(), self.outlet.deadline()].into_iter().flatten().min()
+    }
+
+    fn rest(&mut self, deadline: Option<Instant>, control: &Control, mut epoch: u64) {
+        // A blocked send may have used up a wake-up, so look again at all that sends one.
+        if self.schedule.lowest_need().is_some() {
+            self.report(control.settings.clock.elapsed());
+        }
+        let has_work = !self.settled && self.schedule.has_work();
+        if has_work || control.new_orders(&mut epoch).is_some() {
+            return;
+        }
+        let paused = !self.settled && self.schedule.lowest_need().is_some();
+        self.seat.spend(
+            if paused { Activity::Paused } else { Activity::Waiting },
+            || match deadline {
+                Some(deadline) => {
+                    thread::park_timeout(deadline.saturating_duration_since(Instant::now()))
+                }
+                None => thread::park(),
+            },
+        );
+    }
+
+    /// Closes the sources, and reads what they had accepted.
+    fn cut_short(&mut self, ending: Ending, control: &Control) {
+        let unended = |&index: &usize| self.aligner.inputs()[index].1 != InputState::Ended;
+        let mut open: Vec<_> = (0..self.partitions.len()).filter(unended).collect();
+        open.retain(|&index| self.partitions[index].close() || self.partitions[index].ended);
+        for index in open {
+            while !control.is_halted() && self.read(index, control).1 == Flow::More {}
+        }
+        self.emit();
+        if ending == Ending::Drain && self.unended > 0 {
+            self.outlet.signal(Signal::Drain);
+            self.partitions.iter_mut().for_each(|partition| partition.ended = true);
+        }
+        for partition in &self.partitions {
+            partition.publish(if partition.ended {
+                PartitionState::Ended
+            } else {
+                PartitionState::Quiet
+            });
+        }
+        self.settle(self.unended > 0, control);
+    }
+
+    fn settle(&mut self, cut_short: bool, control: &Control) {
+        self.outlet.signal(Signal::Tick { now: Instant::now(), pace: Pace::Quiet });
+        self.settled = true;
+        control.update(|state| {
+            state.settled += 1;
+            state.cut_short |= cut_short;
+        });
+    }
+}

@@ -1,0 +1,334 @@
+//! The sending side of a stage: keys records, pre-aggregates or batches them, and decides when a
+//! watermark is worth a flush.
+
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{TrySendError, select};
+use weirline_operators::{
+    Combine, END_OF_TIME, Fragment, InputState, Intake, Item, Key, NO_WATERMARK, Place,
+    PreAggregator,
+};
+
+use super::{
+    Chunk, Exchange, Outlet, Pace, Seat, Signal,
+    exchange::{Envelope, Load, Mark},
+};
+use crate::{
+    Site,
+    error::Blame,
+    status::{Activity, Counters},
+};
+
+/// The fragments that one sender may hold.
+const FRAGMENT_BUDGET: usize = 1 << 18;
+/// While input flows, a watermark that ends no window waits this many flush intervals.
+const LAZY_INTERVALS: u32 = 25;
+
+/// How a stage wants its records.
+pub(crate) struct Route<K, T, S> {
+    pub intake: Intake,
+    /// False where records are judged as they arrive, so that places mean nothing.
+    pub stamped: bool,
+    pub combiner: Option<Box<dyn Combine<K, T, S>>>,
+}
+
+pub(crate) struct Shuffle<K, T, S, F> {
+    key: Arc<F>,
+    intake: Intake,
+    stamped: bool,
+    pre_aggregator: Option<PreAggregator<K, T, S>>,
+    lanes: Lanes<K, T, S>,
+    counters: Arc<Counters>,
+    keys: Vec<K>,
+    on_time: Chunk<T>,
+    /// The thread's frontier. The lanes get it once no fragment has to go first.
+    frontier: Place,
+    /// No worker's watermark is above this or the frontier. `None` from waking until that is known.
+    high: Option<i64>,
+    /// The first end of a window after the last watermark flushed, where windows are fixed.
+    boundary: Option<i64>,
+    unflushed: bool,
+    pushed: bool,
+    pace: Pace,
+    last_flush: Instant,
+    last_push: Instant,
+}
+
+/// A batch in the making for each worker.
+struct Lanes<K, T, S> {
+    exchange: Arc<Exchange<K, T, S>>,
+    seat: Seat,
+    input: usize,
+    loads: Vec<Load<K, T, S>>,
+    batch_size: usize,
+    frontier: Place,
+    state: InputState,
+    /// When the oldest watermark that is not yet flushed was emitted.
+    emitted: Option<Instant>,
+    /// What each worker was last told.
+    told: Vec<(Place, InputState)>,
+}
+
+impl<K: Key, T, S> Lanes<K, T, S> {
+    fn fragment(&mut self, key: K, fragment: Fragment<S>) {
+        let worker = self.exchange.owner(&key);
+        self.loads[worker].fragments.push((key, fragment));
+        if self.loads[worker].len() >= self.batch_size {
+            self.send(worker, None);
+        }
+    }
+
+    #[inline(always)]
+    fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
+        let worker = self.exchange.owner(&item.key);
+        let load = &mut self.loads[worker];
+        let held = match place {
+            None => {
+                load.items.push(item);
+                load.items.len()
+            }
+            Some(place) => {
+                load.placed.push((place, item));
+                load.placed.len()
+            }
+        };
+        if held >= self.batch_size {
+            self.send(worker, None);
+        }
+    }
+
+    fn flush(&mut self, mark: Option<Mark>) {
+        for worker in 0..self.loads.len() {
+            let news = self.told[worker] != (self.frontier, self.state) || mark.is_some();
+            if news || self.loads[worker].len() > 0 {
+                self.send(worker, mark);
+            }
+        }
+        self.emitted = None;
+    }
+
+    #[inline(never)]
+    fn send(&mut self, worker: usize, mark: Option<Mark>) {
+        let Self { input, frontier, state, .. } = *self;
+        let filled = &mut self.loads[worker];
+        let reusable = 4 * filled.len() >= self.batch_size;
+        let load = if reusable {
+            std::mem::replace(filled, self.exchange.spare.receiver.try_recv().unwrap_or_default())
+        } else {
+            filled.copy_out()
+        };
+        let told = std::mem::replace(&mut self.told[worker], (frontier, state));
+        let emitted = self.emitted.filter(|_| frontier.stamp > told.0.stamp);
+        let envelope = Envelope { input, load, reusable, frontier, state, emitted, mark };
+        let (sender, control) = (&self.exchange.channels[worker].sender, &self.seat.control);
+        if control.is_halted() {
+            return;
+        }
+        if let Err(TrySendError::Full(message)) = sender.try_send(Some(envelope)) {
+            let blocked = Activity::Blocked { operator: self.exchange.node, worker };
+            self.seat.spend(blocked, || {
+                select! {
+                    send(sender, message) -> _ => {}
+                    recv(control.halt_signal()) -> _ => {}
+                }
+            });
+        }
+    }
+}
+
+impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
+    pub fn new(
+        key: Arc<F>,
+        Route { intake, stamped, combiner }: Route<K, T, S>,
+        exchange: Arc<Exchange<K, T, S>>,
+        input: usize,
+        seat: Seat,
+    ) -> Self {
+        let (workers, settings) = (exchange.channels.len(), &seat.control.settings);
+        let combines = stamped && settings.pre_aggregate && !settings.immediate;
+        let combiner = combiner.filter(|_| combines);
+        Self {
+            key,
+            boundary: intake.next_end(NO_WATERMARK),
+            intake,
+            stamped,
+            pre_aggregator: combiner.map(|combiner| PreAggregator::new(combiner, FRAGMENT_BUDGET)),
+            counters: seat.counters(exchange.node),
+            keys: Vec::new(),
+            on_time: Chunk::default(),
+            frontier: Place::FIRST,
+            high: None,
+            unflushed: false,
+            pushed: false,
+            pace: Pace::Busy,
+            last_flush: Instant::now(),
+            last_push: Instant::now(),
+            lanes: Lanes {
+                exchange,
+                input,
+                loads: (0..workers).map(|_| Load::default()).collect(),
+                batch_size: settings.batch_size(workers),
+                frontier: Place::FIRST,
+                state: InputState::Active,
+                emitted: None,
+                told: vec![(Place::FIRST, InputState::Active); workers],
+                seat,
+            },
+        }
+    }
+
+    fn ship_whole(&mut self, chunk: &mut Chunk<T>) {
+        let Self { key, intake, lanes, .. } = self;
+        let item = |record, time| Item { key: key(&record), time, record };
+        if self.stamped && intake.keeps_places() {
+            chunk.drain(|record, time, place| {
+                lanes.item(item(record, time), place.or(Some(Place::FIRST)))
+            });
+        } else {
+            chunk.drain(|record, time, place| {
+                let held = place.filter(|place| self.stamped && intake.holds(time, place.stamp));
+                lanes.item(item(record, time), held);
+            });
+        }
+    }
+
+    /// Folds the records that cannot turn out late, wherever a worker's watermark is by now.
+    fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
+        let Self { key, intake, lanes, on_time, keys, .. } = self;
+        let floor = high.max(self.frontier.stamp);
+        let doubtful = |time, place: Option<Place>| {
+            intake.holds(time, place.map_or(floor, |place| place.stamp.max(floor)))
+        };
+        let any_doubtful = match chunk.places.as_slice() {
+            [] => chunk.times.iter().any(|&time| time <= floor && doubtful(time, None)),
+            places => chunk.times.iter().zip(places).any(|(&time, &p)| doubtful(time, Some(p))),
+        };
+        let sure = if any_doubtful {
+            chunk.drain(|record, time, place| {
+                if doubtful(time, place) {
+                    let held = place.filter(|place| intake.holds(time, place.stamp));
+                    lanes.item(Item { key: key(&record), time, record }, held);
+                } else {
+                    on_time.push(record, time, None);
+                }
+            });
+            on_time
+        } else {
+            chunk
+        };
+        keys.extend(sure.records.iter().map(&**key));
+        if let Some(pre_aggregator) = &mut self.pre_aggregator {
+            Blame::new(Site::Aggregate, lanes.exchange.node).run(|| {
+                let ship = &mut |key, fragment| lanes.fragment(key, fragment);
+                pre_aggregator.add(keys, &sure.times, &sure.records, ship);
+            });
+        }
+        self.counters.taken.add(sure.len());
+        sure.clear();
+    }
+
+    /// Sends all that is batched, the fragments due by `through`, and the frontier.
+    fn flush(&mut self, through: i64, mark: Option<Mark>) {
+        if let Some(pre_aggregator) = &mut self.pre_aggregator {
+            pre_aggregator.flush(through, &mut |key, fragment| self.lanes.fragment(key, fragment));
+        }
+        self.lanes.frontier = self.frontier;
+        self.lanes.flush(mark);
+        self.unflushed = false;
+        if self.boundary.is_some_and(|boundary| self.frontier.stamp >= boundary) {
+            self.boundary = self.intake.next_end(self.frontier.stamp);
+        }
+    }
+
+    fn progress(&mut self, frontier: Place, state: InputState) {
+        if frontier.stamp > self.frontier.stamp {
+            self.lanes.emitted.get_or_insert_with(Instant::now);
+        }
+        (self.frontier, self.unflushed) = (frontier, true);
+        if state != self.lanes.state {
+            self.flush(END_OF_TIME, None);
+            if self.lanes.state == InputState::Idle {
+                self.lanes.exchange.unheard_wakes.fetch_add(self.lanes.loads.len(), SeqCst);
+                self.high = None;
+            }
+            self.lanes.state = state;
+            self.lanes.flush(None);
+        } else if self.lanes.seat.control.settings.immediate {
+            self.flush(frontier.stamp, None);
+        } else if !self.holds_fragments() {
+            self.lanes.frontier = frontier;
+        }
+    }
+
+    fn holds_fragments(&self) -> bool {
+        self.pre_aggregator.as_ref().is_some_and(|pre_aggregator| !pre_aggregator.is_empty())
+    }
+
+    fn interval(&self) -> Duration {
+        self.lanes.seat.control.settings.flush_interval
+    }
+
+    fn flush_due(&self) -> Option<Instant> {
+        let wait = match (self.boundary, self.pace) {
+            // Windows that end in quick succession share a flush, and so a wake-up.
+            (Some(boundary), Pace::Busy) if self.frontier.stamp >= boundary => self.interval() / 2,
+            (Some(boundary), _) if self.frontier.stamp >= boundary => Duration::ZERO,
+            (Some(_), Pace::Busy) => self.interval() * LAZY_INTERVALS,
+            (Some(_), _) | (None, Pace::Busy) => self.interval(),
+            (None, _) => Duration::ZERO,
+        };
+        self.unflushed.then(|| self.last_flush + wait)
+    }
+
+    /// Once input has dried up there is nothing to gain by holding fragments.
+    fn fragments_due(&self) -> Option<Instant> {
+        (self.pace == Pace::Quiet && self.holds_fragments())
+            .then(|| self.last_push + self.interval())
+    }
+
+    fn tick(&mut self, now: Instant, pace: Pace) {
+        self.pace = pace;
+        if std::mem::take(&mut self.pushed) {
+            self.last_push = now;
+        }
+        let through = if self.fragments_due().is_some_and(|due| now >= due) {
+            END_OF_TIME
+        } else if self.flush_due().is_some_and(|due| now >= due) {
+            self.frontier.stamp
+        } else {
+            return;
+        };
+        self.flush(through, None);
+        self.last_flush = now;
+    }
+}
+
+impl<K: Key, T: Send, S: Send, F: Fn(&T) -> K + Send + Sync> Outlet<T> for Shuffle<K, T, S, F> {
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        self.counters.received.add(chunk.len());
+        (self.pushed, self.unflushed) = (true, true);
+        let wanted = self.pre_aggregator.as_mut().is_some_and(|pre| pre.wants(chunk.len()));
+        self.high = self.high.or_else(|| self.lanes.exchange.settled_high());
+        match self.high.filter(|_| wanted) {
+            Some(high) => self.pre_aggregate(chunk, high),
+            None => self.ship_whole(chunk),
+        }
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        match signal {
+            Signal::Progress(frontier, state) => self.progress(frontier, state),
+            Signal::Tick { now, pace } => self.tick(now, pace),
+            Signal::Drain => self.flush(END_OF_TIME, Some(Mark::Drain)),
+            Signal::Barrier => self.flush(END_OF_TIME, Some(Mark::Barrier)),
+            Signal::Open | Signal::Commit | Signal::Close => {}
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.flush_due().into_iter().chain(self.fragments_due()).min()
+    }
+}

@@ -1,0 +1,193 @@
+//! A worker's thread: takes batches off its channel and feeds them to its task.
+
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::{Duration, Instant},
+};
+
+use weirline_operators::{InputState, Key, Place, Task};
+
+use super::{
+    Emitter, Exchange, Pace, Seat, Signal,
+    exchange::{Envelope, Mark},
+};
+use crate::{
+    Site,
+    checkpoint::{Codec, Pieces},
+    error::Blame,
+    status::{Activity, WorkerGauge},
+};
+
+/// The longest that a worker sleeps on a deadline of the job's clock, which may be set meanwhile.
+const LONGEST_SLEEP: i64 = 1000;
+
+pub(crate) struct Worker<K, T, S, O> {
+    pub seat: Seat,
+    pub exchange: Arc<Exchange<K, T, S>>,
+    pub task: Task<K, T, S, O>,
+    pub out: Emitter<T, O>,
+    pub site: Site,
+    pub codec: Option<Codec<K, S, T>>,
+    pub gauge: Arc<WorkerGauge>,
+    /// What the outlets were last told.
+    pub told: (Place, InputState),
+    pub barriers: u64,
+    pub inputs_at_barrier: usize,
+}
+
+impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O> {
+    /// Runs until the job is over, going on from a checkpoint's watermark and state if given.
+    pub fn run(mut self, restored: Option<(i64, Pieces<K, S, T>)>) {
+        let (control, blame) =
+            (Arc::clone(&self.seat.control), Blame::new(self.site, self.exchange.node));
+        let work = || {
+            if restored.is_some_and(|(watermark, pieces)| {
+                !self.task.restore(watermark, pieces, &mut self.out)
+            }) {
+                control.fail(blame, "the checkpoint holds the state of another kind of operator");
+            }
+            self.work();
+        };
+        control.guard(blame.node, || blame.run(work));
+    }
+
+    fn work(&mut self) {
+        let control = Arc::clone(&self.seat.control);
+        let channel = Arc::clone(&self.exchange.channels[self.seat.meter.index]);
+        control.subscribe(Arc::clone(&channel).into());
+        self.out.signal(Signal::Open);
+        let (mut epoch, mut committed, mut message) = (0, 0, None);
+        loop {
+            if let Some(orders) = control.new_orders(&mut epoch) {
+                if orders.committed > std::mem::replace(&mut committed, orders.committed) {
+                    self.out.signal(Signal::Commit);
+                }
+                if orders.exit {
+                    return self.out.signal(Signal::Close);
+                }
+            }
+            if control.is_halted() {
+                return;
+            }
+            if self.task.reads_clock() {
+                self.task.tick(control.settings.clock.now(), &mut self.out);
+            }
+            let now = match message {
+                Some(envelope) => self.open(envelope),
+                None => self.announce(None),
+            };
+            message = match channel.receiver.try_recv() {
+                Ok(message) => {
+                    self.out.signal(Signal::Tick { now, pace: Pace::Busy });
+                    message
+                }
+                Err(_) => {
+                    self.out.signal(Signal::Tick { now, pace: Pace::Quiet });
+                    let deadline = self.deadline(now);
+                    self.seat.spend(Activity::Waiting, || match deadline {
+                        Some(deadline) => channel.receiver.recv_deadline(deadline).ok().flatten(),
+                        None => channel.receiver.recv().ok().flatten(),
+                    })
+                }
+            };
+        }
+    }
+
+    fn deadline(&self, now: Instant) -> Option<Instant> {
+        let by_clock = self.task.deadline().map(|deadline| {
+            let left = deadline.saturating_sub(self.seat.control.settings.clock.now());
+            now + Duration::from_millis(left.clamp(0, LONGEST_SLEEP) as u64)
+        });
+        by_clock.into_iter().chain(self.out.deadline()).min()
+    }
+
+    /// Takes a batch. Returns the time when it was done.
+    fn open(&mut self, envelope: Envelope<K, T, S>) -> Instant {
+        let Envelope { input, mut load, reusable, frontier, state, emitted, mark } = envelope;
+        self.gauge.received(load.items.len() + load.placed.len(), load.fragments.len(), emitted);
+        self.out.counters.taken.add(load.items.len() + load.placed.len());
+        if !load.fragments.is_empty() {
+            self.task.fragments(&mut load.fragments);
+        }
+        if !load.items.is_empty() {
+            self.task.records(&mut load.items, &mut self.out);
+        }
+        for (place, item) in load.placed.drain(..) {
+            self.task.placed(place, item, &mut self.out);
+        }
+        if reusable {
+            _ = self.exchange.spare.sender.try_send(load);
+        }
+        if self.task.aligner().inputs()[input].1 == InputState::Idle && state != InputState::Idle {
+            self.exchange.high.fetch_max(self.task.watermark(), SeqCst);
+            self.exchange.unheard_wakes.fetch_sub(1, SeqCst);
+        }
+        let results = self.out.counters.emitted.get();
+        self.task.progress(input, frontier, state, &mut self.out);
+        match mark {
+            Some(Mark::Drain) => self.task.drain(&mut self.out),
+            Some(Mark::Barrier) => self.barrier(),
+            None => {}
+        }
+        self.out.flush();
+        self.announce(emitted.filter(|_| self.out.counters.emitted.get() > results))
+    }
+
+    /// Tells the outlets and the status how far the task has got, and returns the time.
+    /// `fired_by` is when the watermark was emitted that has just fired something.
+    fn announce(&mut self, fired_by: Option<Instant>) -> Instant {
+        let (frontier, state) = (self.task.frontier(), self.task.state());
+        if self.told != (frontier, state) && self.told.1 != InputState::Ended {
+            if state == InputState::Ended && self.task.is_drained() {
+                self.out.signal(Signal::Progress(frontier, self.told.1));
+                self.out.signal(Signal::Drain);
+            } else {
+                self.out.signal(Signal::Progress(frontier, state));
+            }
+            self.told = (frontier, state);
+        }
+        self.out.flush();
+        let now = Instant::now();
+        self.gauge.publish(
+            &self.task,
+            fired_by.map(|emitted| now - emitted),
+            &mut self.out.late_by_partition,
+        );
+        now
+    }
+
+    fn barrier(&mut self) {
+        self.inputs_at_barrier += 1;
+        if self.inputs_at_barrier < self.task.aligner().inputs().len() {
+            return;
+        }
+        (self.inputs_at_barrier, self.barriers) = (0, self.barriers + 1);
+        if let Some(codec) = self.codec {
+            self.agree_on_watermark();
+            let state = self.task.save(codec.copy);
+            self.seat.control.deposit(codec.deposit(
+                self.exchange.node,
+                self.task.watermark(),
+                state,
+            ));
+        }
+        self.announce(None);
+        self.out.signal(Signal::Barrier);
+        self.seat.pass_barrier(self.barriers);
+    }
+
+    /// Idleness can leave a stage's workers at different watermarks, but keys may move between
+    /// them on a restore, so a checkpoint has one for all: the highest.
+    fn agree_on_watermark(&mut self) {
+        let Exchange { high, at_barriers, channels, .. } = &*self.exchange;
+        high.fetch_max(self.task.watermark(), SeqCst);
+        self.seat.control.update(|_| at_barriers.fetch_add(1, SeqCst));
+        let all = self.barriers * channels.len() as u64;
+        self.seat.spend(Activity::Checkpointing, || {
+            self.seat.control.wait_until(|_| at_barriers.load(SeqCst) >= all);
+        });
+        if high.load(SeqCst) > self.task.watermark() && !self.seat.control.is_halted() {
+            self.task.rise_to(Place::at(high.load(SeqCst)), &mut self.out);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Drives a user's sink.
+
+use std::sync::Arc;
+
+use weirline_operators::{END_OF_TIME, InputState, NO_WATERMARK};
+
+use super::{Sink, SinkError};
+use crate::{
+    Bookmark, Site,
+    checkpoint::Deposit,
+    error::Blame,
+    runtime::{Chunk, Outlet, Pace, Seat, Signal},
+    status::{Activity, Counters},
+};
+
+pub(crate) struct SinkOutlet<S> {
+    sink: S,
+    node: usize,
+    seat: Seat,
+    counters: Arc<Counters>,
+    restored: Option<Bookmark>,
+    watermark: i64,
+    unflushed: bool,
+}
+
+impl<S> SinkOutlet<S> {
+    pub fn new(sink: S, node: usize, seat: Seat, restored: Option<Bookmark>) -> Self {
+        let counters = seat.counters(node);
+        Self { sink, node, seat, counters, restored, watermark: NO_WATERMARK, unflushed: false }
+    }
+
+    /// Calls the sink until it succeeds. `None` if the job is over first.
+    fn call<R>(&mut self, mut call: impl FnMut(&mut S) -> Result<R, SinkError>) -> Option<R> {
+        let (blame, control) = (Blame::new(Site::Sink, self.node), &self.seat.control);
+        self.seat.spend(Activity::InSink, || {
+            while !control.is_halted() {
+                match blame.run(|| call(&mut self.sink)) {
+                    Ok(result) => return Some(result),
+                    Err(SinkError::Retry(delay)) => control.sleep(delay),
+                    Err(SinkError::Fail(error)) => control.fail(blame, error),
+                }
+            }
+            None
+        })
+    }
+}
+
+impl<T, S: Sink<T>> Outlet<T> for SinkOutlet<S> {
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        self.counters.received.add(chunk.len());
+        if self.call(|sink| sink.write(&mut chunk.records)).is_some() {
+            self.counters.taken.add(chunk.len());
+        }
+        self.unflushed = true;
+        chunk.clear();
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        match signal {
+            Signal::Open => {
+                let restored = self.restored.take();
+                self.call(|sink| sink.open(restored.as_ref()));
+            }
+            Signal::Progress(frontier, state) => {
+                let watermark =
+                    if state == InputState::Ended { END_OF_TIME } else { frontier.stamp };
+                if watermark > self.watermark {
+                    self.watermark = watermark;
+                    self.call(|sink| sink.watermark(watermark));
+                }
+            }
+            Signal::Tick { pace, .. } if pace != Pace::Busy && self.unflushed => {
+                self.unflushed = false;
+                self.call(|sink| sink.flush());
+            }
+            Signal::Barrier if self.seat.control.is_durable() => {
+                if let Some(bookmark) = self.call(|sink| sink.prepare()) {
+                    self.seat.control.deposit(Deposit::of(self.node, vec![bookmark]));
+                }
+            }
+            Signal::Commit => _ = self.call(|sink| sink.commit()),
+            Signal::Close => _ = self.call(|sink| sink.close()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! All of a job's gauges, read together.
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use parking_lot::{Mutex, RwLock};
+use weirline_operators::Place;
+
+use super::{
+    Activity, ChannelStatus, Counters, Counts, Meter, OperatorCounts, Outcome, Outlier,
+    PartitionGauge, PartitionState, PartitionStatus, Report, Role, Status, WorkerGauge,
+    WorkerStatus,
+    gauges::{PartitionReading, Times, WorkerReading, histogram, known},
+};
+
+pub(crate) struct Board {
+    names: Vec<String>,
+    started: Instant,
+    gauges: RwLock<Gauges>,
+}
+
+#[derive(Default)]
+struct Gauges {
+    /// Each node's counts from before a restore.
+    restored: Vec<Counts>,
+    counters: Vec<(usize, Arc<Counters>)>,
+    meters: Vec<Arc<Meter>>,
+    partitions: Vec<Arc<PartitionGauge>>,
+    workers: Vec<Arc<WorkerGauge>>,
+}
+
+fn enrol<G>(list: &mut Vec<Arc<G>>, gauge: G) -> Arc<G> {
+    let gauge = Arc::new(gauge);
+    list.push(Arc::clone(&gauge));
+    gauge
+}
+
+impl Board {
+    pub fn new(names: Vec<String>) -> Self {
+        let gauges = Gauges { restored: vec![Counts::default(); names.len()], ..Gauges::default() };
+        Self { names, started: Instant::now(), gauges: RwLock::new(gauges) }
+    }
+
+    pub fn name(&self, node: usize) -> &str {
+        self.names.get(node).map_or("job", String::as_str)
+    }
+
+    pub fn counters(&self, node: usize) -> Arc<Counters> {
+        let counters = Arc::<Counters>::default();
+        self.gauges.write().counters.push((node, Arc::clone(&counters)));
+        counters
+    }
+
+    pub fn meter(&self, node: usize, role: Role, index: usize) -> Arc<Meter> {
+        let meters = &mut self.gauges.write().meters;
+        let times =
+            Times { activity: Activity::Busy, since: Instant::now(), spent: BTreeMap::new() };
+        enrol(meters, Meter { node, role, index, thread: meters.len(), times: Mutex::new(times) })
+    }
+
+    /// The gauge of the job's next partition, and that partition's number.
+    pub fn partition(&self, reader: &Meter, index: usize) -> (Arc<PartitionGauge>, usize) {
+        let partitions = &mut self.gauges.write().partitions;
+        let state = PartitionState::Reading;
+        let reading =
+            Mutex::new(PartitionReading { frontier: Place::FIRST, state, suspects: (0, None) });
+        let gauge = PartitionGauge { node: reader.node, index, thread: reader.thread, reading };
+        (enrol(partitions, gauge), partitions.len() - 1)
+    }
+
+    pub fn worker(
+        &self,
+        meter: &Meter,
+        inputs: Vec<usize>,
+        capacity: usize,
+        depth: impl Fn() -> usize + Send + Sync + 'static,
+    ) -> Arc<WorkerGauge> {
+        let Meter { node: operator, index, thread, .. } = *meter;
+        let channel = ChannelStatus { capacity, ..ChannelStatus::default() };
+        let reading = Mutex::new(WorkerReading {
+            status: WorkerStatus { operator, index, thread, channel, ..WorkerStatus::default() },
+            late_by_partition: BTreeMap::new(),
+            transit: histogram(),
+            firing: histogram(),
+        });
+        enrol(
+            &mut self.gauges.write().workers,
+            WorkerGauge { inputs, depth: Box::new(depth), reading },
+        )
+    }
+
+    pub fn restore_counts(&self, node: usize, counts: Counts) {
+        self.gauges.write().restored[node] = counts;
+    }
+
+    /// Each node's counts.
+    pub fn counts(&self) -> Vec<Counts> {
+        let gauges = self.gauges.read();
+        let mut counts = gauges.restored.clone();
+        gauges.counters.iter().for_each(|(node, counters)| counters.add_to(&mut counts[*node]));
+        counts
+    }
+
+    pub fn status(&self) -> Status {
+        let operators = self.names.iter().cloned().zip(self.counts());
+        let gauges = self.gauges.read();
+        let mut partitions = gauges.partitions();
+        let (mut transit, mut firing) = (histogram(), histogram());
+        let worker = |gauge: &Arc<WorkerGauge>| {
+            let reading = gauge.reading.lock();
+            transit += &reading.transit;
+            firing += &reading.firing;
+            for (&partition, late) in &reading.late_by_partition {
+                partitions.get_mut(partition).into_iter().for_each(|status| status.late += late);
+            }
+            let channel = ChannelStatus { depth: (gauge.depth)(), ..reading.status.channel };
+            WorkerStatus { channel, ..reading.status.clone() }
+        };
+        Status {
+            seconds: self.started.elapsed().as_secs_f64(),
+            operators: operators.map(|(name, counts)| OperatorCounts { name, counts }).collect(),
+            threads: gauges.meters.iter().map(|meter| meter.status()).collect(),
+            workers: gauges.workers.iter().map(worker).collect(),
+            partitions,
+            watermark_transit: (&transit).into(),
+            firing_latency: (&firing).into(),
+        }
+    }
+
+    pub fn report(&self, outcome: Outcome, checkpoint: Option<u64>) -> Report {
+        let outlier = |(partition, gauge): (usize, &Arc<PartitionGauge>)| {
+            gauge.reading.lock().suspects.1.map(|record| Outlier { partition, record })
+        };
+        let outliers =
+            self.gauges.read().partitions.iter().enumerate().filter_map(outlier).collect();
+        Report { outcome, checkpoint, outliers, status: self.status() }
+    }
+}
+
+impl Gauges {
+    fn partitions(&self) -> Vec<PartitionStatus> {
+        let readings: Vec<_> = self.partitions.iter().map(|gauge| *gauge.reading.lock()).collect();
+        let highest = readings.iter().map(|reading| reading.frontier.stamp).max().unwrap_or(0);
+        let status = |(gauge, reading): (&Arc<PartitionGauge>, PartitionReading)| PartitionStatus {
+            operator: gauge.node,
+            index: gauge.index,
+            thread: gauge.thread,
+            watermark: known(reading.frontier.stamp),
+            lag_ms: known(reading.frontier.stamp).map(|watermark| highest.abs_diff(watermark)),
+            state: reading.state,
+            records: reading.frontier.sequence,
+            late: 0,
+            suspects: reading.suspects.0,
+        };
+        self.partitions.iter().zip(readings).map(status).collect()
+    }
+}

@@ -1,0 +1,202 @@
+//! What a job is doing, and what it did.
+
+mod board;
+mod gauges;
+mod report;
+
+use serde::Serialize;
+pub use weirline_operators::{InputState, StateSize, watermark::Suspect};
+
+pub(crate) use board::Board;
+pub(crate) use gauges::{Counters, Meter, PartitionGauge, WorkerGauge};
+pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
+
+/// A snapshot of a running job. Watermarks are `None` before the first one.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Seconds since the job started.
+    pub seconds: f64,
+    /// Every operator. The `operator` fields elsewhere are positions in this list.
+    pub operators: Vec<OperatorCounts>,
+    /// Every partition, in the order they were given to the job.
+    pub partitions: Vec<PartitionStatus>,
+    /// Every source thread and worker. The `thread` fields elsewhere are positions in this list.
+    pub threads: Vec<ThreadStatus>,
+    /// Every worker, stage by stage.
+    pub workers: Vec<WorkerStatus>,
+    /// From a watermark's emission until a worker takes it off its channel.
+    pub watermark_transit: Percentiles,
+    /// From a watermark's emission until the results that it fired have been passed on.
+    pub firing_latency: Percentiles,
+}
+
+/// One partition.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// The operator that reads it.
+    pub operator: usize,
+    /// Its number within that operator's stream.
+    pub index: usize,
+    /// The thread that reads it.
+    pub thread: usize,
+    /// Its generator's current value, emitted or not.
+    pub watermark: Option<i64>,
+    /// Milliseconds behind the highest watermark of any partition.
+    pub lag_ms: Option<u64>,
+    /// What it is doing.
+    pub state: PartitionState,
+    /// Records read.
+    pub records: u64,
+    /// Records that were late. Under the arrival rule they cannot be traced to a partition.
+    pub late: u64,
+    /// Records whose time was too far ahead to be believed.
+    pub suspects: u64,
+}
+
+/// What a partition is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartitionState {
+    /// It has records.
+    #[default]
+    Reading,
+    /// It has none, and holds the watermark back.
+    Quiet,
+    /// Its source cannot deliver for now.
+    Stalled,
+    /// It has been quiet for so long that it holds nothing back.
+    Idle,
+    /// It is too far ahead of the slowest.
+    Paused,
+    /// It has ended.
+    Ended,
+}
+
+/// One thread. Its times are in seconds, since the job started.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ThreadStatus {
+    /// The operator that it belongs to.
+    pub operator: usize,
+    /// Its kind.
+    pub role: Role,
+    /// Its number among that operator's threads.
+    pub index: usize,
+    /// What it is doing now.
+    pub activity: Activity,
+    /// Working, or ready to and without a core.
+    pub busy: f64,
+    /// Waiting for room in a channel.
+    pub blocked: f64,
+    /// In a sink or callback, or waiting for results to be read.
+    pub in_sink: f64,
+    /// Waiting for slower partitions.
+    pub paused: f64,
+    /// Waiting for input.
+    pub waiting: f64,
+    /// Waiting at a checkpoint's barrier.
+    pub checkpointing: f64,
+}
+
+/// A kind of thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// It reads partitions.
+    Source,
+    /// It runs a stage.
+    Worker,
+}
+
+/// What a thread is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// Working.
+    Busy,
+    /// Waiting for room in a worker's channel.
+    Blocked {
+        /// The worker's operator.
+        operator: usize,
+        /// Its number there.
+        worker: usize,
+    },
+    /// In a sink or callback, or waiting for results to be read.
+    InSink,
+    /// Waiting for slower partitions.
+    Paused,
+    /// Waiting for input.
+    Waiting,
+    /// Waiting at a checkpoint's barrier.
+    Checkpointing,
+    /// Nothing: it has exited.
+    Finished,
+}
+
+/// One worker of a stage.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct WorkerStatus {
+    /// The stage.
+    pub operator: usize,
+    /// Its number within the stage.
+    pub index: usize,
+    /// Its thread.
+    pub thread: usize,
+    /// The minimum over its inputs.
+    pub watermark: Option<i64>,
+    /// Milliseconds by which its furthest input is ahead of that.
+    pub skew_ms: Option<u64>,
+    /// The thread whose input holds the watermark back.
+    pub waits_for_thread: Option<usize>,
+    /// The watermark at which something may next fire.
+    pub next_firing: Option<i64>,
+    /// Its open windows and keys. Pre-aggregated records count once they have been shipped.
+    pub open: StateSize,
+    /// Stragglers that wait for their turn.
+    pub held: usize,
+    /// The channel into it.
+    pub channel: ChannelStatus,
+}
+
+/// The channel into one worker.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ChannelStatus {
+    /// Batches in it now.
+    pub depth: usize,
+    /// Batches that it can hold.
+    pub capacity: usize,
+    /// Batches taken from it, those without records included.
+    pub batches: u64,
+    /// Whole records in those.
+    pub records: u64,
+    /// Pre-aggregated fragments in those.
+    pub fragments: u64,
+    /// Those that raised their sender's watermark.
+    pub watermarks: u64,
+}
+
+/// A summary of a histogram, in microseconds.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Percentiles {
+    /// How many samples it rests on.
+    pub count: u64,
+    /// The median.
+    pub p50: u64,
+    /// The 99th percentile.
+    pub p99: u64,
+    /// The 99.9th percentile.
+    pub p999: u64,
+    /// The largest.
+    pub max: u64,
+}
+
+impl From<&hdrhistogram::Histogram<u64>> for Percentiles {
+    fn from(histogram: &hdrhistogram::Histogram<u64>) -> Self {
+        let [p50, p99, p999] = [0.5, 0.99, 0.999].map(|share| histogram.value_at_quantile(share));
+        Self { count: histogram.len(), p50, p99, p999, max: histogram.max() }
+    }
+}

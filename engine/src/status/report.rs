@@ -1,0 +1,107 @@
+//! What a finished job did.
+
+use serde::{Deserialize, Serialize};
+
+use super::{StateSize, Status, Suspect};
+
+/// The account of a job that did not fail. After a restore, its counts include the earlier runs'.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// How it finished.
+    pub outcome: Outcome,
+    /// The last checkpoint, which holds all that it had read.
+    pub checkpoint: Option<u64>,
+    /// Of each partition that had records with wild times, the first.
+    pub outliers: Vec<Outlier>,
+    /// Its last status.
+    pub status: Status,
+}
+
+/// How a job finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Every input ended, and every window fired.
+    Ended,
+    /// It was drained: the open windows fired, marked partial.
+    Drained,
+    /// It was stopped: the open windows did not fire.
+    Stopped,
+}
+
+/// A record whose time was too far ahead to be believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Outlier {
+    /// A position in [`Status::partitions`].
+    pub partition: usize,
+    /// The record.
+    pub record: Suspect,
+}
+
+/// An operator and its counts.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OperatorCounts {
+    /// The name that the job gave it, or else its kind and number, such as `window-0`.
+    pub name: String,
+    /// What became of its records.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// What became of an operator's records. Once none is in flight, `received` is the sum of the five
+/// counts after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Records in.
+    pub received: u64,
+    /// Used, or kept to be.
+    pub accepted: u64,
+    /// Dropped by a filter.
+    pub filtered: u64,
+    /// Sent to the late output.
+    pub late: u64,
+    /// Sent to the rejects.
+    pub rejected: u64,
+    /// Between two windows.
+    pub in_no_window: u64,
+    /// Records or results out.
+    pub emitted: u64,
+}
+
+impl Report {
+    /// The counts of the operator with this name.
+    pub fn counts(&self, operator: &str) -> Option<Counts> {
+        self.status.operators.iter().find(|other| other.name == operator).map(|found| found.counts)
+    }
+
+    /// Records read, from all partitions.
+    pub fn records(&self) -> u64 {
+        self.status.partitions.iter().map(|partition| partition.records).sum()
+    }
+
+    /// Late records, at all operators.
+    pub fn late(&self) -> u64 {
+        self.status.operators.iter().map(|operator| operator.counts.late).sum()
+    }
+
+    /// Watermark messages that crossed a channel.
+    pub fn watermarks_sent(&self) -> u64 {
+        self.status.workers.iter().map(|worker| worker.channel.watermarks).sum()
+    }
+
+    /// The state that a stop left unfired, stragglers included.
+    pub fn left_open(&self) -> StateSize {
+        let workers = self.status.workers.iter().filter(|_| self.outcome == Outcome::Stopped);
+        workers.fold(StateSize::default(), |all, worker| StateSize {
+            panes: all.panes + worker.open.panes,
+            entries: all.entries + worker.open.entries + worker.held,
+        })
+    }
+
+    /// What was [`left_open`](Self::left_open), if no checkpoint holds it.
+    pub fn discarded(&self) -> StateSize {
+        if self.checkpoint.is_some() { StateSize::default() } else { self.left_open() }
+    }
+}
