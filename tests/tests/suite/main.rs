@@ -1,0 +1,1 @@
+//! Every integration test, in one binary because linking is slow. One module a topic.
