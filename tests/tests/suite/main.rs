@@ -1,1 +1,3 @@
 //! Every integration test, in one binary because linking is slow. One module a topic.
+
+mod canonical;
