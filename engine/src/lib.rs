@@ -26,6 +26,8 @@ mod api;
 pub mod checkpoint;
 mod clock;
 mod error;
+#[cfg(any(feature = "csv", feature = "jsonl"))]
+pub mod files;
 pub mod limits;
 mod pool;
 mod queue;

@@ -1,0 +1,251 @@
+//! Splits CSV into rows and fields.
+//!
+//! A quote opens a field only at its start, after spaces at most; anywhere else it is text.
+
+use std::ops::Range;
+
+use wide::u8x16;
+
+use crate::files::{
+    layout::Search,
+    row::{Kind, Span},
+};
+
+#[derive(Clone, Copy)]
+pub(in crate::files) struct Dialect {
+    pub delimiter: u8,
+    /// The byte by which lines are counted. Either of the two ends a row.
+    pub newline: u8,
+}
+
+impl Dialect {
+    fn separates(self, byte: u8) -> bool {
+        byte == self.delimiter || byte == b'\n' || byte == b'\r'
+    }
+
+    /// The end of the last whole row of `text`, found without splitting it.
+    pub fn last_row_end(self, text: &[u8], search: &mut Search) -> Option<usize> {
+        let end = search.at + memchr::memrchr2(b'\n', b'\r', &text[search.at..])? + 1;
+        let text = &text[..end];
+        let shortcut = self.surely_unquoted(text, search.at);
+        shortcut
+            .and_then(|at| self.search(text, &mut Search { at, quoted: false }))
+            .or_else(|| self.search(text, search))
+    }
+
+    /// A place near the end that is outside quotes whatever came before. A lone quote after text
+    /// gives one: either it closes a field, or it is text in a field without quotes.
+    fn surely_unquoted(self, text: &[u8], from: usize) -> Option<usize> {
+        let mut quotes = memchr::memrchr_iter(b'"', &text[from..]).take(64).map(|at| from + at);
+        let is_text = |byte| byte != b'"' && byte != b' ' && !self.separates(byte);
+        quotes.find(|&at| at > 0 && is_text(text[at - 1]) && text[at + 1] != b'"').map(|at| at + 1)
+    }
+
+    /// Goes from quote to quote to the end of `text`, whose last byte ends a line.
+    fn search(self, text: &[u8], search: &mut Search) -> Option<usize> {
+        let mut last = None;
+        while search.at < text.len() {
+            let quote =
+                memchr::memchr(b'"', &text[search.at..]).map_or(text.len(), |at| search.at + at);
+            let mut next = quote + 1;
+            if !search.quoted {
+                let row_end = memchr::memrchr2(b'\n', b'\r', &text[search.at..quote]);
+                last = row_end.map(|at| search.at + at + 1).or(last);
+                let before =
+                    text[..quote].iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter);
+                search.quoted =
+                    quote < text.len() && before.is_none_or(|&byte| self.separates(byte));
+            } else if text.get(next) == Some(&b'"') {
+                next += 1;
+            } else {
+                search.quoted = quote == text.len();
+            }
+            search.at = next.min(text.len());
+        }
+        last
+    }
+
+    pub fn rows(self, text: &[u8]) -> Rows<'_> {
+        let marks = Marks { text, delimiter: self.delimiter, next_block: 0, mask: 0 };
+        Rows { dialect: self, marks, at: 0, lines: 0 }
+    }
+}
+
+/// The places of delimiters, quotes and line ends, found 64 bytes at a time.
+struct Marks<'a> {
+    text: &'a [u8],
+    delimiter: u8,
+    next_block: usize,
+    mask: u64,
+}
+
+impl Marks<'_> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.mask == 0 {
+            let rest = self.text.get(self.next_block..)?;
+            self.mask = match rest.first_chunk() {
+                Some(block) => mask(block, self.delimiter),
+                None => mask_of_rest(rest, self.delimiter),
+            };
+            self.next_block += 64;
+        }
+        let at = self.next_block - 64 + self.mask.trailing_zeros() as usize;
+        self.mask &= self.mask - 1;
+        Some(at)
+    }
+}
+
+#[inline]
+fn mask(block: &[u8; 64], delimiter: u8) -> u64 {
+    block.as_chunks::<16>().0.iter().rev().fold(0, |mask, &lane| {
+        let is = |byte| u8x16::new(lane).cmp_eq(u8x16::splat(byte));
+        mask << 16 | (is(delimiter) | is(b'"') | is(b'\n') | is(b'\r')).move_mask() as u64
+    })
+}
+
+#[cold]
+fn mask_of_rest(rest: &[u8], delimiter: u8) -> u64 {
+    let mut block = [0; 64];
+    block[..rest.len()].copy_from_slice(rest);
+    mask(&block, delimiter) & ((1 << rest.len()) - 1)
+}
+
+pub(in crate::files) struct Rows<'a> {
+    dialect: Dialect,
+    marks: Marks<'a>,
+    /// Where the next row starts.
+    pub at: usize,
+    lines: u64,
+}
+
+pub(in crate::files) struct Row {
+    pub lines_before: u64,
+    pub range: Range<usize>,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::files) enum Flaw {
+    Unclosed,
+    /// A quoted field has line breaks in it and text after it: a stray quote has swallowed rows.
+    Stray,
+}
+
+impl Rows<'_> {
+    /// The next row, with its fields in `fields`.
+    #[inline(always)]
+    pub fn next(&mut self, fields: &mut Vec<Span>) -> Option<Row> {
+        let text = self.marks.text;
+        if self.at >= text.len() {
+            return None;
+        }
+        fields.clear();
+        let (lines_before, mut start, mut flaw) = (self.lines, self.at, None);
+        let end = loop {
+            let mut end = self.marks.next().unwrap_or(text.len());
+            let mut byte = text.get(end).copied();
+            if byte == Some(b'"') {
+                let field;
+                (field, end) = self.field_with_quote(start, end, &mut flaw);
+                fields.push(field);
+                byte = text.get(end).copied();
+            } else {
+                fields.push(Span::new(start, end, Kind::Padded));
+            }
+            start = end + 1;
+            if byte != Some(self.dialect.delimiter) {
+                self.lines += u64::from(byte == Some(self.dialect.newline));
+                break end;
+            }
+        };
+        let range = std::mem::replace(&mut self.at, start)..end;
+        Some(Row { lines_before, range, flaw })
+    }
+
+    /// The field that begins at `start` and has its first quote at `quote`, and where it ends.
+    #[inline(always)]
+    fn field_with_quote(
+        &mut self,
+        start: usize,
+        quote: usize,
+        flaw: &mut Option<Flaw>,
+    ) -> (Span, usize) {
+        let text = self.marks.text;
+        let is_blank = |range: Range<usize>| text[range].iter().all(|&byte| byte == b' ');
+        let (mut inside, mut has_breaks) = (None, false);
+        if is_blank(start..quote) {
+            let mut kind = Kind::Verbatim;
+            while inside.is_none() {
+                let Some(at) = self.marks.next() else {
+                    *flaw = Some(Flaw::Unclosed);
+                    break;
+                };
+                if text[at] != b'"' {
+                    has_breaks |= text[at] != self.dialect.delimiter;
+                    self.lines += u64::from(text[at] == self.dialect.newline);
+                } else if text.get(at + 1) == Some(&b'"') {
+                    self.marks.next();
+                    kind = Kind::Doubled;
+                } else {
+                    inside = Some(Span::new(quote + 1, at, kind));
+                }
+            }
+        }
+        let end = loop {
+            match self.marks.next() {
+                Some(at) if text[at] == b'"' => {}
+                end => break end.unwrap_or(text.len()),
+            }
+        };
+        match inside {
+            Some(inside) if is_blank(inside.end as usize + 1..end) => (inside, end),
+            _ => {
+                *flaw = flaw.or(has_breaks.then_some(Flaw::Stray));
+                (Span::new(start, end, Kind::Padded), end)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const DIALECT: Dialect = Dialect { delimiter: b',', newline: b'\n' };
+
+    proptest! {
+        #[test]
+        fn reads_back_what_the_csv_crate_writes(
+            rows in prop::collection::vec(prop::collection::vec("[a,\"\n\ré;]{0,30}", 2..5), 0..20),
+        ) {
+            let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+            rows.iter().for_each(|row| writer.write_record(row).unwrap());
+            let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+            let (mut found, mut spans, mut split) = (Vec::new(), Vec::new(), DIALECT.rows(text.as_bytes()));
+            while let Some(row) = split.next(&mut spans) {
+                prop_assert_eq!(row.flaw, None);
+                prop_assert_eq!(row.lines_before as usize, text[..row.range.start].matches('\n').count());
+                found.push(spans.iter().map(|span| span.read(&text).as_str().to_owned()).collect::<Vec<_>>());
+            }
+            prop_assert_eq!(found, rows);
+        }
+
+        #[test]
+        fn cuts_any_text_where_splitting_ends_a_row(text in "[ab ,\"\"\n\r]{0,200}", step in 1..40usize) {
+            let mut search = Search::default();
+            for length in (0..=text.len()).step_by(step) {
+                let text = &text.as_bytes()[..length];
+                let mut split = DIALECT.rows(text);
+                let ends = std::iter::from_fn(|| split.next(&mut Vec::new()).map(|row| row.range.end + 1));
+                let expected = ends.filter(|&end| end <= length).last();
+                prop_assert_eq!(DIALECT.last_row_end(text, &mut search), expected);
+                if expected.is_some() {
+                    search = Search::default();
+                }
+            }
+        }
+    }
+}

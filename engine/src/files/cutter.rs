@@ -1,0 +1,206 @@
+//! Reads an input in order and cuts its text into chunks of whole rows.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    mem,
+    sync::Arc,
+};
+
+use super::{
+    Cause, Decode, FileError, Input, MAX_ROW,
+    chunk::{Chunk, Extent},
+    input::Origin,
+    layout::{Head, Layout, Search},
+    text::{self, Bytes, Disk},
+};
+
+/// The least that is read from a file at a time, and so what a header is looked for in.
+pub(super) const SMALL_CHUNK: usize = 16 << 10;
+/// Large enough to be worth a task, and small enough to stay in a core's cache.
+pub(super) const LARGE_CHUNK: usize = 256 << 10;
+/// How much of a pipe [`Decode::preview`] sees.
+const PREVIEW: u64 = 1 << 20;
+
+pub(super) struct Cutter<D> {
+    pub input: Input,
+    pub decode: Arc<D>,
+    disk: Option<Disk>,
+    /// Bytes to read in place of the input's own.
+    bytes: Option<Bytes>,
+    text: Option<Bytes>,
+    layout: Option<Arc<Layout>>,
+    earlier: Option<Arc<Layout>>,
+    /// Text that is read but not cut. `offset`, `line` and `checksum` stand at its start.
+    pending: Vec<u8>,
+    offset: u64,
+    line: u64,
+    checksum: crc32fast::Hasher,
+    ended: bool,
+    /// A failed read, reported after the rows that came before it.
+    failure: Option<io::Error>,
+}
+
+impl<D: Decode> Cutter<D> {
+    pub fn new(input: Input, decode: Arc<D>, stays_open: bool) -> Self {
+        let disk = match &input.origin {
+            Origin::File(path) => Some(Disk::new(path, stays_open, &input.progress)),
+            _ => None,
+        };
+        Self {
+            input,
+            decode,
+            disk,
+            bytes: None,
+            text: None,
+            layout: None,
+            earlier: None,
+            pending: Vec::new(),
+            offset: 0,
+            line: 1,
+            checksum: crc32fast::Hasher::new(),
+            ended: false,
+            failure: None,
+        }
+    }
+
+    /// A cutter for `bytes`, which take the place of this one's.
+    pub fn successor(&self, bytes: Bytes) -> Self {
+        Self {
+            bytes: Some(bytes),
+            earlier: self.layout.clone().or_else(|| self.earlier.clone()),
+            ..Self::new(self.input.clone(), self.decode.clone(), true)
+        }
+    }
+
+    /// How much text has been cut.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Frees the decompressor of a file. The next read decompresses it again up to this point.
+    pub fn rest(&mut self) {
+        self.text = None;
+        self.pending.shrink_to_fit();
+    }
+
+    /// The next chunk: about `size` bytes of a file, or the whole rows that a pipe has sent.
+    pub fn next(&mut self, size: usize) -> Result<Option<Chunk>, FileError> {
+        let Some(layout) = self.layout()? else { return Ok(None) };
+        let mut search = Search::default();
+        let length = loop {
+            if let Some(length) = layout.last_row_end(&self.pending, &mut search) {
+                break length;
+            }
+            if self.ended {
+                break self.pending.len();
+            }
+            self.read(size)?;
+        };
+        if length == 0 {
+            (self.text, self.pending) = (None, Vec::new());
+            return Ok(None);
+        }
+        let chunk = self.cut(length, &layout);
+        if !self.input.is_file() && chunk.extent.start < PREVIEW {
+            chunk.preview(&*self.decode);
+        }
+        Ok(Some(chunk))
+    }
+
+    /// Reads on to the chunk that an earlier run cut, checking that the text is still the same.
+    pub fn resume(&mut self, extent: Extent) -> Result<Chunk, FileError> {
+        let changed = self.input.error(None, Cause::Changed);
+        let Some(layout) = self.layout()? else { return Err(changed) };
+        while self.offset + (self.pending.len() as u64) < extent.end && !self.ended {
+            let before_start = extent.start.saturating_sub(self.offset);
+            self.cut(before_start.min(self.pending.len() as u64) as usize, &layout);
+            self.read(LARGE_CHUNK)?;
+        }
+        if self.offset > extent.start || self.offset + (self.pending.len() as u64) < extent.end {
+            return Err(changed);
+        }
+        self.cut((extent.start - self.offset) as usize, &layout);
+        let chunk = self.cut((extent.end - extent.start) as usize, &layout);
+        if chunk.extent == extent { Ok(chunk) } else { Err(changed) }
+    }
+
+    /// Reads until the layout is known. A file with nothing but white space has none.
+    fn layout(&mut self) -> Result<Option<Arc<Layout>>, FileError> {
+        let mut has_news = false;
+        while self.layout.is_none() {
+            if has_news || self.ended {
+                let head = Head { text: &self.pending, ended: self.ended };
+                let found = Layout::detect(head, &self.input, &*self.decode, self.earlier.as_ref());
+                if let Some((layout, header)) =
+                    found.map_err(|cause| self.input.error(None, cause))?
+                {
+                    self.cut(header, &layout);
+                    self.layout = Some(layout);
+                }
+                if self.ended || self.layout.is_some() {
+                    break;
+                }
+            }
+            let before = self.pending.len();
+            self.read(SMALL_CHUNK)?;
+            has_news = memchr::memchr2(b'\n', b'\r', &self.pending[before..]).is_some();
+        }
+        Ok(self.layout.clone())
+    }
+
+    fn cut(&mut self, length: usize, layout: &Arc<Layout>) -> Chunk {
+        let rest = self.pending.split_off(length);
+        let text = mem::replace(&mut self.pending, rest);
+        let (start, first_line) = (self.offset, self.line);
+        self.offset += length as u64;
+        self.line += memchr::memchr_iter(layout.newline(), &text).count() as u64;
+        self.checksum.update(&text);
+        let extent = Extent { start, end: self.offset, checksum: self.checksum.clone().finalize() };
+        Chunk { file: self.input.name.clone(), layout: layout.clone(), text, first_line, extent }
+    }
+
+    /// Adds to `pending`, which holds no whole row.
+    fn read(&mut self, size: usize) -> Result<(), FileError> {
+        if self.pending.len() > MAX_ROW {
+            return Err(self.input.error(Some(self.line), Cause::RowTooLong));
+        }
+        if let Some(error) = self.failure.take() {
+            return Err(self.input.error(Some(self.line), error));
+        }
+        let mut text = match self.text.take() {
+            Some(text) => text,
+            None => self.open().map_err(|cause| self.input.error(None, cause))?,
+        };
+        let goal = (self.pending.len() + size.max(self.pending.len())).min(MAX_ROW + 1);
+        while self.pending.len() < goal && !self.ended && self.failure.is_none() {
+            let most = (goal - self.pending.len()).min(LARGE_CHUNK);
+            match text::read_once(&mut text, &mut self.pending, most) {
+                Ok(read) => self.ended = read == 0,
+                Err(error) => self.failure = Some(error),
+            }
+            if self.input.is_live() {
+                break;
+            }
+        }
+        self.text = Some(text);
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result<Bytes, Cause> {
+        let bytes: Bytes = match (self.bytes.take(), &self.disk, &self.input.origin) {
+            (Some(bytes), ..) => bytes,
+            (_, Some(disk), _) => Box::new(disk.again()),
+            (.., Origin::File(path) | Origin::Pipe(path)) => Box::new(File::open(path)?),
+            (.., Origin::Reader(reader)) => {
+                reader.lock().take().ok_or(Cause::Unsupported("a pipe can be read only once"))?
+            }
+        };
+        let mut text = text::decode(bytes, &self.input)?;
+        io::copy(
+            &mut text.by_ref().take(self.offset + self.pending.len() as u64),
+            &mut io::sink(),
+        )?;
+        Ok(text)
+    }
+}

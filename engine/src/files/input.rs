@@ -1,0 +1,135 @@
+//! Where text comes from, and what is known of it beforehand.
+
+use std::{
+    io::{self, Read},
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicU64},
+};
+
+use encoding_rs::Encoding;
+use parking_lot::Mutex;
+
+use super::{Cause, FileError};
+
+/// How rows are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Fields between commas, semicolons, tabs or bars.
+    Csv,
+    /// One JSON object a line.
+    JsonLines,
+}
+
+/// A file or pipe to read. Compression, format, delimiter and header are told from its first bytes.
+#[derive(Clone)]
+pub struct Input {
+    pub(super) name: Arc<str>,
+    pub(super) origin: Origin,
+    pub(super) format: Option<Format>,
+    pub(super) delimiter: Option<u8>,
+    pub(super) columns: Option<Vec<String>>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) follow: bool,
+    pub(super) progress: Arc<AtomicU64>,
+}
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    File(PathBuf),
+    /// A named pipe or a device, which may block as it is opened.
+    Pipe(PathBuf),
+    /// Taken by whoever reads first.
+    Reader(Arc<Mutex<Option<Box<dyn Read + Send>>>>),
+}
+
+impl Input {
+    /// The file or named pipe at `path`. It is opened when it is first read.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        let name = path.display().to_string();
+        let is_pipe = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        Self::new(&name, if is_pipe { Origin::Pipe(path) } else { Origin::File(path) })
+    }
+
+    /// Standard input.
+    pub fn stdin() -> Self {
+        Self::reader("standard input", io::stdin())
+    }
+
+    /// Any reader, called `name` in errors. A job reads it on a thread of its own, so it may
+    /// block; that thread outlives the job only until the read in progress returns.
+    pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Self {
+        Self::new(name, Origin::Reader(Arc::new(Mutex::new(Some(Box::new(reader))))))
+    }
+
+    fn new(name: &str, origin: Origin) -> Self {
+        Self {
+            name: name.into(),
+            origin,
+            format: None,
+            delimiter: None,
+            columns: None,
+            encoding: None,
+            follow: false,
+            progress: Arc::default(),
+        }
+    }
+
+    /// States the format.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// States the ASCII character between CSV fields.
+    pub fn delimiter(self, delimiter: u8) -> Self {
+        Self { delimiter: Some(delimiter), ..self }
+    }
+
+    /// Names the columns of a CSV that has no header.
+    pub fn columns(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// States the encoding by a WHATWG label, such as `windows-1252`. Without one, text is UTF-8
+    /// or what its byte-order mark says.
+    pub fn encoding(self, label: &str) -> Result<Self, FileError> {
+        match Encoding::for_label_no_replacement(label.as_bytes()) {
+            // UTF-8 is checked row by row; a decoder would replace what is wrong with it.
+            Some(found) => {
+                Ok(Self { encoding: (found != encoding_rs::UTF_8).then_some(found), ..self })
+            }
+            None => Err(self.error(None, Cause::Unsupported("no encoding has that name"))),
+        }
+    }
+
+    /// Has a [`FileSource`](super::FileSource) wait at the end of the file for more, through
+    /// rotation and truncation. A line counts once its line end is written.
+    pub fn follow(self) -> Self {
+        Self { follow: self.is_file(), ..self }
+    }
+
+    /// Keeps `bytes` at how much of a file on disk has been read.
+    pub fn report_progress(self, bytes: Arc<AtomicU64>) -> Self {
+        Self { progress: bytes, ..self }
+    }
+
+    /// The name that errors use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether this is a file on disk, which can be read more than once.
+    pub fn is_file(&self) -> bool {
+        matches!(self.origin, Origin::File(_))
+    }
+
+    /// Whether a read may have to wait for a writer.
+    pub fn is_live(&self) -> bool {
+        self.follow || !self.is_file()
+    }
+
+    pub(super) fn error(&self, line: Option<u64>, cause: impl Into<Cause>) -> FileError {
+        FileError::new(&self.name, line, cause)
+    }
+}

@@ -1,0 +1,375 @@
+//! Finds a few fields in a JSON object, and checks the rest without building anything.
+//!
+//! serde_json says what is wrong with a row that is refused here, and undoes escapes.
+
+use serde::de::IgnoredAny;
+use wide::u8x16;
+
+use crate::files::{
+    Cause, FileError, RowError,
+    chunk::Found,
+    row::{Kind, Span, same_name, unescape},
+};
+
+/// As in serde_json.
+const MAX_DEPTH: u32 = 128;
+
+pub(in crate::files) struct Projection {
+    fields: Vec<String>,
+    /// What ends a row. A message has no such byte.
+    pub newline: Option<u8>,
+}
+
+impl Projection {
+    pub fn new(fields: &[String], newline: Option<u8>) -> Result<Self, Cause> {
+        if fields.len() > u64::BITS as usize {
+            return Err(Cause::Unsupported("at most 64 fields can be picked from JSON"));
+        }
+        Ok(Self { fields: fields.to_vec(), newline })
+    }
+
+    #[inline]
+    pub fn each_row(
+        &self,
+        chunk: &str,
+        mut visit: impl FnMut(Found<'_>) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let mut spans = vec![Span::default(); self.fields.len()];
+        let (mut start, mut lines_before) = (0, 0);
+        while start < chunk.len() {
+            let found = self.row(chunk, start, &mut spans);
+            let end = found.unwrap_or_else(|| {
+                let length =
+                    self.newline.and_then(|end| memchr::memchr(end, &chunk.as_bytes()[start..]));
+                length.map_or(chunk.len(), |length| start + length)
+            });
+            let text = chunk[start..end].trim_ascii_end();
+            if !text.is_empty() {
+                let spans = found.map(|_| &spans[..]).ok_or_else(|| explain(text));
+                visit(Found { lines_before, range: start..start + text.len(), spans })?;
+            }
+            (start, lines_before) = (end + 1, lines_before + 1);
+        }
+        Ok(())
+    }
+
+    /// Fills `spans` from the row at `start` and gives its end, if it is one JSON object.
+    #[inline]
+    pub fn row(&self, text: &str, start: usize, spans: &mut [Span]) -> Option<usize> {
+        spans.fill(Span::default());
+        let all = u64::MAX.checked_shr(u64::BITS - spans.len() as u32).unwrap_or(0);
+        let mut scanner = Scanner {
+            text,
+            bytes: text.as_bytes(),
+            projection: self,
+            spans,
+            found: 0,
+            is_loose: false,
+        };
+        let end = scanner.row(start, all)?;
+        if scanner.found != all {
+            scanner.is_loose = true;
+            scanner.row(start, all & !scanner.found);
+        }
+        Some(end)
+    }
+}
+
+#[cold]
+pub(super) fn explain(row: &str) -> Cause {
+    Cause::Row(RowError::Bad(match serde_json::from_str::<IgnoredAny>(row) {
+        Err(error) if error.is_eof() => {
+            "the JSON is cut short; each object must be on one line".into()
+        }
+        Err(error) => format!("not JSON: {}", super::describe(error)),
+        Ok(_) if row.trim_start().starts_with('{') => {
+            format!("the JSON is more than {MAX_DEPTH} levels deep")
+        }
+        Ok(_) => "not a JSON object".into(),
+    }))
+}
+
+/// The fields that the path to an object could still lead to.
+#[derive(Clone, Copy, Default)]
+struct Wanted {
+    /// One bit for each.
+    fields: u64,
+    /// How much of their names that path has matched.
+    matched: usize,
+}
+
+/// Each method takes the place where something starts and gives where it ends, or `None` if it is
+/// not JSON.
+struct Scanner<'a> {
+    text: &'a str,
+    bytes: &'a [u8],
+    projection: &'a Projection,
+    spans: &'a mut [Span],
+    found: u64,
+    /// Whether names match in any letter case.
+    is_loose: bool,
+}
+
+impl Scanner<'_> {
+    #[inline]
+    fn row(&mut self, at: usize, fields: u64) -> Option<usize> {
+        let (at, b'{') = self.token(at) else { return None };
+        let end = self.object(at, Wanted { fields, matched: 0 }, 1)?;
+        let (end, byte) = self.token(end);
+        (end == self.bytes.len() || Some(byte) == self.projection.newline).then_some(end)
+    }
+
+    /// The first byte that is not white space within the row, which is 0 at the end of the text.
+    #[inline(always)]
+    fn token(&self, mut at: usize) -> (usize, u8) {
+        loop {
+            let byte = self.bytes.get(at).copied().unwrap_or(0);
+            if byte > b' '
+                || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+                || Some(byte) == self.projection.newline
+            {
+                return (at, byte);
+            }
+            at += 1;
+        }
+    }
+
+    fn object(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
+        let (mut at, mut byte) = self.token(at + 1);
+        if byte == b'}' {
+            return Some(at + 1);
+        }
+        while byte == b'"' {
+            let (name_end, is_escaped) = self.string(at)?;
+            let (whole, inner) = match () {
+                () if wanted.fields == 0 => Default::default(),
+                () if is_escaped || self.is_loose => self.match_slowly(at, name_end, wanted),
+                () => self.match_name(&self.bytes[at + 1..name_end - 1], wanted),
+            };
+            let (colon, b':') = self.token(name_end) else { return None };
+            let (span, end) = self.value(colon + 1, inner, depth)?;
+            bits(whole).for_each(|field| self.spans[field] = span);
+            self.found |= whole;
+            (at, byte) = match self.token(end) {
+                (comma, b',') => self.token(comma + 1),
+                (brace, b'}') => return Some(brace + 1),
+                _ => return None,
+            };
+        }
+        None
+    }
+
+    /// The wanted fields that a member of this name is, and those that lie inside it.
+    /// A name may hold dots itself.
+    #[inline(always)]
+    fn match_name(&self, name: &[u8], wanted: Wanted) -> (u64, Wanted) {
+        self.match_by(name.len(), wanted, |field, range| {
+            field.as_bytes()[range].iter().zip(name).all(|(a, b)| a == b)
+        })
+    }
+
+    #[cold]
+    fn match_slowly(&self, start: usize, end: usize, wanted: Wanted) -> (u64, Wanted) {
+        let quoted = &self.text[start..end];
+        let name = if quoted.contains('\\') {
+            unescape(quoted)
+        } else {
+            quoted[1..quoted.len() - 1].into()
+        };
+        if !self.is_loose {
+            return self.match_name(name.as_bytes(), wanted);
+        }
+        self.match_by(name.trim().len(), wanted, |field, range| {
+            field.get(range).is_some_and(|part| same_name(part, &name))
+        })
+    }
+
+    #[inline(always)]
+    fn match_by(
+        &self,
+        length: usize,
+        wanted: Wanted,
+        is_same: impl Fn(&str, std::ops::Range<usize>) -> bool,
+    ) -> (u64, Wanted) {
+        let end = wanted.matched + length;
+        let (mut whole, mut inside) = (0, 0);
+        for index in bits(wanted.fields) {
+            let field = &self.projection.fields[index];
+            if field.len() == end && is_same(field, wanted.matched..end) {
+                whole |= 1 << index;
+            } else if field.as_bytes().get(end) == Some(&b'.')
+                && is_same(field, wanted.matched..end)
+            {
+                inside |= 1 << index;
+            }
+        }
+        (whole, Wanted { fields: inside, matched: end + 1 })
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<(Span, usize)> {
+        let (start, byte) = self.token(at);
+        let word =
+            |word: &[u8]| self.bytes[start..].starts_with(word).then_some(start + word.len());
+        let (end, kind) = match byte {
+            b'"' => match self.string(start)? {
+                (end, false) => return Some((Span::new(start + 1, end - 1, Kind::Verbatim), end)),
+                (end, true) => (end, Kind::Escaped),
+            },
+            b'0'..=b'9' | b'-' => (self.number(start)?, Kind::Number),
+            b'{' if depth < MAX_DEPTH => (self.object(start, wanted, depth + 1)?, Kind::Verbatim),
+            b'[' if depth < MAX_DEPTH => (self.array(start, depth + 1)?, Kind::Verbatim),
+            b'n' => (word(b"null")?, Kind::Null),
+            _ => (word(b"true").or_else(|| word(b"false"))?, Kind::Verbatim),
+        };
+        Some((Span::new(start, end, kind), end))
+    }
+
+    fn array(&mut self, mut at: usize, depth: u32) -> Option<usize> {
+        if let (bracket, b']') = self.token(at + 1) {
+            return Some(bracket + 1);
+        }
+        loop {
+            let (_, end) = self.value(at + 1, Wanted::default(), depth)?;
+            at = match self.token(end) {
+                (comma, b',') => comma,
+                (bracket, b']') => return Some(bracket + 1),
+                _ => return None,
+            };
+        }
+    }
+
+    /// Also says whether the string has escapes.
+    #[inline(always)]
+    fn string(&self, quote: usize) -> Option<(usize, bool)> {
+        let (mut at, mut is_escaped) = (quote + 1, false);
+        loop {
+            while let Some(&lane) = self.bytes.get(at..)?.first_chunk() {
+                let lane = u8x16::new(lane);
+                let is = |byte| lane.cmp_eq(u8x16::splat(byte));
+                let stops =
+                    (is(b'"') | is(b'\\') | lane.min(u8x16::splat(0x1f)).cmp_eq(lane)).move_mask();
+                if stops != 0 {
+                    at += stops.trailing_zeros() as usize;
+                    break;
+                }
+                at += 16;
+            }
+            at += match *self.bytes.get(at)? {
+                b'"' => return Some((at + 1, is_escaped)),
+                b'\\' => {
+                    is_escaped = true;
+                    match self.bytes.get(at + 1)? {
+                        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
+                        b'u' if self
+                            .bytes
+                            .get(at + 2..at + 6)?
+                            .iter()
+                            .all(u8::is_ascii_hexdigit) =>
+                        {
+                            6
+                        }
+                        _ => return None,
+                    }
+                }
+                ..b' ' => return None,
+                _ => 1,
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, start: usize) -> Option<usize> {
+        let skip = |at: usize, any_of: &[u8]| {
+            at + usize::from(self.bytes.get(at).is_some_and(|byte| any_of.contains(byte)))
+        };
+        let digits = |at: usize| {
+            let count = self.bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            (count > 0).then_some(at + count)
+        };
+        let mut at = skip(start, b"-");
+        at = if self.bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
+        if self.bytes.get(at) == Some(&b'.') {
+            at = digits(at + 1)?;
+        }
+        if matches!(self.bytes.get(at), Some(b'e' | b'E')) {
+            at = digits(skip(at + 1, b"+-"))?;
+        }
+        Some(at)
+    }
+}
+
+#[inline(always)]
+fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::files::Field;
+
+    fn objects() -> impl Strategy<Value = Value> {
+        let object = |values| {
+            prop::collection::btree_map("[abé\"]", values, 0..4).prop_map(Value::from_iter)
+        };
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            any::<f64>().prop_map(Value::from),
+            "[a\"\\\\\n\u{1}é ]{0,40}".prop_map(Value::from),
+        ];
+        let value = leaf.prop_recursive(3, 20, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                object(inner)
+            ]
+        });
+        object(value.boxed())
+    }
+
+    proptest! {
+        #[test]
+        fn finds_what_serde_json_finds(object in objects()) {
+            let fields = ["a", "a.b", "é", "b.\".a", "a"].map(String::from);
+            let (text, mut spans) = (object.to_string(), [Span::default(); 5]);
+            let end = Projection::new(&fields, None).unwrap().row(&text, 0, &mut spans);
+            prop_assert_eq!(end, Some(text.len()));
+            for (field, span) in fields.iter().zip(spans) {
+                let expected = field.split('.').try_fold(&object, |value, name| value.get(name));
+                let written = expected.map(Value::to_string).unwrap_or_default();
+                prop_assert_eq!(span.read(&text), match expected {
+                    None => Field::Absent,
+                    Some(Value::Null) => Field::Null,
+                    Some(Value::Number(_)) => Field::Number(&written),
+                    Some(Value::String(text)) => Field::Text(text.into()),
+                    Some(_) => Field::Text(written.as_str().into()),
+                });
+            }
+        }
+
+        #[test]
+        fn refuses_what_serde_json_refuses(
+            object in objects(),
+            edits in prop::collection::vec((any::<prop::sample::Index>(), "[]\\[{}\",:\\\\ \t0.eu+-]?", any::<bool>()), 1..3),
+        ) {
+            let mut text: Vec<char> = format!("{object:#}").chars().collect();
+            for (place, new, replaces) in edits {
+                let at = place.index(text.len());
+                text.splice(at..at + usize::from(replaces), new.chars());
+            }
+            let text = String::from_iter(text);
+            let is_object = serde_json::from_str::<IgnoredAny>(&text).is_ok() && text.trim_start().starts_with('{');
+            let projection = Projection::new(&["a".into()], None).unwrap();
+            prop_assert_eq!(projection.row(&text, 0, &mut [Span::default()]).is_some(), is_object, "{}", text);
+        }
+    }
+}

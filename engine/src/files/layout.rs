@@ -1,0 +1,119 @@
+//! What the start of a file says about the rest of it.
+
+use std::sync::Arc;
+
+#[cfg(feature = "csv")]
+use super::csv::Header;
+#[cfg(feature = "jsonl")]
+use super::json::Projection;
+use super::{Cause, Decode, Format, Input};
+
+pub(super) enum Layout {
+    #[cfg(feature = "csv")]
+    Csv(Header),
+    #[cfg(feature = "jsonl")]
+    Json(Projection),
+}
+
+/// The first text of a file.
+#[derive(Clone, Copy)]
+pub(super) struct Head<'a> {
+    pub text: &'a [u8],
+    /// Whether that is all of it.
+    pub ended: bool,
+}
+
+/// How far the search for a row's end has come, so that a long row is searched once.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(not(feature = "csv"), allow(dead_code))]
+pub(super) struct Search {
+    pub at: usize,
+    pub quoted: bool,
+}
+
+impl Layout {
+    /// The layout and the length of what precedes the first row, or `None` if there is no whole
+    /// row to tell from yet. `earlier` is the layout of the file that this one has replaced.
+    #[cfg_attr(not(feature = "csv"), allow(unused_variables))]
+    pub fn detect(
+        head: Head<'_>,
+        input: &Input,
+        decode: &impl Decode,
+        earlier: Option<&Arc<Self>>,
+    ) -> Result<Option<(Arc<Self>, usize)>, Cause> {
+        let start = head.text.trim_ascii_start();
+        if start.is_empty() || !(head.ended || memchr::memchr2(b'\n', b'\r', start).is_some()) {
+            return Ok(None);
+        }
+        // UTF-16 without a byte-order mark.
+        if start.iter().take(4).filter(|&&byte| byte == 0).count() == 2 {
+            return Err(Cause::Encoding);
+        }
+        if let [b'[', rest @ ..] = start
+            && rest.trim_ascii_start().starts_with(b"{")
+        {
+            return Err(Cause::Unsupported(
+                "this is one JSON array, and JSON Lines has one object a line (`jq -c '.[]'` converts it)",
+            ));
+        }
+        // Lines end as on the old Mac OS only if something other than a line feed follows.
+        let ends_in_cr = !start.contains(&b'\n') && start[..start.len() - 1].contains(&b'\r');
+        let newline = if ends_in_cr { b'\r' } else { b'\n' };
+        match input.format.unwrap_or_else(|| guess(start, input.name())) {
+            #[cfg(feature = "csv")]
+            Format::Csv => Ok(match (Header::find(head, newline, input, decode), earlier) {
+                // A log that is cut or rotated under its writer goes on without a new header.
+                (Ok(None) | Err(Cause::MissingField { .. }), Some(earlier))
+                    if !Header::is_in(head, decode) =>
+                {
+                    Some((earlier.clone(), 0))
+                }
+                (found, _) => found?.map(|(header, length)| (Arc::new(Self::Csv(header)), length)),
+            }),
+            #[cfg(feature = "jsonl")]
+            Format::JsonLines => Ok(Some((
+                Arc::new(Self::Json(Projection::new(decode.fields(), Some(newline))?)),
+                0,
+            ))),
+            #[cfg(not(feature = "csv"))]
+            Format::Csv => Err(Cause::Unsupported("reading CSV needs the feature `csv`")),
+            #[cfg(not(feature = "jsonl"))]
+            Format::JsonLines => Err(Cause::Unsupported("reading JSON needs the feature `jsonl`")),
+        }
+    }
+
+    /// The byte by which lines are counted.
+    pub fn newline(&self) -> u8 {
+        match self {
+            #[cfg(feature = "csv")]
+            Self::Csv(header) => header.dialect.newline,
+            #[cfg(feature = "jsonl")]
+            Self::Json(projection) => projection.newline.unwrap_or(b'\n'),
+        }
+    }
+
+    /// The end of the last whole row of `text`, which starts with a row.
+    pub fn last_row_end(&self, text: &[u8], search: &mut Search) -> Option<usize> {
+        match self {
+            #[cfg(feature = "csv")]
+            Self::Csv(header) => header.dialect.last_row_end(text, search),
+            #[cfg(feature = "jsonl")]
+            Self::Json(_) => {
+                let from = std::mem::replace(&mut search.at, text.len());
+                memchr::memrchr(self.newline(), &text[from..]).map(|at| from + at + 1)
+            }
+        }
+    }
+}
+
+fn guess(start: &[u8], name: &str) -> Format {
+    let named_json = name.rsplit('.').take(2).any(|extension| {
+        ["jsonl", "ndjson", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    });
+    let named_csv = name.to_ascii_lowercase().ends_with(".csv");
+    if start.starts_with(b"{\"") || !named_csv && (named_json || start.starts_with(b"{")) {
+        Format::JsonLines
+    } else {
+        Format::Csv
+    }
+}

@@ -1,0 +1,197 @@
+//! One row of a file, and how it becomes a record.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{BadRow, RowError, layout::Layout};
+
+/// Makes records of rows, on several threads at once. [`Typed`](super::Typed) does it with serde;
+/// to pick a few fields with [`RawRow::field`] is several times faster.
+pub trait Decode: Send + Sync + 'static {
+    /// What a row becomes.
+    type Record: Send + 'static;
+
+    /// The fields that [`RawRow::field`] gives, at most 64. A name also matches in another letter
+    /// case or with spaces round it, and in JSON `a.b` is a path.
+    fn fields(&self) -> &[String];
+
+    /// Whether a CSV header must have all of them.
+    fn requires_fields(&self) -> bool {
+        true
+    }
+
+    /// Sees the rows of a pipe's first mebibyte in order, as they arrive and before they are
+    /// decoded: the one chance to look ahead in what cannot be read twice.
+    fn preview(&self, _row: &RawRow<'_>) {}
+
+    /// Makes the record.
+    fn decode(&self, row: &RawRow<'_>) -> Result<Self::Record, RowError>;
+
+    /// Makes a record of a bad row, or gives `None` to fail the read.
+    fn recover(&self, _row: BadRow) -> Option<Self::Record> {
+        None
+    }
+}
+
+/// The value of one field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Field<'a> {
+    /// The row has no such field.
+    Absent,
+    /// JSON's `null`.
+    Null,
+    /// A JSON number, as it is written.
+    Number(&'a str),
+    /// A CSV field or a JSON string without its quotes and escapes, or any other JSON as it is
+    /// written. Spaces round an unquoted CSV field are dropped.
+    Text(Cow<'a, str>),
+}
+
+impl Field<'_> {
+    /// The value as text, which is empty if there is none.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Absent | Self::Null => "",
+            Self::Number(text) => text,
+            Self::Text(text) => text,
+        }
+    }
+}
+
+/// Where a field lies in the text of its chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Span {
+    pub start: u32,
+    pub end: u32,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(not(all(feature = "csv", feature = "jsonl")), allow(dead_code))]
+pub(super) enum Kind {
+    #[default]
+    Absent,
+    Null,
+    Number,
+    Verbatim,
+    /// A CSV field without quotes.
+    Padded,
+    /// The inside of a CSV field that has doubled quotes.
+    Doubled,
+    /// A JSON string that has escapes, with its quotes.
+    Escaped,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize, kind: Kind) -> Self {
+        // A chunk is little longer than the longest row.
+        Self { start: start as u32, end: end as u32, kind }
+    }
+
+    #[inline]
+    pub fn read(self, chunk: &str) -> Field<'_> {
+        let text = &chunk[self.start as usize..self.end as usize];
+        match self.kind {
+            Kind::Absent => Field::Absent,
+            Kind::Null => Field::Null,
+            Kind::Number => Field::Number(text),
+            Kind::Verbatim => Field::Text(text.into()),
+            Kind::Padded => Field::Text(text.trim_ascii().into()),
+            Kind::Doubled => Field::Text(text.replace("\"\"", "\"").into()),
+            Kind::Escaped => Field::Text(unescape(text)),
+        }
+    }
+}
+
+/// Half a surrogate pair stands for no character, so such a string keeps its escapes.
+pub(super) fn unescape(quoted: &str) -> Cow<'_, str> {
+    #[cfg(feature = "jsonl")]
+    if let Ok(text) = serde_json::from_str(quoted) {
+        return Cow::Owned(text);
+    }
+    quoted[1..quoted.len() - 1].into()
+}
+
+/// A well-formed row, not yet decoded.
+pub struct RawRow<'a> {
+    pub(super) file: &'a str,
+    pub(super) line: u64,
+    pub(super) text: &'a str,
+    pub(super) chunk: &'a str,
+    /// Of every CSV field, or of the JSON fields that are wanted.
+    pub(super) spans: &'a [Span],
+    pub(super) layout: &'a Layout,
+}
+
+impl<'a> RawRow<'a> {
+    /// The file's name.
+    pub fn file(&self) -> &'a str {
+        self.file
+    }
+
+    /// The line on which the row starts, counted from 1.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// The whole row, without its line end.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The value of the field at `index` in [`Decode::fields`].
+    #[inline]
+    pub fn field(&self, index: usize) -> Field<'a> {
+        let at = match self.layout {
+            #[cfg(feature = "csv")]
+            Layout::Csv(header) => header.columns.get(index).copied().unwrap_or(usize::MAX),
+            #[cfg(feature = "jsonl")]
+            Layout::Json(_) => index,
+        };
+        self.spans.get(at).map_or(Field::Absent, |span| span.read(self.chunk))
+    }
+
+    /// The names of all the row's fields, for a message.
+    pub fn names(&self) -> Vec<String> {
+        match self.layout {
+            #[cfg(feature = "csv")]
+            Layout::Csv(header) => header.names.iter().map(Into::into).collect(),
+            #[cfg(feature = "jsonl")]
+            Layout::Json(_) => super::json::paths(self.text),
+        }
+    }
+
+    /// The character between fields, in CSV.
+    pub fn delimiter(&self) -> Option<u8> {
+        match self.layout {
+            #[cfg(feature = "csv")]
+            Layout::Csv(header) => Some(header.dialect.delimiter),
+            #[cfg(feature = "jsonl")]
+            Layout::Json(_) => None,
+        }
+    }
+
+    /// The whole row as a serde type.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, RowError> {
+        match self.layout {
+            #[cfg(feature = "csv")]
+            Layout::Csv(header) => header.deserialize(self.chunk, self.spans),
+            #[cfg(feature = "jsonl")]
+            Layout::Json(_) => serde_json::from_str(self.text).map_err(super::json::describe),
+        }
+        .map_err(RowError::Bad)
+    }
+}
+
+/// Whether two names differ at most in letter case, spaces round them and how accents are stored.
+pub(super) fn same_name(a: &str, b: &str) -> bool {
+    let (a, b) = (a.trim(), b.trim());
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.nfc().flat_map(char::to_lowercase).eq(b.nfc().flat_map(char::to_lowercase))
+}

@@ -1,0 +1,294 @@
+//! A file or pipe as one partition of a job.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError, bounded};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    Cause, Decode, FileError, Input, Typed,
+    chunk::{Chunk, Extent, Parsed},
+    cutter::{Cutter, LARGE_CHUNK, SMALL_CHUNK},
+    input::Origin,
+    live::{Feeder, Live},
+    share::{Permit, Permits, Turn},
+};
+use crate::{
+    Bookmark, BoxError,
+    source::{Batch, Flow, Source},
+};
+
+/// How many chunks the files of one list may have read ahead between them.
+const READ_AHEAD: usize = 32;
+/// In a longer list, no file stays open between reads.
+const MOST_OPEN: usize = 64;
+/// Up to here a file is parsed in small chunks on the source's thread and keeps nothing between
+/// them: in a list of rotated logs it is then about to rest, and a small file never needs the pool.
+const OPENING: u64 = 64 << 10;
+/// How long a poll waits for a chunk that is being parsed.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// Yields an input's records in order, while the job's pool parses the chunks ahead.
+///
+/// A file on disk resumes from a checkpoint, and refuses to if its length or the text that was
+/// read has changed; a followed file may have grown. A pipe cannot resume.
+pub struct FileSource<D: Decode> {
+    input: Input,
+    decode: Arc<D>,
+    supply: Supply<D>,
+    rests: bool,
+    /// How many more chunks the files of the list may read ahead.
+    permits: Permits,
+    ahead: VecDeque<Task<D::Record>>,
+    current: Parsed<D::Record>,
+    /// How many records `current` had to begin with.
+    records: usize,
+    /// The file's length when it was first read, unless it is followed.
+    length: Option<u64>,
+    closing: bool,
+    turn: Option<Turn>,
+}
+
+enum Supply<D> {
+    File(Box<Cutter<D>>),
+    Unstarted(Box<Live<D>>),
+    Fed(Feeder),
+    /// With the error to report once the rows before it are yielded.
+    Ended(Option<FileError>),
+}
+
+struct Task<T> {
+    parsed: Receiver<thread::Result<Parsed<T>>>,
+    _permit: Permit,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Position {
+    chunk: Extent,
+    yielded: usize,
+    length: Option<u64>,
+}
+
+impl<T: DeserializeOwned + Send + 'static> FileSource<Typed<T>> {
+    /// One partition for each input, with rows read as `T`.
+    pub fn typed(inputs: impl IntoIterator<Item = Input>) -> Vec<Self> {
+        Self::each(inputs.into_iter().map(|input| (input, Typed::new())))
+    }
+}
+
+impl<D: Decode> FileSource<D> {
+    /// One partition for each input. However many files there are, they share a bounded number of
+    /// descriptors and a bounded amount of read-ahead.
+    pub fn each(inputs: impl IntoIterator<Item = (Input, D)>) -> Vec<Self> {
+        let inputs: Vec<_> = inputs.into_iter().collect();
+        let rests = inputs.len() > MOST_OPEN;
+        let permits = Permits::new(READ_AHEAD);
+        let source = |(input, decode): (Input, D)| {
+            let decode = Arc::new(decode);
+            let cutter = Cutter::new(input.clone(), decode.clone(), !rests);
+            let supply = match input.is_live() {
+                true => Supply::Unstarted(Box::new(Live::new(cutter))),
+                false => Supply::File(Box::new(cutter)),
+            };
+            let length = match &input.origin {
+                Origin::File(path) if !input.follow => path.metadata().ok().map(|file| file.len()),
+                _ => None,
+            };
+            Self {
+                input,
+                decode,
+                supply,
+                rests,
+                permits: permits.clone(),
+                ahead: VecDeque::new(),
+                current: Parsed::default(),
+                records: 0,
+                length,
+                closing: false,
+                turn: None,
+            }
+        };
+        inputs.into_iter().map(source).collect()
+    }
+
+    /// Has the files among `sources` read a few at a time and not all in step, which saves
+    /// holding a decompressor for each. For a job without watermarks, which need not keep them level.
+    pub fn take_turns(sources: &mut [Self]) {
+        let files = sources.iter_mut().filter(|source| !source.input.is_live());
+        for (source, turn) in files.zip(Turn::queue()) {
+            (source.turn, source.rests) = (Some(turn), false);
+        }
+    }
+
+    /// The next chunk, unless the input has ended or is quiet.
+    fn next_chunk(&mut self, size: usize) -> Option<Chunk> {
+        let next = match &mut self.supply {
+            Supply::File(cutter) => {
+                let next = cutter.next(size);
+                if self.rests && cutter.offset() < OPENING {
+                    cutter.rest();
+                }
+                next
+            }
+            Supply::Fed(feeder) => match feeder.chunks.try_recv() {
+                Ok(next) => next,
+                Err(TryRecvError::Disconnected) if !self.closing => Err(self
+                    .input
+                    .error(None, Cause::Unsupported("the thread that reads it panicked"))),
+                Err(_) => return None,
+            },
+            Supply::Unstarted(_) | Supply::Ended(_) => return None,
+        };
+        if let Ok(Some(chunk)) = next {
+            return Some(chunk);
+        }
+        self.supply = Supply::Ended(next.err());
+        None
+    }
+
+    fn read_ahead(&mut self, batch: &Batch<'_, D::Record>) -> Result<(), BoxError> {
+        if self.current.extent.end < OPENING {
+            return Ok(());
+        }
+        let pool = batch.pool()?;
+        while self.ahead.len() < (2 * pool.current_num_threads() + 2).min(READ_AHEAD / 2)
+            && let Some(permit) = self.permits.take()
+            && let Some(chunk) = self.next_chunk(LARGE_CHUNK)
+        {
+            let (sender, parsed) = bounded(1);
+            let (decode, expected) = (self.decode.clone(), self.expected_records(&chunk));
+            pool.spawn(move || {
+                let parse = AssertUnwindSafe(|| chunk.parse(&*decode, expected));
+                // Nobody listens once the job has ended.
+                drop(sender.send(panic::catch_unwind(parse)));
+            });
+            self.ahead.push_back(Task { parsed, _permit: permit });
+        }
+        Ok(())
+    }
+
+    /// A little more than `chunk` holds if its rows are as long as the last.
+    fn expected_records(&self, chunk: &Chunk) -> usize {
+        let row =
+            (self.current.extent.end - self.current.extent.start) as usize / self.records.max(1);
+        chunk.text.len().min(LARGE_CHUNK) / row.max(8) * 17 / 16
+    }
+
+    /// Makes the next chunk current, or says why there is none.
+    fn advance(&mut self, batch: &Batch<'_, D::Record>) -> Result<Flow, BoxError> {
+        self.read_ahead(batch)?;
+        let parsed = if let Some(task) = self.ahead.front() {
+            let patience = if self.closing { Duration::MAX } else { PATIENCE };
+            let parsed = match task.parsed.recv_timeout(patience) {
+                Err(RecvTimeoutError::Timeout) => return Ok(Flow::Stalled(Some(PATIENCE / 20))),
+                parsed => parsed?.unwrap_or_else(|panic| panic::resume_unwind(panic)),
+            };
+            self.ahead.pop_front();
+            parsed
+        } else if let Some(chunk) = self.next_chunk(SMALL_CHUNK) {
+            chunk.parse(&*self.decode, 0)
+        } else {
+            return match &mut self.supply {
+                // A closed input has not ended, though a followed file's thread says so.
+                _ if self.closing => Ok(Flow::Quiet(None)),
+                Supply::Ended(failure) => {
+                    failure.take().map_or(Ok(Flow::End), |error| Err(error.into()))
+                }
+                _ => Ok(Flow::Quiet(None)),
+            };
+        };
+        self.records = parsed.records.len();
+        self.current = parsed;
+        Ok(Flow::More)
+    }
+}
+
+impl<D: Decode> Source for FileSource<D> {
+    type Record = D::Record;
+
+    fn poll(&mut self, batch: &mut Batch<'_, D::Record>) -> Result<Flow, BoxError> {
+        if self.turn.as_ref().is_some_and(|turn| !turn.has_come(batch.waker())) {
+            return Ok(Flow::Stalled(None));
+        }
+        if matches!(self.supply, Supply::Unstarted(_))
+            && !self.closing
+            && let Supply::Unstarted(live) = mem::replace(&mut self.supply, Supply::Ended(None))
+        {
+            self.supply = Supply::Fed(live.start(batch.waker().clone())?);
+        }
+        if self.current.records.len() == 0 {
+            if let Some(error) = self.current.failure.take() {
+                return Err(error.into());
+            }
+            match self.advance(batch)? {
+                Flow::More => {}
+                wait => return Ok(wait),
+            }
+        }
+        batch.fill(&mut self.current.records);
+        if self.current.records.len() == 0 {
+            // The partition may now be paused for long.
+            self.current.records = Vec::new().into_iter();
+        }
+        Ok(Flow::More)
+    }
+
+    fn is_paced(&self) -> bool {
+        // A file that is paused would keep its turn from the file that it waits for.
+        self.input.is_file() && self.turn.is_none()
+    }
+
+    fn is_live(&self) -> bool {
+        self.input.is_live()
+    }
+
+    fn close(&mut self) -> bool {
+        (self.closing, self.turn) = (true, None);
+        if let Supply::Fed(feeder) = &mut self.supply {
+            feeder.stop();
+        }
+        // What has been taken from a pipe cannot be read again.
+        !self.input.is_file()
+    }
+
+    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        let yielded = self.records - self.current.records.len();
+        let position = Position { chunk: self.current.extent, yielded, length: self.length };
+        self.input.is_file().then(|| Bookmark::of(&position)).transpose()
+    }
+
+    fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        let Position { chunk, yielded, length } = position.read()?;
+        let cutter = match &mut self.supply {
+            Supply::File(cutter) => cutter,
+            Supply::Unstarted(live) if self.input.is_file() => &mut live.cutter,
+            _ => {
+                return Err(self
+                    .input
+                    .error(None, Cause::Unsupported("a pipe cannot resume"))
+                    .into());
+            }
+        };
+        if length.zip(self.length).is_some_and(|(then, now)| then != now) {
+            return Err(self.input.error(None, Cause::Changed).into());
+        }
+        if chunk.end == 0 {
+            return Ok(());
+        }
+        let parsed = cutter.resume(chunk)?.parse(&*self.decode, 0);
+        if (self.rests || self.turn.is_some()) && !self.input.is_live() {
+            cutter.rest();
+        }
+        self.records = parsed.records.len();
+        let records = parsed.records.skip(yielded).collect::<Vec<_>>().into_boxed_slice();
+        self.current = Parsed { records: records.into_vec().into_iter(), ..parsed };
+        Ok(())
+    }
+}
