@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::NO_WATERMARK;
+
 /// This many suspect records in a row show a real gap.
 const BELIEVED_AFTER: u32 = 16;
 
@@ -44,6 +46,10 @@ impl Guard {
     /// The time, if any, that the generator should see for a record.
     pub(super) fn judge(&self, belief: &mut Belief, record: Suspect, now: i64) -> Option<i64> {
         let mut time = record.time;
+        // A record without a time, such as a row that could not be read, is no evidence either way.
+        if time == NO_WATERMARK {
+            return None;
+        }
         if time > self.limit(belief, now) {
             belief.suspects += 1;
             belief.first_suspect.get_or_insert(record);

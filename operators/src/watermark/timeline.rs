@@ -78,7 +78,7 @@ impl<G> Timeline<G> {
                 watermark = watermark.max(generator.current().min(END_OF_TIME - 1));
             }
         };
-        let largest = times.iter().copied().max();
+        let largest = times.iter().copied().max().filter(|&time| time != NO_WATERMARK);
         // The limit only grows once there is a belief, so one look covers a batch that is within it.
         if belief.largest.is_some() && largest.is_some_and(|t| t <= guard.limit(belief, now)) {
             (belief.largest, belief.in_a_row) = (belief.largest.max(largest), 0);
