@@ -2,10 +2,15 @@
 
 mod args;
 mod bench;
+mod profile;
+mod run;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Threads free what others allocated, which mimalloc does well.
 #[global_allocator]
@@ -16,19 +21,36 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "weirline", version)]
 enum Command {
     Bench(bench::Args),
+    Run(Box<run::Args>),
+    Profile(Box<profile::Args>),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = "Example:\n  source <(weirline completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Bench(args) => bench::main(&args),
+        Command::Run(args) => run::main(&args),
+        Command::Profile(args) => profile::main(&args),
+        Command::Completions { shell } => completions(shell),
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
-            eprintln!("error: {error:#}");
+            run::notice(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "weirline", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -1,0 +1,392 @@
+//! Makes a [`Row`] of a row's fields, and never guesses how they are meant.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering},
+};
+
+use compact_str::CompactString;
+use jiff::tz::TimeZone;
+use unicode_normalization::UnicodeNormalization;
+use weirline::files::{BadRow, Decode, Field, FileSource, Input, RawRow, Reader, RowError};
+
+use super::{
+    decimal::{Decimal, Mark},
+    habit::{Habit, Habits, Spelling},
+    row::{Origin, Row, Value, Whole},
+    time::{Civil, Order, Unit, Written},
+};
+
+/// The time's place in [`Schema::fields`]. The keys follow it, and then the columns.
+const TIME: usize = 0;
+
+/// How values are written, as far as the user has said.
+#[derive(Clone, Debug)]
+pub struct Stated {
+    pub unit: Option<Unit>,
+    pub order: Option<Order>,
+    pub time_format: Option<String>,
+    pub zone: TimeZone,
+    pub mark: Option<Mark>,
+}
+
+/// A field that is read into [`Row::values`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub field: String,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Number,
+    Text,
+    /// Text that is never missing.
+    Label,
+}
+
+/// What to take from each row.
+pub struct Wanted {
+    pub time: String,
+    pub keys: Vec<String>,
+    pub columns: Vec<Column>,
+    pub keeps_text: bool,
+    pub keeps_bad_rows: bool,
+}
+
+/// What is wanted of the inputs, and what they have shown of themselves so far.
+pub struct Schema {
+    wanted: Wanted,
+    stated: Stated,
+    fields: Vec<String>,
+    inputs: Vec<(Input, Habits)>,
+    /// Those of the first file that shows any, for files that show none.
+    borrowed: Habits,
+    /// Whether any row has had the field. JSON has no header to say.
+    seen: Vec<Habit<()>>,
+    /// The fields of the first row that lacked one.
+    present: OnceLock<Vec<String>>,
+    ambiguous_times: AtomicU64,
+}
+
+impl Schema {
+    pub fn new(wanted: Wanted, stated: Stated, inputs: &[Input]) -> Arc<Self> {
+        let columns = wanted.columns.iter().map(|column| &column.field);
+        let fields: Vec<_> =
+            [&wanted.time].into_iter().chain(&wanted.keys).chain(columns).cloned().collect();
+        Arc::new(Self {
+            seen: fields.iter().map(|_| Habit::default()).collect(),
+            inputs: inputs.iter().map(|input| (input.clone(), Habits::default())).collect(),
+            wanted,
+            stated,
+            fields,
+            borrowed: Habits::default(),
+            present: OnceLock::new(),
+            ambiguous_times: AtomicU64::new(0),
+        })
+    }
+
+    /// The decoder for the input at `file`.
+    pub fn decoder(self: &Arc<Self>, file: usize) -> Decoder {
+        Decoder { schema: self.clone(), file }
+    }
+
+    /// A partition for each of the inputs that the schema was made for.
+    pub fn sources(self: &Arc<Self>, inputs: Vec<Input>) -> Vec<FileSource<Decoder>> {
+        FileSource::each(
+            inputs.into_iter().enumerate().map(|(file, input)| (input, self.decoder(file))),
+        )
+    }
+
+    /// Names a row for a person.
+    pub fn locate(&self, origin: Origin) -> String {
+        format!("{}, line {}", self.file_name(origin), origin.line)
+    }
+
+    pub fn file_name(&self, origin: Origin) -> &str {
+        self.inputs[origin.file as usize].0.name()
+    }
+
+    /// How many times a clock change has skipped or repeated.
+    pub fn ambiguous_times(&self) -> u64 {
+        self.ambiguous_times.load(Ordering::Relaxed)
+    }
+
+    /// Names a field that rows have lacked and none has had.
+    pub fn unseen_field(&self) -> Option<String> {
+        let present = self.present.get()?;
+        let (field, _) =
+            self.fields.iter().zip(&self.seen).find(|(_, seen)| seen.known().is_none())?;
+        Some(format!("no row has a field {field:?}; the fields are {present:?}"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Decoder {
+    schema: Arc<Schema>,
+    file: usize,
+}
+
+impl Decode for Decoder {
+    type Record = Row;
+
+    fn fields(&self) -> &[String] {
+        &self.schema.fields
+    }
+
+    fn preview(&self, raw: &RawRow<'_>) {
+        let (habits, wanted) = (self.habits(), &self.schema.wanted);
+        for (index, seen) in self.schema.seen.iter().enumerate() {
+            _ = raw.field(index) != Field::Absent && seen.learn(());
+        }
+        _ = match Written::parse(raw.field(TIME).as_str().trim()) {
+            Some(Written::Epoch(count)) => Unit::by_size(count).map(|unit| habits.unit.learn(unit)),
+            Some(Written::YearLast(Some(_), None)) => Some(habits.order.learn(Order::DayFirst)),
+            Some(Written::YearLast(None, Some(_))) => Some(habits.order.learn(Order::MonthFirst)),
+            _ => None,
+        };
+        for (column, index) in wanted.columns.iter().zip(1 + wanted.keys.len()..) {
+            if let (Kind::Number, Field::Text(text)) = (column.kind, raw.field(index))
+                && let Ok(Spelling::Shows(mark, _)) = Spelling::of(text.trim())
+            {
+                habits.mark.learn(mark);
+            }
+        }
+    }
+
+    #[inline]
+    fn decode(&self, raw: &RawRow<'_>) -> Result<Row, RowError> {
+        let Wanted { keys, columns, keeps_text, .. } = &self.schema.wanted;
+        let mut row =
+            Row { time: self.time(raw)?, origin: self.origin(raw.line()), ..Row::default() };
+        for index in 0..keys.len() {
+            row.key.push(index, keys.len(), canonical(self.field(raw, 1 + index)?.as_str()));
+        }
+        for (column, index) in columns.iter().zip(1 + keys.len()..) {
+            let field = self.field(raw, index)?;
+            row.values.push(match (column.kind, field.as_str()) {
+                (Kind::Number, _) => self.number(raw, index, &field)?,
+                (Kind::Text, "" | "NA" | "null" | "NULL") => Value::Missing,
+                (_, text) => Value::Text(canonical(text)),
+            });
+        }
+        if *keeps_text {
+            row.whole = Some(Box::new(Whole { text: raw.text().into(), fault: None }));
+        }
+        Ok(row)
+    }
+
+    fn recover(&self, bad: BadRow) -> Option<Row> {
+        self.schema.wanted.keeps_bad_rows.then(|| Row {
+            time: i64::MIN,
+            origin: self.origin(bad.line),
+            whole: Some(Box::new(Whole { text: bad.row, fault: Some(bad.reason) })),
+            ..Row::default()
+        })
+    }
+}
+
+impl Decoder {
+    fn origin(&self, line: u64) -> Origin {
+        Origin { file: self.file as u32, line }
+    }
+
+    fn habits(&self) -> &Habits {
+        &self.schema.inputs[self.file].1
+    }
+
+    #[inline(always)]
+    fn field<'a>(&self, raw: &RawRow<'a>, index: usize) -> Result<Field<'a>, RowError> {
+        let field = raw.field(index);
+        match field {
+            Field::Absent => self.allow_absence(raw, index)?,
+            _ => _ = self.schema.seen[index].learn(()),
+        }
+        Ok(field)
+    }
+
+    /// A row may lack a field that another has. Only a live input may still bring that other.
+    #[cold]
+    fn allow_absence(&self, raw: &RawRow<'_>, index: usize) -> Result<(), RowError> {
+        let Schema { seen, inputs, present, .. } = &*self.schema;
+        let is_seen = || seen[index].known().is_some();
+        if seen[index]
+            .known_after(|| self.each_file().for_each(|file| file.survey(is_seen)))
+            .is_some()
+        {
+            return Ok(());
+        }
+        let present = present.get_or_init(|| raw.names());
+        if inputs.iter().any(|(input, _)| input.is_live()) {
+            return Ok(());
+        }
+        let field = &self.schema.fields[index];
+        Err(RowError::Fatal(format!("there is no field {field:?}; the fields are {present:?}")))
+    }
+
+    #[inline]
+    fn time(&self, raw: &RawRow<'_>) -> Result<i64, RowError> {
+        let (field, stated, habits) = (self.field(raw, TIME)?, &self.schema.stated, self.habits());
+        let text = field.as_str().trim_ascii();
+        let bad = |why: &str| RowError::Bad(self.blame(TIME, text, why));
+        let fatal = |why: &str| RowError::Fatal(self.blame(TIME, text, why));
+        let written = match &stated.time_format {
+            _ if field == Field::Absent => {
+                let (field, present) = (&self.schema.fields[TIME], raw.names());
+                return Err(RowError::Bad(format!(
+                    "there is no field {field:?}; the fields are {present:?}"
+                )));
+            }
+            _ if text.is_empty() => return Err(bad("is not a time")),
+            None => Written::parse(text)
+                .ok_or_else(|| bad("is not a time in a known form; give --time-format"))?,
+            Some(format) => Written::Civil(
+                Civil::by_format(format, text)
+                    .map_err(|error| bad(&format!("does not fit --time-format: {error}")))?,
+            ),
+        };
+        let civil = match written {
+            Written::Civil(civil) => civil,
+            Written::Epoch(count) => {
+                let unit = match (stated.unit, Unit::by_size(count)) {
+                    (Some(unit), _) => unit,
+                    (_, Some(unit)) if habits.unit.learn(unit) => unit,
+                    (_, Some(_)) => return Err(fatal("is in another unit than other rows; give --time-unit")),
+                    (_, None) => self
+                        .settle(|habits| &habits.unit)
+                        .ok_or_else(|| fatal("could be in any unit; give --time-unit s, ms, us or ns, or --time-format"))?,
+                };
+                return unit.millis(count).ok_or_else(|| bad("is beyond the year 9999"));
+            }
+            Written::YearLast(day_first, month_first) => {
+                let shown = if day_first.is_some() { Order::DayFirst } else { Order::MonthFirst };
+                let order = match (stated.order, day_first.xor(month_first)) {
+                    (Some(order), _) => order,
+                    (_, Some(_)) if habits.order.learn(shown) => shown,
+                    (_, Some(_)) => {
+                        return Err(fatal(
+                            "has day and month the other way round from other rows; give --time-format dmy or mdy",
+                        ));
+                    }
+                    (_, None) => self.settle(|habits| &habits.order).ok_or_else(|| {
+                        fatal("may have the day or the month first; give --time-format dmy or mdy")
+                    })?,
+                };
+                let civil = if order == Order::DayFirst { day_first } else { month_first };
+                civil.ok_or_else(|| bad("does not fit --time-format"))?
+            }
+        };
+        let (millis, is_ambiguous) =
+            civil.instant(&stated.zone).ok_or_else(|| bad("is beyond the year 9999"))?;
+        if is_ambiguous {
+            self.schema.ambiguous_times.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(millis)
+    }
+
+    #[inline]
+    fn number(&self, raw: &RawRow<'_>, index: usize, field: &Field<'_>) -> Result<Value, RowError> {
+        let text = field.as_str().trim_ascii();
+        let stated =
+            if let Field::Number(_) = field { Some(Mark::Point) } else { self.schema.stated.mark };
+        let spelling = match stated {
+            Some(mark) => Decimal::parse(text, mark).map(Spelling::Plain),
+            None => Spelling::of(text),
+        };
+        let (mark, number) = match spelling {
+            Ok(Spelling::Plain(number)) => return Ok(Value::Number(number)),
+            Ok(Spelling::Shows(mark, number)) => (mark, number),
+            Ok(Spelling::Either(point, comma)) => match self.mark_of_either(raw, text) {
+                Some(Mark::Point) => (Mark::Point, point),
+                Some(Mark::Comma) => (Mark::Comma, comma),
+                None => {
+                    let why = "may have decimals or thousands; give --decimal point or comma";
+                    return Err(RowError::Fatal(self.blame(index, text, why)));
+                }
+            },
+            Err(_)
+                if ["", "NA", "N/A", "null", "NaN", "\\N"]
+                    .iter()
+                    .any(|word| word.eq_ignore_ascii_case(text)) =>
+            {
+                return Ok(Value::Missing);
+            }
+            Err(why) => return Err(RowError::Bad(self.blame(index, text, why))),
+        };
+        if !self.habits().mark.learn(mark) {
+            let why = "has another decimal mark than other rows; give --decimal point or comma";
+            return Err(RowError::Fatal(self.blame(index, text, why)));
+        }
+        Ok(Value::Number(number))
+    }
+
+    /// Semicolons are how spreadsheets save where the comma is the decimal mark. Anywhere else a
+    /// point is one unless the file shows otherwise.
+    fn mark_of_either(&self, raw: &RawRow<'_>, text: &str) -> Option<Mark> {
+        let usual = text.contains('.').then_some(Mark::Point);
+        match raw.delimiter() {
+            None | Some(b',') if usual.is_some() => self.habits().mark.known().or(usual),
+            Some(b';') => self.settle(|habits| &habits.mark),
+            _ => self.settle(|habits| &habits.mark).or(usual),
+        }
+    }
+
+    /// What the first telling value of this file shows, or else of any file.
+    fn settle<T: Copy + PartialEq>(&self, habit: impl Fn(&Habits) -> &Habit<T>) -> Option<T> {
+        let own = |file: &Self| {
+            let habit = habit(file.habits());
+            habit.known_after(|| file.survey(|| habit.known().is_some()))
+        };
+        let borrowed = habit(&self.schema.borrowed);
+        own(self).or_else(|| {
+            borrowed.known_after(|| {
+                _ = self.each_file().find_map(|file| own(&file)).map(|shown| borrowed.learn(shown))
+            })
+        })
+    }
+
+    fn each_file(&self) -> impl Iterator<Item = Self> {
+        (0..self.schema.inputs.len()).map(|file| self.schema.decoder(file))
+    }
+
+    /// Reads the file from its start until it has shown enough. Its faults are the job's to report.
+    fn survey(&self, is_done: impl Fn() -> bool) {
+        let input = &self.schema.inputs[self.file].0;
+        if input.is_file() && !is_done() {
+            Reader::new(input.clone(), Survey(self.clone())).any(|_| is_done());
+        }
+    }
+
+    #[cold]
+    fn blame(&self, index: usize, value: &str, why: &str) -> String {
+        let shown: String = value.chars().take(80).collect();
+        let more = if shown.len() < value.len() { "…" } else { "" };
+        format!("field {:?}: {shown:?}{more} {why}", self.schema.fields[index])
+    }
+}
+
+/// The same text whether an accent is stored with its letter or after it.
+#[inline]
+fn canonical(text: &str) -> CompactString {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
+}
+
+/// Only previews.
+struct Survey(Decoder);
+
+impl Decode for Survey {
+    type Record = ();
+
+    fn fields(&self) -> &[String] {
+        self.0.fields()
+    }
+
+    fn decode(&self, row: &RawRow<'_>) -> Result<(), RowError> {
+        self.0.preview(row);
+        Ok(())
+    }
+
+    fn recover(&self, _: BadRow) -> Option<()> {
+        Some(())
+    }
+}

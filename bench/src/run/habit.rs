@@ -1,0 +1,75 @@
+//! What one value may leave open and another in the same file shows: the unit of an epoch time,
+//! the order of day and month, the decimal mark.
+
+use std::sync::{Once, OnceLock};
+
+use super::{
+    decimal::{Decimal, Mark},
+    time::{Order, Unit},
+};
+
+/// One such thing, learnt from the first value that shows it.
+pub struct Habit<T> {
+    known: OnceLock<T>,
+    searched: Once,
+}
+
+impl<T> Default for Habit<T> {
+    fn default() -> Self {
+        Self { known: OnceLock::new(), searched: Once::new() }
+    }
+}
+
+impl<T: Copy + PartialEq> Habit<T> {
+    pub fn known(&self) -> Option<T> {
+        self.known.get().copied()
+    }
+
+    /// Takes note of what a value shows, and says whether the others agree.
+    #[inline]
+    pub fn learn(&self, shown: T) -> bool {
+        *self.known.get_or_init(|| shown) == shown
+    }
+
+    /// What is known, if need be after `search`, which runs at most once.
+    #[inline]
+    pub fn known_after(&self, search: impl FnOnce()) -> Option<T> {
+        self.known().or_else(|| {
+            self.searched.call_once(search);
+            self.known()
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Habits {
+    pub unit: Habit<Unit>,
+    pub order: Habit<Order>,
+    pub mark: Habit<Mark>,
+}
+
+/// A number as far as its own text tells.
+pub enum Spelling {
+    Plain(Decimal),
+    Shows(Mark, Decimal),
+    /// Such as `1,234`: with a decimal point, and with a decimal comma.
+    Either(Decimal, Decimal),
+}
+
+impl Spelling {
+    #[inline]
+    pub fn of(text: &str) -> Result<Self, &'static str> {
+        match Decimal::short(text) {
+            Some(number) if number.scale == 0 => return Ok(Self::Plain(number)),
+            Some(number) if number.scale != 3 => return Ok(Self::Shows(Mark::Point, number)),
+            _ => {}
+        }
+        match (Decimal::parse(text, Mark::Point), Decimal::parse(text, Mark::Comma)) {
+            (Ok(point), Ok(comma)) if point == comma => Ok(Self::Plain(point)),
+            (Ok(point), Ok(comma)) => Ok(Self::Either(point, comma)),
+            (Ok(point), Err(_)) => Ok(Self::Shows(Mark::Point, point)),
+            (Err(_), Ok(comma)) => Ok(Self::Shows(Mark::Comma, comma)),
+            (Err(why), Err(_)) => Err(why),
+        }
+    }
+}

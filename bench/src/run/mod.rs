@@ -1,0 +1,291 @@
+//! `weirline run`: a windowed query over event files.
+//!
+//! [`decode`] makes a [`Row`] of each line, [`query`] windows them with [`totals`], and
+//! [`results`] and [`sinks`] write what comes out.
+
+mod decimal;
+pub mod decode;
+mod habit;
+pub mod inputs;
+pub mod jumps;
+mod options;
+pub mod progress;
+pub mod query;
+mod results;
+pub mod row;
+mod sinks;
+mod sum;
+pub mod summary;
+pub mod time;
+pub mod totals;
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::{Result, anyhow};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use weirline::{
+    Checkpoints, Job, Report, Running, Sink, SinkError, Source,
+    files::{
+        Cause, FileError, FileSink, FileSource, Input, Interleaved, JsonLines, Output, printable,
+    },
+    millis,
+};
+
+pub use self::options::Args;
+use self::{
+    decode::{Column, Kind, Schema, Wanted},
+    options::{Follow, has_extension},
+    progress::Progress,
+    query::{JobKind, Query},
+    row::{Row, Value},
+    sinks::{LateTally, RejectTally, ResultTally, SetAside, Tallied},
+    summary::{Summary, Tallies},
+};
+
+type Partition = Box<dyn Source<Record = Row>>;
+
+pub fn main(args: &Args) -> Result<()> {
+    let mut inputs = args.input.inputs()?;
+    args.check_outputs()?;
+    if args.checkpoint.is_some() && !inputs.iter().all(Input::is_file) {
+        bad_usage("--checkpoint needs files: a pipe cannot be read again after a restart");
+    }
+    follow(args, &mut inputs);
+    let run = Run::new(args, &inputs);
+    let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
+    let progress = Progress::attach(&mut inputs, &args.input.files, is_bar_wanted);
+    let mut files = run.schema.sources(inputs);
+    if args.max_delay.is_none() {
+        FileSource::take_turns(&mut files);
+    }
+    run.execute(files.into_iter().flat_map(|file| run.partitions(file)).collect(), progress)
+}
+
+/// Marks the inputs that `--follow` means. Archives do not grow.
+fn follow(args: &Args, inputs: &mut [Input]) {
+    let Some(which) = args.follow else { return };
+    let files = inputs.iter_mut().zip(&args.input.files);
+    let growing =
+        files.filter(|(input, path)| input.is_file() && !has_extension(path, &["gz", "zst"]));
+    let mut followed: Vec<_> = growing.collect();
+    if which == Follow::Newest && followed.len() > 1 {
+        followed
+            .sort_by_cached_key(|(_, path)| path.metadata().and_then(|file| file.modified()).ok());
+        followed.drain(..followed.len() - 1);
+        notice(format!(
+            "following {}, the newest; the others end (--follow=all follows each)",
+            followed[0].0.name()
+        ));
+    }
+    followed.into_iter().for_each(|(input, _)| *input = input.clone().follow());
+}
+
+/// A query and its outputs, ready for rows from any source.
+struct Run<'a> {
+    args: &'a Args,
+    query: Query,
+    schema: Arc<Schema>,
+    tallies: Tallies,
+    is_live: bool,
+}
+
+impl<'a> Run<'a> {
+    fn new(args: &'a Args, inputs: &[Input]) -> Self {
+        let query = args.query();
+        let label = args.partition_by.clone().map(|field| Column { field, kind: Kind::Label });
+        let wanted = Wanted {
+            time: args.input.time.clone(),
+            keys: args.input.keys.clone(),
+            columns: query.totals.columns.iter().cloned().chain(label).collect(),
+            keeps_text: args.late.is_some() && args.max_delay.is_some(),
+            keeps_bad_rows: args.rejects.is_some(),
+        };
+        let schema = Schema::new(wanted, args.input.stated(), inputs);
+        let tallies = Tallies::default();
+        tallies.results.lock().settings = args.settings();
+        Self { args, query, schema, tallies, is_live: inputs.iter().any(Input::is_live) }
+    }
+
+    /// The source itself, or one partition for each value of `--partition-by`.
+    fn partitions(&self, source: impl Source<Record = Row>) -> Vec<Partition> {
+        let Some(count) = self.args.partitions else { return vec![Box::new(source)] };
+        let label = |row: &Row| match row.values.last() {
+            Some(Value::Text(label)) => Some(label.clone()),
+            _ => None,
+        };
+        Interleaved::split(source, count, label)
+            .into_iter()
+            .map(|each| Box::new(each) as _)
+            .collect()
+    }
+
+    fn execute(&self, partitions: Vec<Partition>, progress: Progress) -> Result<()> {
+        let args = self.args;
+        if self.is_live && args.max_delay.is_none() {
+            notice("without --max-delay, no window fires until the input ends");
+        }
+        // Opened first, so that a path that cannot be written does not cost a whole run.
+        let mut summary_file =
+            args.summary.as_ref().map(|path| FileSink::new(output(path), JsonLines));
+        summary_file
+            .iter_mut()
+            .try_for_each(|file| Sink::<&Summary>::open(file, None))
+            .map_err(sink_error)?;
+
+        let is_interrupted = catch_signals()?;
+        let job = args.workers.into_iter().fold(Job::new(), Job::workers);
+        let running = match &args.checkpoint {
+            Some(dir) => self.start(
+                job.checkpoints(Checkpoints::in_dir(dir).every(args.checkpoint_every)),
+                partitions,
+            ),
+            None => self.start(job, partitions),
+        };
+        let report = running
+            .and_then(|running| self.watch(running, &is_interrupted, progress))
+            .map_err(job_error)?;
+
+        let summary = Summary::new(&report, &self.tallies, &self.query, &self.schema);
+        summary.lines(&report, &self.tallies, &self.query, &self.schema).iter().for_each(notice);
+        let write = |file: &mut FileSink<_>| {
+            file.write(&mut vec![&summary]).and_then(|()| Sink::<&Summary>::close(file))
+        };
+        summary_file.iter_mut().try_for_each(write).map_err(sink_error)
+    }
+
+    fn start<M: JobKind>(
+        &self,
+        job: Job<M>,
+        partitions: Vec<Partition>,
+    ) -> Result<Running, weirline::Error> {
+        let Self { args, query, schema, tallies, .. } = self;
+        let to = |path: &Option<PathBuf>| {
+            path.as_ref().map(output).map(|it| if self.is_live { it.live() } else { it })
+        };
+        let set_aside = || SetAside { schema: schema.clone(), zone: args.input.zone.clone() };
+
+        let mut rows = job.read(partitions, query.watermarks(&tallies.jumps));
+        // With checkpoints the step is always there, so that a run which a bad row has stopped can
+        // go on with --rejects.
+        if args.rejects.is_some() || args.checkpoint.is_some() {
+            let bad;
+            (rows, bad) = rows.reject(|row| if row.is_bad() { Err(row) } else { Ok(row) });
+            bad.in_read_order().sink(Tallied::new(
+                RejectTally,
+                &tallies.rejected,
+                to(&args.rejects),
+                set_aside(),
+            ));
+        }
+        let (results, late) = query.apply(rows);
+        let tally = LateTally {
+            window: query.window.clone(),
+            allowed_lateness: query.allowed_lateness.as_millis() as i64,
+        };
+        late.in_read_order().sink(Tallied::new(tally, &tallies.late, to(&args.late), set_aside()));
+        let tally = ResultTally { settings: args.settings(), schema: schema.clone() };
+        let output = to(&args.output).unwrap_or_else(Output::stdout);
+        results.ordered().sink(Tallied::new(tally, &tallies.results, Some(output), args.results()));
+        job.spawn()
+    }
+
+    /// Waits for the job, showing its progress and passing a signal on.
+    fn watch(
+        &self,
+        running: Running,
+        is_interrupted: &AtomicBool,
+        mut progress: Progress,
+    ) -> Result<Report, weirline::Error> {
+        let (mut has_told_late, mut has_told_field) = (!self.is_live, false);
+        while !running.wait_for(millis(50)) {
+            match (is_interrupted.load(Ordering::Relaxed), &self.args.checkpoint) {
+                (false, _) => {}
+                (true, Some(_)) => running.stop(),
+                (true, None) => running.drain(),
+            }
+            progress.update(|| {
+                running.status().partitions.iter().map(|partition| partition.records).sum()
+            });
+            if !has_told_late && self.tallies.late.lock().rows > 0 {
+                has_told_late = true;
+                progress.suspend(|| {
+                    notice("rows are arriving late and are left out; see --max-delay and --late")
+                });
+            }
+            if let Some(unseen) =
+                self.schema.unseen_field().filter(|_| self.is_live && !has_told_field)
+            {
+                has_told_field = true;
+                progress.suspend(|| notice(format!("so far {unseen}")));
+            }
+        }
+        running.join()
+    }
+}
+
+fn output(path: &PathBuf) -> Output {
+    if path.as_os_str() == "-" { Output::stdout() } else { Output::file(path) }
+}
+
+/// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
+fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, is_interrupted.clone())?;
+        signal_hook::flag::register(signal, is_interrupted.clone())?;
+    }
+    Ok(is_interrupted)
+}
+
+/// Writes a line to standard error, which may be closed.
+pub fn notice(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Ends the command as for a flag that clap itself refuses.
+fn bad_usage(problem: impl Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{problem}\n")).exit()
+}
+
+/// A job's error in the words of its cause: operators' names mean nothing to the command's user.
+pub fn job_error(error: weirline::Error) -> anyhow::Error {
+    match &error {
+        weirline::Error::Failed { cause, .. } => {
+            cause.downcast_ref().map_or_else(|| anyhow!("{cause}"), file_error)
+        }
+        _ => error.into(),
+    }
+}
+
+fn sink_error(error: SinkError) -> anyhow::Error {
+    match error {
+        SinkError::Fail(cause) => {
+            cause.downcast_ref().map_or_else(|| anyhow!("{cause}"), file_error)
+        }
+        SinkError::Retry(_) => unreachable!("a file asks for no retry"),
+    }
+}
+
+/// Adds the flag that helps, if there is one.
+pub fn file_error(error: &FileError) -> anyhow::Error {
+    let remedy = match &error.cause {
+        Cause::Io(io) => return io::Error::new(io.kind(), error.to_string()).into(),
+        Cause::Encoding => "; name its encoding, as in --encoding windows-1252",
+        Cause::MissingField { present, .. }
+            if present.iter().any(|name| time::Written::parse(name).is_some()) =>
+        {
+            "; if the file has no header, name its columns with --columns"
+        }
+        Cause::Changed => "; to start afresh, use an empty --checkpoint folder",
+        _ => "",
+    };
+    anyhow!("{error}{remedy}")
+}

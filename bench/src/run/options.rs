@@ -1,0 +1,244 @@
+//! The flags of `run`.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use clap::{
+    ValueHint::{DirPath, FilePath},
+    builder::TypedValueParser,
+    value_parser,
+};
+use same_file::Handle;
+use weirline::{
+    files::Csv,
+    limits::{MAX_PARALLELISM, MAX_PARTITIONS},
+};
+
+use super::{
+    bad_usage,
+    inputs::{FileFormat, InputArgs, is_stdin},
+    query::{Query, Windowing},
+    results::Results,
+    sinks::Settings,
+    totals::{Measure, Totals},
+};
+use crate::args::{Mode, WindowSpec, duration, positive_duration, show};
+
+const TIME: &str = "Lateness";
+const OUTPUT: &str = "Output";
+const LIVE: &str = "Live input and restarts";
+
+/// Aggregate your own event files over windows of event time
+///
+/// Results go to standard output and a summary to standard error. Without --max-delay nothing is
+/// ever late, and every window fires at the end of input.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  weirline run orders.csv --time time --key shop --window tumbling:1m --agg count,sum:cents
+  weirline run logs/*.jsonl.gz --time ts --key req.path --window sliding:5m/1m --agg p99:ms --max-delay 10s
+  weirline run app.log --follow --time ts --key user --window session:5m --max-delay 3s \\
+      --output sessions.csv --checkpoint state/")]
+pub struct Args {
+    /// tumbling:10s, sliding:60s/10s, session:5m, or day (calendar days in --zone)
+    #[arg(long)]
+    pub window: WindowSpec,
+    /// count, and sum, min, max, mean, median, p99 (any percentile) or distinct of a field: sum:cents
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "count")]
+    pub agg: Vec<Measure>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = count_up_to(MAX_PARALLELISM))]
+    pub workers: Option<usize>,
+
+    /// How far the watermark trails the largest time; `weirline profile` helps to choose it
+    #[arg(long, value_name = "D", value_parser = duration, help_heading = TIME)]
+    pub max_delay: Option<Duration>,
+    /// How long after its end a window takes rows, and fires again for each
+    #[arg(long, value_name = "D", value_parser = duration, default_value = "0", help_heading = TIME)]
+    pub allowed_lateness: Duration,
+    /// When watermarks are sent: punctuated, periodic, periodic:50ms/1000 or immediate
+    #[arg(long, value_name = "MODE", default_value = "punctuated", help_heading = TIME)]
+    pub watermarks: Mode,
+    /// Give each value of this field its own watermark, for devices that share a file
+    #[arg(long, value_name = "FIELD", requires = "partitions", help_heading = TIME)]
+    pub partition_by: Option<String>,
+    /// How many values that field has
+    #[arg(long, value_name = "N", requires = "partition_by", value_parser = count_up_to(MAX_PARTITIONS), help_heading = TIME)]
+    pub partitions: Option<usize>,
+
+    /// Write results to this file, which is replaced only by a run that succeeds
+    #[arg(long, short, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
+    pub output: Option<PathBuf>,
+    /// The format of results [default: csv, or jsonl for an --output so named]
+    #[arg(long, value_name = "F", help_heading = OUTPUT)]
+    format: Option<FileFormat>,
+    /// Write window bounds as milliseconds since 1970
+    #[arg(long, help_heading = OUTPUT)]
+    epoch_ms: bool,
+    /// In CSV, put no apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long, help_heading = OUTPUT)]
+    verbatim: bool,
+    /// Write late rows to this file, as JSON Lines
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
+    pub late: Option<PathBuf>,
+    /// Write rows that cannot be read to this file, as JSON Lines, and go on
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
+    pub rejects: Option<PathBuf>,
+    /// Write the counts of rows and results to this file, as JSON
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
+    pub summary: Option<PathBuf>,
+
+    /// Wait for more at the end of the newest file, or of all, through rotation and truncation
+    #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "newest", help_heading = LIVE)]
+    pub follow: Option<Follow>,
+    /// Let the watermark go on without a partition that has been quiet for this long
+    #[arg(long, value_name = "D", value_parser = positive_duration, help_heading = LIVE)]
+    pub idle_timeout: Option<Duration>,
+    /// Keep checkpoints in this folder and go on from the latest; output files are then exactly-once
+    #[arg(long, value_name = "DIR", value_hint = DirPath, help_heading = LIVE)]
+    pub checkpoint: Option<PathBuf>,
+    /// The time between checkpoints
+    #[arg(long, value_name = "D", value_parser = positive_duration, default_value = "10s", requires = "checkpoint", help_heading = LIVE)]
+    pub checkpoint_every: Duration,
+
+    #[command(flatten, next_help_heading = "Input")]
+    pub input: InputArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Follow {
+    Newest,
+    All,
+}
+
+fn count_up_to(most: u64) -> impl TypedValueParser<Value = usize> {
+    value_parser!(u64).range(1..=most).map(|count| count as usize)
+}
+
+pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
+    path.extension().is_some_and(|found| any_of.iter().any(|each| found.eq_ignore_ascii_case(each)))
+}
+
+impl Args {
+    pub fn query(&self) -> Query {
+        Query {
+            window: Windowing { spec: self.window, zone: self.input.zone.clone() },
+            totals: Totals::new(&self.agg),
+            max_delay: self.max_delay,
+            allowed_lateness: self.allowed_lateness,
+            idle_timeout: self.idle_timeout,
+            max_jump: self.input.max_jump,
+            mode: self.watermarks,
+        }
+    }
+
+    fn format(&self) -> FileFormat {
+        let is_json =
+            self.output.as_deref().is_some_and(|path| has_extension(path, &["jsonl", "ndjson"]));
+        self.format.unwrap_or(if is_json { FileFormat::Jsonl } else { FileFormat::Csv })
+    }
+
+    pub fn results(&self) -> Results {
+        let measures = self.agg.iter().map(|measure| measure.name.clone());
+        let mut names: Vec<_> =
+            ["window_start", "window_end"].map(String::from).into_iter().chain(measures).collect();
+        for (index, key) in self.input.keys.iter().enumerate() {
+            let mut name = key.clone();
+            while names.contains(&name) {
+                name.insert_str(0, "key_");
+            }
+            names.insert(index, name);
+        }
+        let csv = if self.verbatim { Csv::verbatim() } else { Csv::default() };
+        let zone = (!self.epoch_ms).then(|| self.input.zone.clone());
+        Results::new(
+            names,
+            self.input.keys.len(),
+            (self.format() == FileFormat::Csv).then_some(csv),
+            zone,
+        )
+    }
+
+    /// What a run that goes on from a checkpoint must have in common with the run that took it.
+    pub fn settings(&self) -> Settings {
+        let on = |is_on| if is_on { "on" } else { "off" }.into();
+        let or_off = |value: Option<String>| value.unwrap_or(on(false));
+        let zone = &self.input.zone;
+        [
+            ("--time", format!("{:?}", self.input.time)),
+            ("--key", format!("{:?}", self.input.keys)),
+            ("--window", self.window.to_string()),
+            (
+                "--agg",
+                format!("{:?}", Vec::from_iter(self.agg.iter().map(|measure| &measure.name))),
+            ),
+            ("--max-delay", or_off(self.max_delay.map(show))),
+            ("--allowed-lateness", show(self.allowed_lateness)),
+            ("--max-jump", or_off(self.input.max_jump.map(show))),
+            ("--partition-by", or_off(self.partition_by.clone())),
+            (
+                "--zone",
+                zone.iana_name().map_or_else(
+                    || zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string(),
+                    Into::into,
+                ),
+            ),
+            ("--format", format!("{:?}", self.format()).to_lowercase()),
+            ("--epoch-ms", on(self.epoch_ms)),
+            ("--verbatim", on(self.verbatim)),
+            ("--output", on(self.output.is_some())),
+        ]
+        .map(|(flag, value)| (flag.to_owned(), value))
+        .into()
+    }
+
+    /// Refuses outputs that would overwrite an input or each other, under whatever name.
+    pub fn check_outputs(&self) -> Result<()> {
+        // Only files on disk are opened: opening a named pipe would wait for its other end.
+        let on_disk = |handle: Option<Handle>| {
+            handle.filter(|it| it.as_file().metadata().is_ok_and(|it| it.is_file()))
+        };
+        let open = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+        let flags = [
+            ("--output", &self.output),
+            ("--late", &self.late),
+            ("--rejects", &self.rejects),
+            ("--summary", &self.summary),
+        ];
+        let (mut existing, mut places) = (Vec::new(), HashSet::new());
+        for (flag, path) in
+            flags.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
+        {
+            if has_extension(path, &["gz", "zst"]) {
+                bad_usage(format!(
+                    "{flag} is not written compressed; pipe standard output to a compressor"
+                ));
+            }
+            let folder =
+                path.parent().filter(|_| path.components().count() > 1).unwrap_or(".".as_ref());
+            let place = path.canonicalize().or_else(|_| {
+                folder.canonicalize().map(|it| it.join(path.file_name().unwrap_or_default()))
+            });
+            if (path.is_file() || !path.exists()) && place.is_ok_and(|place| !places.insert(place))
+            {
+                bad_usage(format!("{flag} names the same file as another output"));
+            }
+            existing.extend(open(path).map(|file| (flag, file)));
+        }
+        if self.output.is_none() {
+            existing.extend(on_disk(Handle::stdout().ok()).map(|file| ("standard output", file)));
+        }
+        for path in self.input.files.iter().filter(|_| !existing.is_empty()) {
+            let input = if is_stdin(path) { on_disk(Handle::stdin().ok()) } else { open(path) };
+            if let Some((flag, _)) =
+                existing.iter().find(|(_, output)| Some(output) == input.as_ref())
+            {
+                bail!("{flag} would overwrite the input {}", path.display());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! The three outputs of a run, each with the tally that the summary needs of it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use weirline::{
+    Bookmark, BoxError, Firing, Late, Sink, SinkError,
+    files::{Encode, FileSink, JsonLines, Output},
+};
+
+use super::{decode::Schema, query::Windowing, results::Outcome, row::Row, time};
+
+/// What is counted of a stream of `T`. It is kept in checkpoints.
+pub trait Tally<T>: Send + 'static {
+    type Counts: Default + Serialize + DeserializeOwned + Send + 'static;
+
+    fn count(&self, counts: &mut Self::Counts, record: &T);
+
+    /// Whether this run may go on from the one that left the `earlier` counts.
+    fn resume(&self, earlier: &Self::Counts, had_file: bool, has_file: bool) -> Result<(), String>;
+
+    /// A last chance to fail the run before its output replaces an earlier one.
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// Tallies a stream, and writes it if it has a file.
+pub struct Tallied<A, C, E> {
+    tally: A,
+    counts: Arc<Mutex<C>>,
+    file: Option<FileSink<E>>,
+}
+
+impl<A, C, E> Tallied<A, C, E> {
+    pub fn new(tally: A, counts: &Arc<Mutex<C>>, output: Option<Output>, encode: E) -> Self {
+        Self {
+            tally,
+            counts: counts.clone(),
+            file: output.map(|output| FileSink::new(output, encode)),
+        }
+    }
+}
+
+impl<T, A: Tally<T>, E: Encode<T>> Sink<T> for Tallied<A, A::Counts, E> {
+    fn open(&mut self, restored: Option<&Bookmark>) -> Result<(), SinkError> {
+        let mut position = None;
+        if let Some(restored) = restored {
+            let counts;
+            (counts, position) = restored.read::<(A::Counts, Option<Bookmark>)>()?;
+            self.tally.resume(&counts, position.is_some(), self.file.is_some())?;
+            *self.counts.lock() = counts;
+        }
+        self.file.iter_mut().try_for_each(|file| file.open(position.as_ref()))
+    }
+
+    fn write(&mut self, batch: &mut Vec<T>) -> Result<(), SinkError> {
+        let mut counts = self.counts.lock();
+        batch.iter().for_each(|record| self.tally.count(&mut counts, record));
+        drop(counts);
+        self.file.iter_mut().try_for_each(|file| file.write(batch))
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.file.iter_mut().try_for_each(|file| file.flush())
+    }
+
+    fn prepare(&mut self) -> Result<Option<Bookmark>, SinkError> {
+        self.tally.check()?;
+        let position = self.file.as_mut().map(|file| file.prepare()).transpose()?.flatten();
+        Ok(Some(Bookmark::of(&(&*self.counts.lock(), position))?))
+    }
+
+    fn close(&mut self) -> Result<(), SinkError> {
+        self.tally.check()?;
+        self.file.iter_mut().try_for_each(|file| file.close())
+    }
+}
+
+/// Each flag that results depend on, with its value.
+pub type Settings = Vec<(String, String)>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct ResultCounts {
+    pub settings: Settings,
+    pub partial: u64,
+    pub updates: u64,
+}
+
+pub struct ResultTally {
+    pub settings: Settings,
+    pub schema: Arc<Schema>,
+}
+
+impl Tally<Outcome> for ResultTally {
+    type Counts = ResultCounts;
+
+    fn count(&self, counts: &mut ResultCounts, result: &Outcome) {
+        counts.partial += u64::from(result.firing == Firing::Partial);
+        counts.updates += u64::from(result.firing == Firing::LateUpdate);
+    }
+
+    fn resume(&self, earlier: &ResultCounts, _: bool, _: bool) -> Result<(), String> {
+        match earlier.settings.iter().zip(&self.settings).find(|(then, now)| then != now) {
+            Some(((flag, then), (_, now))) => Err(format!(
+                "the checkpoint is of another query: {flag} was {then} and is now {now}; \
+                 to start afresh, use an empty --checkpoint folder"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.schema.unseen_field().map_or(Ok(()), Err)
+    }
+}
+
+/// A file that is first asked for after rows have passed would lack them.
+fn resume_side(flag: &str, rows: u64, had_file: bool, has_file: bool) -> Result<(), String> {
+    match (had_file, has_file) {
+        (false, true) if rows > 0 => Err(format!(
+            "the checkpoint is of a run without {flag}, which passed over {rows} such rows"
+        )),
+        (true, false) => Err(format!("the checkpoint is of a run with {flag}; give it again")),
+        _ => Ok(()),
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct LateCounts {
+    pub rows: u64,
+    /// The most by which the watermark was too far on for one of them.
+    pub shortfall: i64,
+    /// How many in a row met one watermark, and which: at present, and at most.
+    streak: (u64, i64),
+    pub longest_streak: (u64, i64),
+}
+
+pub struct LateTally {
+    pub window: Windowing,
+    pub allowed_lateness: i64,
+}
+
+impl Tally<Late<Row>> for LateTally {
+    type Counts = LateCounts;
+
+    fn count(&self, counts: &mut LateCounts, late: &Late<Row>) {
+        let closed = self.window.last_end(late.time).saturating_add(self.allowed_lateness);
+        counts.rows += 1;
+        counts.shortfall =
+            counts.shortfall.max(late.watermark.saturating_sub(closed).saturating_add(1));
+        let before = if counts.streak.1 == late.watermark { counts.streak.0 } else { 0 };
+        counts.streak = (before + 1, late.watermark);
+        counts.longest_streak = counts.longest_streak.max(counts.streak);
+    }
+
+    fn resume(&self, earlier: &LateCounts, had_file: bool, has_file: bool) -> Result<(), String> {
+        resume_side("--late", earlier.rows, had_file, has_file)
+    }
+}
+
+pub struct RejectTally;
+
+impl Tally<Row> for RejectTally {
+    type Counts = u64;
+
+    fn count(&self, rows: &mut u64, _: &Row) {
+        *rows += 1;
+    }
+
+    fn resume(&self, &rows: &u64, had_file: bool, has_file: bool) -> Result<(), String> {
+        resume_side("--rejects", rows, had_file, has_file)
+    }
+}
+
+/// Writes late and bad rows, whole, with where they come from.
+pub struct SetAside {
+    pub schema: Arc<Schema>,
+    pub zone: jiff::tz::TimeZone,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    file: &'a str,
+    line: u64,
+    reason: String,
+    row: &'a str,
+}
+
+impl SetAside {
+    fn write(
+        &self,
+        row: &Row,
+        reason: impl FnOnce() -> String,
+        out: &mut Vec<u8>,
+    ) -> Result<(), BoxError> {
+        let whole = row
+            .whole
+            .as_deref()
+            .ok_or("the checkpoint is of a run without --late, which kept no rows whole")?;
+        let (file, line) = (self.schema.file_name(row.origin), row.origin.line);
+        let entry = Entry {
+            file,
+            line,
+            reason: whole.fault.clone().unwrap_or_else(reason),
+            row: &whole.text,
+        };
+        JsonLines.encode(&[entry], false, out)
+    }
+}
+
+impl Encode<Row> for SetAside {
+    fn encode(&mut self, rows: &[Row], _: bool, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        rows.iter().try_for_each(|row| self.write(row, String::new, out))
+    }
+}
+
+impl Encode<Late<Row>> for SetAside {
+    fn encode(&mut self, rows: &[Late<Row>], _: bool, out: &mut Vec<u8>) -> Result<(), BoxError> {
+        rows.iter().try_for_each(|late| {
+            let [time, watermark] =
+                [late.time, late.watermark].map(|at| time::format(at, &self.zone));
+            self.write(
+                &late.record,
+                || format!("late: its time is {time} and the watermark was {watermark}"),
+                out,
+            )
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! Sums that are exact, and so the same in whatever order threads add them.
+
+use std::fmt;
+
+use num_bigint::BigInt;
+use serde::{Deserialize, Serialize};
+
+use super::decimal::{Decimal, TOO_MANY_DIGITS, write_scaled};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sum {
+    small: Decimal,
+    /// What did not fit in `small`.
+    spilt: Option<Box<Large>>,
+    terms: u64,
+}
+
+/// A [`Decimal`] of any length.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Large {
+    digits: BigInt,
+    scale: i32,
+}
+
+impl Large {
+    fn add(&mut self, other: &Self) {
+        let scale = self.scale.max(other.scale);
+        let at =
+            |number: &Self| &number.digits * BigInt::from(10).pow((scale - number.scale) as u32);
+        *self = Self { digits: at(self) + at(other), scale };
+    }
+}
+
+impl From<Decimal> for Large {
+    fn from(Decimal { digits, scale }: Decimal) -> Self {
+        Self { digits: digits.into(), scale }
+    }
+}
+
+impl fmt::Display for Large {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_scaled(&self.digits.to_string(), self.scale, f)
+    }
+}
+
+impl Sum {
+    #[inline]
+    pub fn add(&mut self, term: Decimal) {
+        self.terms += 1;
+        self.absorb(term);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.terms += other.terms;
+        self.absorb(other.small);
+        other.spilt.iter().for_each(|spilt| self.spilt.get_or_insert_default().add(spilt));
+    }
+
+    #[inline]
+    fn absorb(&mut self, term: Decimal) {
+        let scale = self.small.scale.max(term.scale);
+        let both = self.small.digits_at(scale).zip(term.digits_at(scale));
+        match both.and_then(|(a, b)| a.checked_add(b)) {
+            Some(digits) => self.small = Decimal { digits, scale },
+            None => self.spill(term),
+        }
+    }
+
+    #[cold]
+    fn spill(&mut self, term: Decimal) {
+        self.spilt.get_or_insert_default().add(&std::mem::replace(&mut self.small, term).into());
+    }
+
+    fn total(&self) -> Large {
+        let mut total = Large::from(self.small);
+        self.spilt.iter().for_each(|spilt| total.add(spilt));
+        total
+    }
+
+    /// Whether the sum is larger than any number that is read.
+    pub fn overflows(&self) -> bool {
+        let whole_digits =
+            |total: Large| total.digits.magnitude().to_string().len() as i32 - total.scale;
+        (self.spilt.is_some() || self.small.scale < 0)
+            && whole_digits(self.total()) >= TOO_MANY_DIGITS
+    }
+
+    /// The mean, rounded once to a double.
+    pub fn mean(&self) -> Option<f64> {
+        const PLACES: u32 = 40;
+        let Large { digits, scale } = self.total();
+        let quotient = (digits * BigInt::from(10).pow(PLACES)).checked_div(&self.terms.into())?;
+        format!("{quotient}e{}", -scale - PLACES as i32).parse().ok()
+    }
+}
+
+impl fmt::Display for Sum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.spilt {
+            None => self.small.fmt(f),
+            Some(_) => self.total().fmt(f),
+        }
+    }
+}
+
+/// The number halfway between two.
+pub fn midpoint(a: Decimal, b: Decimal) -> Large {
+    let mut sum = Large::from(a);
+    sum.add(&b.into());
+    Large { digits: sum.digits * 5, scale: sum.scale + 1 }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn sum(terms: &[Decimal]) -> Sum {
+        let mut sum = Sum::default();
+        terms.iter().for_each(|&term| sum.add(term));
+        sum
+    }
+
+    proptest! {
+        #[test]
+        fn any_split_gives_the_sum_of_long_arithmetic(
+            terms in prop::collection::vec((any::<i128>(), 0..127u32, -30..30i32), 0..12),
+            split in any::<prop::sample::Index>(),
+        ) {
+            let terms = Vec::from_iter(terms.iter().map(|&(digits, shift, scale)| Decimal { digits: digits >> shift, scale }));
+            let long = terms.iter().map(|term| BigInt::from(term.digits) * BigInt::from(10).pow((30 - term.scale) as u32));
+            let (first, second) = terms.split_at(split.index(terms.len() + 1));
+            let mut merged = sum(second);
+            merged.merge(sum(first));
+            prop_assert_eq!(merged.to_string(), Large { digits: long.sum(), scale: 30 }.to_string());
+        }
+    }
+
+    #[test]
+    fn a_mean_is_rounded_once() {
+        let tenths = [1, 2, 3].map(|digits| Decimal { digits, scale: 1 });
+        assert_eq!(sum(&tenths).mean(), Some(0.2));
+        assert_eq!(sum(&[]).mean(), None);
+    }
+}

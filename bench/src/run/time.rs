@@ -1,0 +1,337 @@
+//! Times as people write them.
+
+use jiff::{
+    Timestamp,
+    civil::{Date, DateTime, Time},
+    fmt::strtime::BrokenDownTime,
+    tz::{AmbiguousOffset, Offset, TimeZone},
+};
+
+use super::decimal::{Decimal, Mark};
+
+/// Dates with the month in words: mail, web servers, `date`, and spreadsheets.
+const WORDY: [&str; 8] = [
+    "%a, %d %b %Y %H:%M:%S %z",
+    "%a, %d %b %Y %H:%M:%S GMT",
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%a %b %d %H:%M:%S %z %Y",
+    "%a %b %d %H:%M:%S %Y",
+    "%d %b %Y %H:%M:%S%.f",
+    "%d-%b-%Y %H:%M:%S%.f",
+    "%b %d, %Y %I:%M:%S %p",
+];
+
+/// What an epoch time counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unit {
+    S,
+    Ms,
+    Us,
+    Ns,
+}
+
+impl Unit {
+    /// The unit in which `count` falls between 1985 and 2128. It can in only one.
+    #[inline]
+    pub fn by_size(count: Decimal) -> Option<Self> {
+        match count.floor(0)? {
+            500_000_000..5_000_000_000 => Some(Self::S),
+            500_000_000_000..5_000_000_000_000 => Some(Self::Ms),
+            500_000_000_000_000..5_000_000_000_000_000 => Some(Self::Us),
+            500_000_000_000_000_000..5_000_000_000_000_000_000 => Some(Self::Ns),
+            _ => None,
+        }
+    }
+
+    /// `None` beyond the year 9999.
+    #[inline]
+    pub fn millis(self, count: Decimal) -> Option<i64> {
+        count
+            .floor(3 - 3 * self as i32)
+            .filter(|&millis| Timestamp::from_millisecond(millis).is_ok())
+    }
+}
+
+/// Which of the two numbers before the year is the day.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    DayFirst,
+    MonthFirst,
+}
+
+/// A time as far as its own text tells.
+#[derive(Clone, Copy, Debug)]
+pub enum Written {
+    Epoch(Decimal),
+    Civil(Civil),
+    /// A date with the year last, as it reads with the day first and with the month first.
+    YearLast(Option<Civil>, Option<Civil>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Civil {
+    datetime: DateTime,
+    offset: Option<Offset>,
+}
+
+impl Civil {
+    /// The instant, and whether a clock change in `zone` skips or repeats this time. A repeated
+    /// time is the earlier, and a skipped one is read by the clock from before the change.
+    #[inline]
+    pub fn instant(self, zone: &TimeZone) -> Option<(i64, bool)> {
+        let known = self.offset.map(|offset| AmbiguousOffset::Unambiguous { offset });
+        let (offset, is_ambiguous) =
+            match known.unwrap_or_else(|| zone.to_ambiguous_timestamp(self.datetime).offset()) {
+                AmbiguousOffset::Unambiguous { offset } => (offset, false),
+                AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => {
+                    (before, true)
+                }
+            };
+        let instant = offset.to_timestamp(self.datetime).ok()?;
+        let millis = instant.subsec_nanosecond().div_euclid(1_000_000);
+        Some((instant.as_second() * 1000 + i64::from(millis), is_ambiguous))
+    }
+
+    /// Reads `text` by a strftime `format`.
+    pub fn by_format(format: &str, text: &str) -> Result<Self, jiff::Error> {
+        let parts = BrokenDownTime::parse(format, text)?;
+        let instant = match (parts.timestamp(), parts.iana_time_zone()) {
+            (Some(_), _) => parts.to_timestamp()?,
+            (None, Some(_)) => parts.to_zoned_datetime()?.timestamp(),
+            (None, None) => {
+                return Ok(Self { datetime: parts.to_datetime()?, offset: parts.offset() });
+            }
+        };
+        Ok(Self { datetime: Offset::UTC.to_datetime(instant), offset: Some(Offset::UTC) })
+    }
+}
+
+impl Written {
+    #[inline]
+    pub fn parse(text: &str) -> Option<Self> {
+        if matches!(text.as_bytes().get(4), Some(b'-')) {
+            return Cursor(text.as_bytes()).date_and_time();
+        }
+        Decimal::short(text).map(Self::Epoch).or_else(|| Self::parse_rare(text))
+    }
+
+    fn parse_rare(text: &str) -> Option<Self> {
+        // A spreadsheet that shows 1.7E+12 has dropped the digits that matter.
+        let is_precise = |count: &Decimal| count.scale >= -3;
+        let epoch = |mark| Decimal::parse(text, mark).ok().filter(is_precise).map(Self::Epoch);
+        let wordy = |format| Civil::by_format(format, text).ok().map(Self::Civil);
+        (Cursor(text.as_bytes()).date_and_time())
+            .or_else(|| [Mark::Point, Mark::Comma].into_iter().find_map(epoch))
+            .or_else(|| WORDY.into_iter().find_map(wordy))
+    }
+}
+
+/// The text that is still to be read.
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    #[inline]
+    fn date_and_time(&mut self) -> Option<Written> {
+        let civil = |year, month, day, (time, offset): (Time, _)| {
+            let date = Date::new(year as i16, month as i8, day as i8).ok()?;
+            Some(Civil { datetime: date.to_datetime(time), offset })
+        };
+        if let Some(year) = self.digits(4) {
+            let (month, day) = match self.one_of(b"-/.") {
+                Some(separator) => {
+                    (self.short_number()?, self.one_of(&[separator]).and(self.short_number())?)
+                }
+                // Eight digits alone may as well be a count of seconds.
+                None => (
+                    self.digits(2)?,
+                    self.digits(2).filter(|_| matches!(self.0, [b'T' | b' ' | b'-' | b'_', ..]))?,
+                ),
+            };
+            return civil(year, month, day, self.time_and_offset()?).map(Written::Civil);
+        }
+        let (first, separator, second) =
+            (self.short_number()?, self.one_of(b"-/.")?, self.short_number()?);
+        let year = self.one_of(&[separator]).and(self.digits(4))?;
+        let time = self.time_and_offset()?;
+        match (civil(year, second, first, time), civil(year, first, second, time)) {
+            (day_first, month_first) if day_first == month_first => day_first.map(Written::Civil),
+            (day_first, month_first) => Some(Written::YearLast(day_first, month_first)),
+        }
+    }
+
+    #[inline(always)]
+    fn time_and_offset(&mut self) -> Option<(Time, Option<Offset>)> {
+        if self.0.is_empty() {
+            return Some((Time::MIN, None));
+        }
+        self.one_of(b"T t,_-")?;
+        self.spaces();
+        let mut hour = self.short_number()?;
+        let colon = self.one_of(b":");
+        let minute = self.digits(2)?;
+        let second = if self.one_of(b":") == colon { self.digits(2) } else { None };
+        let mut millis = 0;
+        if second.is_some() && self.one_of(b".,").is_some() {
+            millis = self
+                .digits(3)
+                .or_else(|| Some(self.digits(2)? * 10))
+                .or_else(|| Some(self.digits(1)? * 100))?;
+            while self.digits(1).is_some() {}
+        }
+        let offset = match self.0 {
+            b"" => None,
+            b"Z" => Some(Offset::UTC),
+            _ => self.suffix(&mut hour)?,
+        };
+        // A leap second counts as the second before it.
+        let second = second.map_or(0, |second| second - i32::from(second == 60));
+        Some((Time::new(hour as i8, minute as i8, second as i8, millis * 1_000_000).ok()?, offset))
+    }
+
+    /// Reads to the end: AM or PM, then an offset, which a zone's name may follow.
+    fn suffix(&mut self, hour: &mut i32) -> Option<Option<Offset>> {
+        if let Some(half) = [("AM", 0), ("PM", 12)].iter().find(|(word, _)| self.word(word)) {
+            *hour = (*hour <= 12).then_some(*hour % 12 + half.1)?;
+        }
+        let is_utc = ["Z", "UTC", "GMT"].iter().any(|word| self.word(word));
+        self.spaces();
+        let Some(sign) = self.one_of(b"+-") else {
+            return self.0.is_empty().then_some(is_utc.then_some(Offset::UTC));
+        };
+        let hours = self.short_number().filter(|&hours| hours < 24)?;
+        self.one_of(b":");
+        let minutes = Some(self.digits(2).unwrap_or(0)).filter(|&minutes| minutes < 60)?;
+        let seconds = (hours * 60 + minutes) * if sign == b'-' { -60 } else { 60 };
+        let is_name = matches!(self.0, [] | [b'[', .., b']'] | [b' ', b'(', .., b')'])
+            || self
+                .0
+                .strip_prefix(b" ")
+                .is_some_and(|name| name.len() > 2 && name.iter().all(u8::is_ascii_uppercase));
+        Offset::from_seconds(seconds).ok().filter(|_| is_name).map(Some)
+    }
+
+    #[inline(always)]
+    fn digits(&mut self, count: usize) -> Option<i32> {
+        let (digits, rest) = self.0.split_at_checked(count)?;
+        let add = |sum, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i32::from(byte - b'0'));
+        let number = digits.iter().try_fold(0, add)?;
+        self.0 = rest;
+        Some(number)
+    }
+
+    #[inline(always)]
+    fn short_number(&mut self) -> Option<i32> {
+        self.digits(2).or_else(|| self.digits(1))
+    }
+
+    #[inline(always)]
+    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
+        let (&first, rest) =
+            self.0.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    #[inline(always)]
+    fn spaces(&mut self) {
+        while self.one_of(b" ").is_some() {}
+    }
+
+    fn word(&mut self, word: &str) -> bool {
+        // Unicode's time formats put a narrow space before AM and PM.
+        let text = self.0.strip_prefix("\u{202f}".as_bytes()).unwrap_or(self.0).trim_ascii_start();
+        let found = text
+            .split_at_checked(word.len())
+            .filter(|(start, _)| start.eq_ignore_ascii_case(word.as_bytes()));
+        found.map(|(_, rest)| self.0 = rest).is_some()
+    }
+}
+
+/// RFC 3339 in `zone`, or the bare number where the calendar ends.
+pub fn format(millis: i64, zone: &TimeZone) -> String {
+    let Ok(instant) = Timestamp::from_millisecond(millis) else { return millis.to_string() };
+    let places = if millis % 1000 == 0 { 0 } else { 3 };
+    match zone.to_offset(instant) {
+        // RFC 3339 has no seconds in an offset, which zones did have before standard time.
+        offset if offset == Offset::UTC || offset.seconds() % 60 != 0 => {
+            format!("{instant:.places$}")
+        }
+        offset => format!("{:.places$}", instant.display_with_offset(offset)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Option<String> {
+        let millis = match Written::parse(text)? {
+            Written::Epoch(count) => Unit::by_size(count)?.millis(count)?,
+            Written::Civil(civil) => civil.instant(&TimeZone::UTC)?.0,
+            Written::YearLast(day_first, month_first) => {
+                day_first.xor(month_first)?.instant(&TimeZone::UTC)?.0
+            }
+        };
+        Some(format(millis, &TimeZone::UTC))
+    }
+
+    #[test]
+    fn everyday_spellings_give_the_same_instant() {
+        for text in [
+            "2024-03-25T14:05:00Z",
+            "2024-03-25t14:05:00z",
+            "2024-03-25 14:05",
+            "2024-03-25 14:05:00 UTC",
+            "2024-03-25 14:05:00,000",
+            "2024-03-25 15:05:00+01",
+            "2024-03-25T19:35:00.0009+0530",
+            "2024-03-25T15:05:00+01:00[Europe/Paris]",
+            "2024-03-25 07:05:00 -0700 MST",
+            "20240325T140500Z",
+            "2024/3/25 2:05 pm",
+            "03/25/2024, 2:05:00\u{202f}PM",
+            "25.03.2024 14:05",
+            "Mon, 25 Mar 2024 14:05:00 GMT",
+            "25/Mar/2024:15:05:00 +0100",
+            "1711375500",
+            "1711375500.0004",
+            "1.7113755e9",
+            "1711375500000",
+            "1711375500000999",
+            "1711375500000999999",
+        ] {
+            assert_eq!(read(text).as_deref(), Some("2024-03-25T14:05:00Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn edges_of_the_clock_are_read_rightly() {
+        for (text, expected) in [
+            ("2024-03-25", "2024-03-25T00:00:00Z"),
+            ("03/03/2024 12:00 AM", "2024-03-03T00:00:00Z"),
+            ("2016-12-31T23:59:60.5Z", "2016-12-31T23:59:59.500Z"),
+            ("1969-12-31T23:59:59.9999Z", "1969-12-31T23:59:59.999Z"),
+        ] {
+            assert_eq!(read(text).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn what_would_be_a_guess_is_refused() {
+        for text in [
+            "",
+            "01/02/2024",
+            "25/03/24",
+            "20240325",
+            "86400",
+            "1.7E+12",
+            "2024-02-30",
+            "2024-03-25 14:05 CST",
+            "2024-03-25 14:05 PM",
+            "2024-03-25T24:05:00Z",
+            "2024-03-25T14:05:00+25:00",
+        ] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+}
