@@ -66,7 +66,14 @@ impl Coordinator {
     /// Waits until `done` or `until`. Fails if the job halts or overruns the deadline of a stop.
     fn wait(&self, until: Option<Instant>, done: impl Fn(&State) -> bool) -> Result<(), Error> {
         let deadline = |state: &State| until.into_iter().chain(state.stop_by).min();
-        let state = self.control.wait(deadline, |state| state.error.is_some() || done(state));
+        let over = |state: &State| state.error.is_some() || done(state);
+        let state = loop {
+            let round = self.control.board.patrol(self.control.settings.clock.elapsed());
+            let state = self.control.wait(|s| deadline(s).into_iter().chain([round]).min(), over);
+            if over(&state) || deadline(&state).is_some_and(|due| Instant::now() >= due) {
+                break state;
+            }
+        };
         match (&state.error, state.stop_by) {
             (Some(error), _) => Err(error.clone()),
             (_, Some(stop_by)) if !done(&state) && Instant::now() >= stop_by => {

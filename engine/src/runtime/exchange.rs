@@ -34,6 +34,11 @@ impl<K, T, S> Load<K, T, S> {
         self.items.len() + self.placed.len() + self.fragments.len()
     }
 
+    /// The key of one of its whole records.
+    pub fn key(&self, index: usize) -> &K {
+        &self.items.get(index).unwrap_or_else(|| &self.placed[index - self.items.len()].1).key
+    }
+
     /// Moves the records into buffers of just their size, and keeps its own.
     #[allow(clippy::drain_collect)]
     pub fn copy_out(&mut self) -> Self {

@@ -10,7 +10,7 @@ use std::{
 use weirline_operators::ConfigError;
 
 use super::{Control, Ending};
-use crate::{Error, Report, Status};
+use crate::{Error, Report, Status, status::Diagnosis};
 
 /// Watches and steers a job from any thread. The ways to finish only ask, and return at once;
 /// [`Running::join`] waits. Of a drain and a stop, the first asked for holds.
@@ -21,6 +21,12 @@ impl Handle {
     /// What the job is doing. It answers even when every thread is blocked.
     pub fn status(&self) -> Status {
         self.0.board.status()
+    }
+
+    /// Why the next window has not fired, going by the last one to two seconds. To choose the
+    /// stretch of time, use [`Status::diagnose`].
+    pub fn diagnosis(&self) -> Diagnosis {
+        self.0.board.diagnosis()
     }
 
     /// Reads what the inputs have accepted, then fires every open window, marked

@@ -104,8 +104,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     /// Takes a batch. Returns the time when it was done.
     fn open(&mut self, envelope: Envelope<K, T, S>) -> Instant {
         let Envelope { input, mut load, reusable, frontier, state, emitted, mark } = envelope;
-        self.gauge.received(load.items.len() + load.placed.len(), load.fragments.len(), emitted);
-        self.out.counters.taken.add(load.items.len() + load.placed.len());
+        let records = load.items.len() + load.placed.len();
+        self.gauge.received((records, load.fragments.len()), emitted, |index| load.key(index));
+        self.out.counters.taken.add(records);
         if !load.fragments.is_empty() {
             self.task.fragments(&mut load.fragments);
         }

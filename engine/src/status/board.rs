@@ -1,21 +1,29 @@
 //! All of a job's gauges, read together.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use parking_lot::{Mutex, RwLock};
 use weirline_operators::Place;
 
 use super::{
-    Activity, ChannelStatus, Counters, Counts, Meter, OperatorCounts, Outcome, Outlier,
+    Activity, ChannelStatus, Counters, Counts, Diagnosis, Meter, OperatorCounts, Outcome, Outlier,
     PartitionGauge, PartitionState, PartitionStatus, Report, Role, Status, WorkerGauge,
     WorkerStatus,
-    gauges::{PartitionReading, Times, WorkerReading, histogram, known},
+    gauges::{KeySample, PartitionReading, Times, WorkerReading, histogram, known},
+    watchdog::Watchdog,
 };
 
 pub(crate) struct Board {
     names: Vec<String>,
     started: Instant,
     gauges: RwLock<Gauges>,
+    /// The status at the watchdog's last round but one, and at its last.
+    rounds: Mutex<[Arc<Status>; 2]>,
+    watchdog: Mutex<Watchdog>,
 }
 
 #[derive(Default)]
@@ -37,7 +45,8 @@ fn enrol<G>(list: &mut Vec<Arc<G>>, gauge: G) -> Arc<G> {
 impl Board {
     pub fn new(names: Vec<String>) -> Self {
         let gauges = Gauges { restored: vec![Counts::default(); names.len()], ..Gauges::default() };
-        Self { names, started: Instant::now(), gauges: RwLock::new(gauges) }
+        let (rounds, watchdog) = Default::default();
+        Self { names, started: Instant::now(), gauges: RwLock::new(gauges), rounds, watchdog }
     }
 
     pub fn name(&self, node: usize) -> &str {
@@ -76,11 +85,24 @@ impl Board {
     ) -> Arc<WorkerGauge> {
         let Meter { node: operator, index, thread, .. } = *meter;
         let channel = ChannelStatus { capacity, ..ChannelStatus::default() };
+        let upstream: BTreeSet<_> = {
+            let gauges = self.gauges.read();
+            inputs.iter().map(|&thread| gauges.meters[thread].node).collect()
+        };
+        let upstream = upstream.into_iter().collect();
         let reading = Mutex::new(WorkerReading {
-            status: WorkerStatus { operator, index, thread, channel, ..WorkerStatus::default() },
+            status: WorkerStatus {
+                operator,
+                index,
+                thread,
+                upstream,
+                channel,
+                ..WorkerStatus::default()
+            },
             late_by_partition: BTreeMap::new(),
             transit: histogram(),
             firing: histogram(),
+            keys: KeySample::EMPTY,
         });
         enrol(
             &mut self.gauges.write().workers,
@@ -90,6 +112,7 @@ impl Board {
 
     pub fn restore_counts(&self, node: usize, counts: Counts) {
         self.gauges.write().restored[node] = counts;
+        self.watchdog.lock().overlook_late(node, counts.late);
     }
 
     /// Each node's counts.
@@ -113,7 +136,11 @@ impl Board {
                 partitions.get_mut(partition).into_iter().for_each(|status| status.late += late);
             }
             let channel = ChannelStatus { depth: (gauge.depth)(), ..reading.status.channel };
-            WorkerStatus { channel, ..reading.status.clone() }
+            WorkerStatus {
+                channel,
+                top_key_share: reading.keys.top_share(),
+                ..reading.status.clone()
+            }
         };
         Status {
             seconds: self.started.elapsed().as_secs_f64(),
@@ -126,13 +153,33 @@ impl Board {
         }
     }
 
+    /// Goes by the last one to two rounds of the watchdog.
+    pub fn diagnosis(&self) -> Diagnosis {
+        let earlier = Arc::clone(&self.rounds.lock()[0]);
+        self.status().diagnose(&earlier)
+    }
+
+    /// Makes the watchdog's round if it is due, and returns when the next one is. `elapsed` is what
+    /// the job's clock reads.
+    pub fn patrol(&self, elapsed: i64) -> Instant {
+        let mut watchdog = self.watchdog.lock();
+        if Instant::now() >= watchdog.due() {
+            let (earlier, now) = (Arc::clone(&self.rounds.lock()[1]), Arc::new(self.status()));
+            *self.rounds.lock() = [Arc::clone(&earlier), Arc::clone(&now)];
+            watchdog.inspect(&now, &earlier, elapsed);
+        }
+        watchdog.due()
+    }
+
     pub fn report(&self, outcome: Outcome, checkpoint: Option<u64>) -> Report {
         let outlier = |(partition, gauge): (usize, &Arc<PartitionGauge>)| {
             gauge.reading.lock().suspects.1.map(|record| Outlier { partition, record })
         };
         let outliers =
             self.gauges.read().partitions.iter().enumerate().filter_map(outlier).collect();
-        Report { outcome, checkpoint, outliers, status: self.status() }
+        let status = self.status();
+        self.watchdog.lock().warn_of_late(&status);
+        Report { outcome, checkpoint, outliers, status }
     }
 }
 

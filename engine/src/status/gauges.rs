@@ -3,15 +3,19 @@
 
 use std::{
     collections::BTreeMap,
+    hash::{BuildHasher, Hash},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
+use foldhash::quality::FixedState;
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 use weirline_operators::{NO_WATERMARK, Place, Task};
 
-use super::{Activity, Counts, PartitionState, Role, Suspect, ThreadStatus, WorkerStatus};
+use super::{
+    Activity, Blockage, Counts, PartitionState, Role, Suspect, ThreadStatus, WorkerStatus,
+};
 
 /// A count that one thread writes.
 #[derive(Default)]
@@ -99,27 +103,29 @@ impl Meter {
 
     pub(super) fn status(&self) -> ThreadStatus {
         let times = self.times.lock();
-        let current = (times.activity, times.since.elapsed());
-        let seconds = |matches: fn(Activity) -> bool| {
-            let spent =
-                times.spent.iter().map(|(&activity, &time)| (activity, time)).chain([current]);
-            spent
-                .filter(|spent| matches(spent.0))
-                .map(|spent| spent.1)
-                .sum::<Duration>()
-                .as_secs_f64()
+        let (activity, mut spent) = (times.activity, times.spent.clone());
+        *spent.entry(activity).or_default() += times.since.elapsed();
+        drop(times);
+        let seconds = |activity| spent.get(&activity).map_or(0.0, Duration::as_secs_f64);
+        let blockage = |(&activity, time): (&Activity, &Duration)| match activity {
+            Activity::Blocked { operator, worker } => {
+                Some(Blockage { operator, worker, seconds: time.as_secs_f64() })
+            }
+            _ => None,
         };
+        let blocked_on: Vec<_> = spent.iter().filter_map(blockage).collect();
         ThreadStatus {
             operator: self.node,
             role: self.role,
             index: self.index,
-            activity: times.activity,
-            busy: seconds(|activity| activity == Activity::Busy),
-            blocked: seconds(|activity| matches!(activity, Activity::Blocked { .. })),
-            in_sink: seconds(|activity| activity == Activity::InSink),
-            paused: seconds(|activity| activity == Activity::Paused),
-            waiting: seconds(|activity| activity == Activity::Waiting),
-            checkpointing: seconds(|activity| activity == Activity::Checkpointing),
+            activity,
+            busy: seconds(Activity::Busy),
+            blocked: blocked_on.iter().fold(0.0, |sum, blockage| sum + blockage.seconds),
+            blocked_on,
+            in_sink: seconds(Activity::InSink),
+            paused: seconds(Activity::Paused),
+            waiting: seconds(Activity::Waiting),
+            checkpointing: seconds(Activity::Checkpointing),
         }
     }
 }
@@ -166,6 +172,34 @@ pub(super) struct WorkerReading {
     pub late_by_partition: BTreeMap<usize, u64>,
     pub transit: Histogram<u64>,
     pub firing: Histogram<u64>,
+    pub keys: KeySample,
+}
+
+/// The hashes of one key from each of the latest batches.
+#[derive(Clone, Copy)]
+pub(super) struct KeySample {
+    hashes: [u64; 64],
+    taken: usize,
+}
+
+impl KeySample {
+    pub const EMPTY: Self = Self { hashes: [0; 64], taken: 0 };
+
+    fn take<'a, K: Hash + 'a>(&mut self, records: usize, key: impl FnOnce(usize) -> &'a K) {
+        let hasher = FixedState::default();
+        // A fixed position could fall in step with a pattern in the keys.
+        let position = hasher.hash_one(self.taken) as usize % records;
+        self.hashes[self.taken % self.hashes.len()] = hasher.hash_one(key(position));
+        self.taken = self.taken.wrapping_add(1);
+    }
+
+    pub fn top_share(mut self) -> Option<f64> {
+        let count = self.taken.min(self.hashes.len());
+        let hashes = &mut self.hashes[..count];
+        hashes.sort_unstable();
+        let commonest = hashes.chunk_by(|a, b| a == b).map(<[u64]>::len).max()?;
+        (count >= 8).then(|| commonest as f64 / count as f64)
+    }
 }
 
 /// For microseconds, up to an hour.
@@ -178,8 +212,17 @@ pub(super) fn known(watermark: i64) -> Option<i64> {
 }
 
 impl WorkerGauge {
-    pub fn received(&self, records: usize, fragments: usize, emitted: Option<Instant>) {
+    /// Counts a batch. `key` gives the key of any of its whole records.
+    pub fn received<'a, K: Hash + 'a>(
+        &self,
+        (records, fragments): (usize, usize),
+        emitted: Option<Instant>,
+        key: impl FnOnce(usize) -> &'a K,
+    ) {
         let reading = &mut *self.reading.lock();
+        if records > 0 {
+            reading.keys.take(records, key);
+        }
         let channel = &mut reading.status.channel;
         channel.batches += 1;
         channel.records += records as u64;

@@ -1,18 +1,27 @@
 //! What a job is doing, and what it did.
 
 mod board;
+mod diagnosis;
 mod gauges;
+mod inquiry;
+mod interval;
 mod report;
+mod watchdog;
 
 use serde::Serialize;
 pub use weirline_operators::{InputState, StateSize, watermark::Suspect};
 
 pub(crate) use board::Board;
+pub use diagnosis::{Cause, Diagnosis};
 pub(crate) use gauges::{Counters, Meter, PartitionGauge, WorkerGauge};
 pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
 
 /// A snapshot of a running job. Watermarks are `None` before the first one.
-#[derive(Clone, Debug, Serialize)]
+///
+/// Counts and times run from the start of the job. [`since`](Self::since) narrows them to the time
+/// between two snapshots, and [`diagnose`](Self::diagnose) says what they mean. The default value
+/// stands for the moment before the job started.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Status {
     /// Seconds since the job started.
@@ -90,6 +99,8 @@ pub struct ThreadStatus {
     pub busy: f64,
     /// Waiting for room in a channel.
     pub blocked: f64,
+    /// The same time, by whose channel it was.
+    pub blocked_on: Vec<Blockage>,
     /// In a sink or callback, or waiting for results to be read.
     pub in_sink: f64,
     /// Waiting for slower partitions.
@@ -98,6 +109,18 @@ pub struct ThreadStatus {
     pub waiting: f64,
     /// Waiting at a checkpoint's barrier.
     pub checkpointing: f64,
+}
+
+/// The time that a thread has waited for room in one worker's channel.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Blockage {
+    /// The worker's operator.
+    pub operator: usize,
+    /// Its number there.
+    pub worker: usize,
+    /// The time.
+    pub seconds: f64,
 }
 
 /// A kind of thread.
@@ -145,6 +168,8 @@ pub struct WorkerStatus {
     pub index: usize,
     /// Its thread.
     pub thread: usize,
+    /// The operators whose threads feed it.
+    pub upstream: Vec<usize>,
     /// The minimum over its inputs.
     pub watermark: Option<i64>,
     /// Milliseconds by which its furthest input is ahead of that.
@@ -157,6 +182,9 @@ pub struct WorkerStatus {
     pub open: StateSize,
     /// Stragglers that wait for their turn.
     pub held: usize,
+    /// The commonest key's share of its latest whole records, going by one record from each of 64
+    /// batches. `None` until there have been 8.
+    pub top_key_share: Option<f64>,
     /// The channel into it.
     pub channel: ChannelStatus,
 }

@@ -1,3 +1,4 @@
 //! Every integration test, in one binary because linking is slow. One module a topic.
 
 mod canonical;
+mod diagnosis;
