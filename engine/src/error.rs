@@ -85,6 +85,7 @@ impl fmt::Display for Origin {
             Site::Key => "the key function",
             Site::Aggregate => "the aggregate",
             Site::Sink => "the sink",
+            Site::State => "saving or restoring the state",
             Site::Engine => "a thread",
         };
         write!(f, "{site} of `{}`", self.operator)?;
@@ -110,6 +111,8 @@ pub enum Site {
     Aggregate,
     /// A sink or callback.
     Sink,
+    /// A `Serialize`, a `Deserialize` or a migration.
+    State,
     /// Anything else, such as a record's `Drop`.
     Engine,
 }

@@ -11,6 +11,9 @@ pub const MAX_THREADS: u64 = 4096;
 /// The most partitions in a job.
 pub const MAX_PARTITIONS: u64 = 1_000_000;
 
+/// In a job with checkpoints, the most fields, variants and elements of a stage's types together.
+pub const MAX_LAYOUT_PARTS: u64 = 10_000;
+
 /// The most records in a batch.
 pub const MAX_BATCH_SIZE: u64 = 1 << 20;
 

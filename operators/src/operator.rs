@@ -153,6 +153,30 @@ pub enum Saved<S, T> {
     Held(i64, Place, T),
 }
 
+impl<S, T> Saved<S, T> {
+    /// The same piece, with its state or record converted.
+    pub fn map<R, U>(self, state: impl Fn(S) -> R, record: impl Fn(T) -> U) -> Saved<R, U> {
+        let fragment = |old: Fragment<S>| Fragment {
+            first: old.first,
+            last: old.last,
+            state: state(old.state),
+        };
+        match self {
+            Self::Pane(start, old) => Saved::Pane(start, state(old)),
+            Self::Kept(start, old) => Saved::Kept(start, state(old)),
+            Self::Suffix(start, old) => Saved::Suffix(start, state(old)),
+            Self::Session(old) => Saved::Session(fragment(old)),
+            Self::Counted(room, old) => Saved::Counted(room, fragment(old)),
+            Self::Early(window, records) => Saved::Early(window, records),
+            Self::State(old) => Saved::State(state(old)),
+            Self::Timer(timer) => Saved::Timer(timer),
+            Self::Record(time, old) => Saved::Record(time, record(old)),
+            Self::Waiting(time, place, old) => Saved::Waiting(time, place, record(old)),
+            Self::Held(time, place, old) => Saved::Held(time, place, record(old)),
+        }
+    }
+}
+
 /// How much an operator holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct StateSize {

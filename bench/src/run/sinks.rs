@@ -13,7 +13,7 @@ use super::{decode::Schema, query::Windowing, results::Outcome, row::Row, time};
 
 /// What is counted of a stream of `T`. It is kept in checkpoints.
 pub trait Tally<T>: Send + 'static {
-    type Counts: Default + Serialize + DeserializeOwned + Send + 'static;
+    type Counts: Clone + Default + Serialize + DeserializeOwned + Send + 'static;
 
     fn count(&self, counts: &mut Self::Counts, record: &T);
 
@@ -69,7 +69,11 @@ impl<T, A: Tally<T>, E: Encode<T>> Sink<T> for Tallied<A, A::Counts, E> {
     fn prepare(&mut self) -> Result<Option<Bookmark>, SinkError> {
         self.tally.check()?;
         let position = self.file.as_mut().map(|file| file.prepare()).transpose()?.flatten();
-        Ok(Some(Bookmark::of(&(&*self.counts.lock(), position))?))
+        Ok(Some(Bookmark::of(&(self.counts.lock().clone(), position))?))
+    }
+
+    fn can_rewind(&self) -> bool {
+        true
     }
 
     fn close(&mut self) -> Result<(), SinkError> {
@@ -81,7 +85,7 @@ impl<T, A: Tally<T>, E: Encode<T>> Sink<T> for Tallied<A, A::Counts, E> {
 /// Each flag that results depend on, with its value.
 pub type Settings = Vec<(String, String)>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResultCounts {
     pub settings: Settings,
     pub partial: u64,
@@ -127,7 +131,7 @@ fn resume_side(flag: &str, rows: u64, had_file: bool, has_file: bool) -> Result<
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LateCounts {
     pub rows: u64,
     /// The most by which the watermark was too far on for one of them.

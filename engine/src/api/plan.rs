@@ -99,9 +99,8 @@ impl Plan {
             );
         }
         let pacing = self.pacing();
-        let mut build = Build::new(self.settings, self.nodes)?;
-        self.threads.into_iter().try_for_each(|threads| threads(&mut build, &pacing))?;
-        build.start()
+        Build::new(self.settings, self.nodes)?
+            .start(|build| self.threads.into_iter().try_for_each(|threads| threads(build, &pacing)))
     }
 }
 

@@ -8,10 +8,10 @@ use super::{
     watermarks::Strategy,
 };
 use crate::{
-    Error, Site, Source,
+    Error, Source,
     limits::MAX_PARTITIONS,
     runtime::{Build, Partition, Reader, SavedPartition, Timing},
-    status::{PartitionState, Role},
+    status::Role,
 };
 
 type Sources<T> = Vec<Box<dyn Source<Record = T>>>;
@@ -48,7 +48,8 @@ fn threads<T: Send + 'static>(
     let seats = seats.collect::<Result<Vec<_>, _>>()?;
     let control = Arc::clone(&build.control);
     let shape = format!("{} partitions", sources.len());
-    let mut saved: Vec<SavedPartition> = build.archive.claim_entries(node, shape, &control.pool)?;
+    let saved = build.archive.as_mut().map(|archive| archive.claim_entries(node, shape));
+    let mut saved: Vec<SavedPartition> = saved.transpose()?.unwrap_or_default();
     saved.sort_by_key(|partition| partition.index);
 
     let mut shares: Vec<_> = seats.iter().map(|_| Vec::new()).collect();
@@ -56,11 +57,9 @@ fn threads<T: Send + 'static>(
         let thread = index % seats.len();
         let (gauge, number) = control.board.partition(&seats[thread].meter, index);
         let timeline = strategy.timeline(number as u32, source.is_live());
-        let mut partition = Partition::new(source, timeline, gauge);
-        if let Some(saved) = saved.get(index) {
-            let origin = control.origin(partition.blame(Site::Source));
-            partition.restore(saved).map_err(|error| Error::failed(origin, error))?;
-            partition.publish(PartitionState::Reading);
+        let mut partition = Partition::new(source, timeline, gauge, Arc::clone(&build.pool));
+        if let Some(archive) = &build.archive {
+            partition.restore(saved.get(index), archive, &control)?;
         }
         shares[thread].push(partition);
     }

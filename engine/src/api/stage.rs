@@ -122,12 +122,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
         let mut watermark = None;
         if let Some(codec) = &stage.codec
-            && let Some(saved) =
-                build.archive.claim_state(*node, stage.shape.clone(), codec, &control.pool)?
+            && let Some(archive) = &mut build.archive
+            && let Some((saved, pieces)) = archive.claim_state(*node, stage.shape.clone(), codec)?
         {
-            watermark = Some(saved.watermark);
-            exchange.high.store(saved.watermark, SeqCst);
-            saved.pieces.into_iter().for_each(|piece| shares[exchange.owner(&piece.0)].push(piece));
+            watermark = Some(saved);
+            exchange.high.store(saved, SeqCst);
+            pieces.into_iter().for_each(|piece| shares[exchange.owner(&piece.0)].push(piece));
         }
         for (index, share) in shares.into_iter().enumerate() {
             let seat = build.seat(*node, Role::Worker, index)?;

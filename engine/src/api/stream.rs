@@ -307,13 +307,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         let (node, mut sink) = (self.plan.lock().node("sink"), Some(sink));
         self.port.connect(move |build, seat| {
             let sink = sink.take().expect("one thread produces the stream");
-            let restored = build.archive.claim_entries(node, "sink".into(), &seat.control.pool)?;
-            Ok(Box::new(SinkOutlet::new(
-                sink,
-                node,
-                seat.clone(),
-                restored.into_iter().next().flatten(),
-            )))
+            Ok(Box::new(SinkOutlet::new(sink, node, seat.clone(), build.archive.as_mut())?))
         });
     }
 }

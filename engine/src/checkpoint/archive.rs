@@ -1,90 +1,129 @@
 //! Matches a job's operators to the sections of its checkpoints.
 
-use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use rayon::ThreadPool;
+use serde::de::DeserializeOwned;
+use weirline_operators::NO_WATERMARK;
 
 use super::{
-    Bookmark, CheckpointError, Checkpoints, Codec, Deposit,
-    codec::{Blocks, Pieces, decode},
+    CheckpointError, Checkpoints, Codec, Deposit, Pieces, Restored,
+    codec::decode_blocks,
+    file::{Checkpoint, Section, pack, unpack},
+    folder::Folder,
+    layout::Layout,
 };
 use crate::{
-    BoxError,
+    BoxError, Error, Site,
+    error::Blame,
     pool::Pool,
     runtime::Node,
     status::{Board, Counts},
 };
 
-#[derive(Default, Serialize, Deserialize)]
-struct Checkpoint {
-    id: u64,
-    sections: BTreeMap<String, Section>,
-    counts: BTreeMap<String, Counts>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Section {
-    version: u32,
-    shape: String,
-    watermark: i64,
-    blocks: Blocks,
-}
-
-/// A stage's restored state.
-pub(crate) struct Restored<K, S, T> {
-    pub watermark: i64,
-    pub pieces: Pieces<K, S, T>,
-}
-
-/// A job's checkpoints. For a job without any, it does nothing.
+/// The checkpoints of a job that takes them.
 pub(crate) struct Archive {
-    settings: Option<Checkpoints>,
+    settings: Checkpoints,
     nodes: Vec<Node>,
-    shapes: BTreeMap<usize, String>,
-    latest: Option<Checkpoint>,
-}
-
-fn storage(error: impl Into<BoxError>) -> CheckpointError {
-    CheckpointError::Storage(error.into().to_string())
+    /// The empty section of each node that has state.
+    declared: BTreeMap<usize, Section>,
+    restored: Option<Restored>,
+    /// What no operator has yet claimed of the restored checkpoint.
+    unclaimed: Option<Checkpoint>,
+    pool: Arc<Pool>,
+    folder: Folder,
 }
 
 impl Archive {
-    pub fn open(settings: Option<&Checkpoints>, nodes: Vec<Node>) -> Result<Self, CheckpointError> {
-        let path =
-            settings.map(|settings| settings.dir.join("latest")).filter(|path| path.exists());
-        let read = |path| Bookmark(fs::read(path)?).read();
-        let latest = path.map(read).transpose().map_err(storage)?;
-        Ok(Self { settings: settings.cloned(), nodes, shapes: BTreeMap::new(), latest })
+    pub fn open(settings: Checkpoints, nodes: Vec<Node>, pool: Arc<Pool>) -> Result<Self, Error> {
+        let mut folder = Folder::open(&settings)?;
+        let (unclaimed, restored) = folder.newest()?.unzip();
+        Ok(Self { settings, nodes, declared: BTreeMap::new(), restored, unclaimed, pool, folder })
     }
 
-    pub fn interval(&self) -> Option<Duration> {
-        self.settings.as_ref().map(|settings| settings.interval)
-    }
-
-    /// The number of the checkpoint that the job goes on from.
-    pub fn restored(&self) -> Option<u64> {
-        self.latest.as_ref().map(|latest| latest.id)
+    pub fn interval(&self) -> Duration {
+        self.settings.interval
     }
 
     /// Keeps the folder from other jobs for as long as it is held.
     pub fn lease(&self) -> impl Send + use<> {
-        Arc::new(())
+        Arc::clone(&self.folder.lock)
+    }
+
+    fn name(&self, node: usize) -> String {
+        self.nodes[node].name.clone()
+    }
+
+    fn mismatch(&self, node: usize, difference: String) -> Error {
+        CheckpointError::Mismatch { operator: self.name(node), difference }.into()
+    }
+
+    fn unsupported(&self, node: usize, problem: String) -> Error {
+        CheckpointError::Unsupported { operator: self.name(node), problem }.into()
+    }
+
+    /// Runs a node's `Serialize`, `Deserialize` or migration.
+    fn on_pool<R>(
+        &self,
+        node: usize,
+        work: impl FnOnce(&ThreadPool) -> Result<R, BoxError>,
+    ) -> Result<Result<R, BoxError>, Error> {
+        let pool = self.pool.get().map_err(|error| Error::Thread(Arc::new(error)))?;
+        Ok(Blame::new(Site::State, node).run(|| work(pool)))
+    }
+
+    /// Refuses a partition that cannot seek, unless the user accepts those.
+    pub fn accept_unseekable(&self, node: usize, partition: usize) -> Result<(), CheckpointError> {
+        if self.settings.allows_unseekable {
+            return Ok(());
+        }
+        Err(CheckpointError::CannotSeek { operator: self.name(node), partition })
+    }
+
+    /// Refuses to fall back, on behalf of a source or sink whose commits are for good.
+    pub fn require_newest(&self, node: usize) -> Result<(), CheckpointError> {
+        match self.restored.as_ref().and_then(|restored| restored.skipped.first()).cloned() {
+            Some(damage) => {
+                Err(CheckpointError::CannotRewind { damage, operator: self.name(node) })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Declares that a node has state, and takes its section of the restored checkpoint.
-    fn claim(&mut self, node: usize, shape: String) -> Result<Option<Section>, CheckpointError> {
-        self.shapes.insert(node, shape.clone());
-        let Some(latest) = &mut self.latest else { return Ok(None) };
-        let Node { name, version } = &self.nodes[node];
-        let difference = match latest.sections.remove(name) {
+    fn claim(
+        &mut self,
+        node: usize,
+        shape: String,
+        layout: Layout,
+    ) -> Result<Option<Section>, Error> {
+        let (version, watermark) = (self.nodes[node].version, NO_WATERMARK);
+        let empty = Section { version, shape, layout, watermark, blocks: Vec::new() };
+        let shape = &self.declared.entry(node).or_insert(empty).shape;
+        let Some(unclaimed) = &mut self.unclaimed else { return Ok(None) };
+        let difference = match unclaimed.sections.remove(&self.nodes[node].name) {
             None => "it has no state for it".into(),
-            Some(old) if old.shape != shape => format!("it was {}, and is now {shape}", old.shape),
-            Some(old) if old.version != *version => {
-                format!("it was version {}, and is now {version}", old.version)
-            }
+            Some(old) if old.shape != *shape => format!("it was {}, and is now {shape}", old.shape),
             section => return Ok(section),
         };
-        Err(CheckpointError::Mismatch { operator: name.clone(), difference })
+        Err(self.mismatch(node, difference))
+    }
+
+    /// Decodes a section that must have the node's version and layout.
+    fn read<R>(
+        &self,
+        node: usize,
+        old: Section,
+        decode: impl FnOnce(Vec<Vec<u8>>, &ThreadPool) -> Result<R, BoxError>,
+    ) -> Result<R, Error> {
+        let Section { version, layout, .. } = &self.declared[&node];
+        if old.version != *version {
+            let versions = format!("it was version {}, and is now {version}", old.version);
+            return Err(self.mismatch(node, versions + ", with no migration between them"));
+        }
+        old.layout.check(layout).map_err(|difference| self.mismatch(node, difference))?;
+        self.on_pool(node, |pool| decode(old.blocks, pool))?
+            .map_err(|error| self.mismatch(node, format!("its state cannot be read: {error}")))
     }
 
     /// What a source or sink deposited in the restored checkpoint. Empty if there is none.
@@ -92,71 +131,71 @@ impl Archive {
         &mut self,
         node: usize,
         shape: String,
-        pool: &Pool,
-    ) -> Result<Vec<E>, CheckpointError> {
-        let Some(section) = self.claim(node, shape)? else { return Ok(Vec::new()) };
-        decode(section.blocks, pool.get().map_err(storage)?).map_err(storage)
+    ) -> Result<Vec<E>, Error> {
+        let old = self.claim(node, shape, Layout::default())?;
+        old.map_or(Ok(Vec::new()), |old| self.read(node, old, decode_blocks))
     }
 
-    /// A stage's state in the restored checkpoint.
-    pub fn claim_state<K, S, T>(
+    /// A stage's watermark and state in the restored checkpoint.
+    #[allow(clippy::type_complexity)]
+    pub fn claim_state<K: 'static, S: 'static, T: 'static>(
         &mut self,
         node: usize,
         shape: String,
         codec: &Codec<K, S, T>,
-        pool: &Pool,
-    ) -> Result<Option<Restored<K, S, T>>, CheckpointError> {
-        let Some(Section { watermark, blocks, .. }) = self.claim(node, shape)? else {
-            return Ok(None);
+    ) -> Result<Option<(i64, Pieces<K, S, T>)>, Error> {
+        let layout = Blame::new(Site::State, node).run(codec.layout);
+        let layout = layout.map_err(|problem| self.unsupported(node, problem))?;
+        let Some(old) = self.claim(node, shape, layout)? else { return Ok(None) };
+        let (watermark, from) = (old.watermark, old.version);
+        let migration = self.settings.migrations.get(&(self.name(node), from));
+        let Some(migrate) = migration.filter(|_| from != self.nodes[node].version) else {
+            return Ok(Some((watermark, self.read(node, old, codec.decode)?)));
         };
-        let pieces = (codec.decode)(blocks, pool.get().map_err(storage)?).map_err(storage)?;
-        Ok(Some(Restored { watermark, pieces }))
+        let pieces = self.on_pool(node, |pool| {
+            let pieces = migrate(&old.layout, old.blocks, pool)?.downcast();
+            Ok(*pieces
+                .map_err(|_| "it does not give the operator's key, state and record types")?)
+        })?;
+        let failed =
+            |error| self.mismatch(node, format!("the migration from version {from}: {error}"));
+        Ok(Some((watermark, pieces.map_err(failed)?)))
     }
 
     /// Restores the counts, and refuses a checkpoint with state that no operator claimed.
-    pub fn finish_restoring(&mut self, board: &Board) -> Result<(), CheckpointError> {
-        let Some(latest) = &mut self.latest else { return Ok(()) };
-        if let Some((operator, _)) = latest.sections.pop_first() {
-            return Err(CheckpointError::Mismatch {
-                operator,
-                difference: "the job has no such operator".into(),
-            });
+    pub fn finish_restoring(&mut self, board: &Board) -> Result<Option<Restored>, CheckpointError> {
+        let Some((mut unclaimed, restored)) = self.unclaimed.take().zip(self.restored.take())
+        else {
+            return Ok(None);
+        };
+        if let Some((operator, _)) = unclaimed.sections.pop_first() {
+            let difference = "the job has no such operator".into();
+            return Err(CheckpointError::Mismatch { operator, difference });
         }
         for (node, Node { name, .. }) in self.nodes.iter().enumerate() {
-            board.restore_counts(node, latest.counts.remove(name).unwrap_or_default());
+            board.restore_counts(node, unpack(unclaimed.counts.remove(name).unwrap_or_default()));
         }
-        Ok(())
+        for damage in &restored.skipped {
+            tracing::warn!("{damage}; going back to checkpoint {}", restored.checkpoint);
+        }
+        tracing::info!(checkpoint = restored.checkpoint, "restored");
+        Ok(Some(restored))
     }
 
     /// Stores a checkpoint and returns its number.
-    pub fn store(
-        &mut self,
-        deposits: Vec<Deposit>,
-        counts: Vec<Counts>,
-        pool: &Pool,
-    ) -> Result<Option<u64>, CheckpointError> {
-        let Some(Checkpoints { dir, .. }) = &self.settings else { return Ok(None) };
-        let id = self.restored().unwrap_or(0) + 1;
-        let counts = self.nodes.iter().map(|node| node.name.clone()).zip(counts).collect();
-        let mut checkpoint = Checkpoint { id, sections: BTreeMap::new(), counts };
+    pub fn store(&mut self, deposits: Vec<Deposit>, counts: Vec<Counts>) -> Result<u64, Error> {
+        let mut sections = BTreeMap::new();
         for Deposit { node, watermark, encode } in deposits {
-            let Node { name, version } = self.nodes[node].clone();
-            let empty = Section {
-                version,
-                shape: self.shapes[&node].clone(),
-                watermark,
-                blocks: Vec::new(),
-            };
-            let blocks = encode(pool.get().map_err(storage)?).map_err(storage)?;
-            checkpoint.sections.entry(name).or_insert(empty).blocks.extend(blocks);
+            let blocks = self.on_pool(node, encode)?;
+            let blocks = blocks.map_err(|error| self.unsupported(node, error.to_string()))?;
+            let empty = || Section { watermark, ..self.declared[&node].clone() };
+            sections.entry(self.name(node)).or_insert_with(empty).blocks.extend(blocks);
         }
-        let write = || -> Result<(), BoxError> {
-            fs::create_dir_all(dir)?;
-            fs::write(dir.join("next"), Bookmark::of(&checkpoint)?.0)?;
-            Ok(fs::rename(dir.join("next"), dir.join("latest"))?)
-        };
-        write().map_err(storage)?;
-        self.latest = Some(Checkpoint { id, ..Checkpoint::default() });
-        Ok(Some(id))
+        let names = self.nodes.iter().map(|node| node.name.clone());
+        let counts = names.zip(counts.into_iter().map(pack)).collect();
+        let checkpoint = Checkpoint { id: self.folder.next_id(), sections, counts };
+        self.folder.publish(&checkpoint)?;
+        tracing::debug!(checkpoint = checkpoint.id, "stored");
+        Ok(checkpoint.id)
     }
 }

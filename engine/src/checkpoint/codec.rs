@@ -1,89 +1,80 @@
 //! The only module that knows bincode.
 
+use bincode::{
+    Decode,
+    config::standard,
+    de::{
+        Decoder, DecoderImpl,
+        read::{Reader, SliceReader},
+    },
+    serde::Compat,
+};
 use rayon::{ThreadPool, prelude::*};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weirline_operators::{NO_WATERMARK, Saved};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::BoxError;
 
-/// A small value that a source or sink keeps in a checkpoint, such as an offset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bookmark(pub(super) Vec<u8>);
-
-impl Bookmark {
-    /// Encodes `value`.
-    pub fn of(value: &impl Serialize) -> Result<Self, BoxError> {
-        Ok(Self(bincode::serde::encode_to_vec(value, bincode::config::standard())?))
-    }
-
-    /// Decodes the value that [`of`](Self::of) was given.
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
-        Ok(bincode::serde::decode_from_slice(&self.0, bincode::config::standard())?.0)
-    }
-}
-
+/// The entries of a block, which is the unit of parallel work.
 const BLOCK: usize = 16_384;
 
 pub(super) type Blocks = Vec<Vec<u8>>;
 
-fn encode<E: Serialize + Send>(mut entries: Vec<E>, pool: &ThreadPool) -> Result<Blocks, BoxError> {
-    pool.install(|| {
-        entries.par_chunks_mut(BLOCK).map(|block| Ok(Bookmark::of(&block)?.0)).collect()
-    })
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, BoxError> {
+    Ok(bincode::serde::encode_to_vec(value, standard())?)
 }
 
-pub(super) fn decode<E: DeserializeOwned + Send>(
+/// Decodes all of `bytes`. No length in them can claim more memory than they could fill.
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BoxError> {
+    // bincode's limit is a constant, so all of it is used up but the share of these bytes.
+    // It counts a number at its full width, and one byte can hold a `u128`.
+    const LIMIT: usize = usize::MAX / 2;
+    let mut decoder =
+        DecoderImpl::new(SliceReader::new(bytes), standard().with_limit::<LIMIT>(), ());
+    decoder
+        .claim_bytes_read(LIMIT.saturating_sub(bytes.len().saturating_mul(size_of::<u128>())))?;
+    let Compat(value) = Compat::decode(&mut decoder)?;
+    match decoder.reader().peek_read(1) {
+        None => Ok(value),
+        Some(_) => Err("bytes are left over".into()),
+    }
+}
+
+pub(super) fn encode_blocks<E: Serialize + Send>(
+    mut entries: Vec<E>,
+    pool: &ThreadPool,
+) -> Result<Blocks, BoxError> {
+    // Mutable chunks, so that entries need not be `Sync`.
+    pool.install(|| entries.par_chunks_mut(BLOCK).map(|block| encode(&block)).collect())
+}
+
+pub(super) fn decode_blocks<E: DeserializeOwned + Send>(
     blocks: Blocks,
     pool: &ThreadPool,
 ) -> Result<Vec<E>, BoxError> {
-    let decode = |block| Bookmark(block).read::<Vec<E>>();
-    let blocks: Result<Vec<_>, _> = pool.install(|| blocks.into_par_iter().map(decode).collect());
+    let blocks: Result<Vec<Vec<E>>, _> =
+        pool.install(|| blocks.into_par_iter().map(|block| decode(&block)).collect());
     Ok(blocks?.into_iter().flatten().collect())
 }
 
-type Encode = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// One thread's copy of an operator's state, not yet encoded.
-pub(crate) struct Deposit {
-    pub(super) node: usize,
-    pub(super) watermark: i64,
-    pub(super) encode: Box<Encode>,
-}
-
-impl Deposit {
-    pub fn of<E: Serialize + Send + 'static>(node: usize, entries: Vec<E>) -> Self {
-        Self { node, watermark: NO_WATERMARK, encode: Box::new(|pool| encode(entries, pool)) }
-    }
-}
-
-pub(crate) type Pieces<K, S, T> = Vec<(K, Saved<S, T>)>;
-
-/// How a stage with keys `K`, states `S` and records `T` is saved.
-#[allow(clippy::type_complexity)]
-pub struct Codec<K, S, T> {
-    pub(crate) copy: fn(&T) -> T,
-    deposit: fn(usize, Pieces<K, S, T>) -> Deposit,
-    pub(super) decode: fn(Blocks, &ThreadPool) -> Result<Pieces<K, S, T>, BoxError>,
-}
-
-impl<K, S, T> Clone for Codec<K, S, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<K, S, T> Copy for Codec<K, S, T> {}
-
-impl<K, S, T> Codec<K, S, T> {
-    pub(super) fn new() -> Self
-    where
-        (K, Saved<S, T>): Serialize + DeserializeOwned + Send + 'static,
-        T: Clone,
-    {
-        Self { copy: T::clone, deposit: Deposit::of, decode }
+    #[test]
+    fn a_huge_length_is_an_error_and_not_an_allocation() {
+        let bytes = encode(&(1_u64 << 60, 7_u8)).unwrap();
+        assert!(decode::<String>(&bytes).is_err());
+        assert!(decode::<Vec<u64>>(&bytes).is_err());
     }
 
-    pub(crate) fn deposit(&self, node: usize, watermark: i64, pieces: Pieces<K, S, T>) -> Deposit {
-        Deposit { watermark, ..(self.deposit)(node, pieces) }
+    #[test]
+    fn the_densest_values_are_within_the_limit() {
+        let zeros = vec![0_u128; 1000];
+        assert_eq!(decode::<Vec<u128>>(&encode(&zeros).unwrap()).unwrap(), zeros);
+    }
+
+    #[test]
+    fn bytes_left_over_are_an_error() {
+        assert!(decode::<u8>(&[1, 2]).is_err());
     }
 }

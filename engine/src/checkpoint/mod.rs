@@ -1,15 +1,25 @@
 //! Checkpoints: consistent copies of a job's state, from which a later run goes on.
 
 mod archive;
+mod bookmark;
 mod codec;
-
-use std::{path::PathBuf, time::Duration};
+mod error;
+mod file;
+mod folder;
+mod layout;
+mod probe;
+mod settings;
+mod state;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use archive::Archive;
-pub use codec::{Bookmark, Codec};
-pub(crate) use codec::{Deposit, Pieces};
+pub use bookmark::Bookmark;
+pub use error::{CheckpointError, Damage};
+pub use file::FORMAT;
+pub use settings::Checkpoints;
+pub use state::Codec;
+pub(crate) use state::{Deposit, Pieces};
 
 /// Marks a job without checkpoints. It asks nothing of its types.
 pub enum Volatile {}
@@ -43,38 +53,12 @@ where
     }
 }
 
-/// Where and how often a job takes checkpoints.
-#[derive(Clone, Debug)]
-pub struct Checkpoints {
-    dir: PathBuf,
-    interval: Duration,
-}
-
-impl Checkpoints {
-    /// Keeps them in `dir`, and takes one every 10 seconds.
-    pub fn in_dir(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), interval: Duration::from_secs(10) }
-    }
-
-    /// Takes one `interval` after the last was stored.
-    pub fn every(self, interval: Duration) -> Self {
-        Self { interval, ..self }
-    }
-}
-
-/// Why a checkpoint could not be stored or restored.
-#[derive(Clone, Debug, thiserror::Error)]
+/// The checkpoint that a job went on from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub enum CheckpointError {
-    /// Reading or writing failed.
-    #[error("checkpoint: {0}")]
-    Storage(String),
-    /// The checkpoint is of another job.
-    #[error("the checkpoint does not fit `{operator}`: {difference}")]
-    Mismatch {
-        /// The operator.
-        operator: String,
-        /// What differs.
-        difference: String,
-    },
+pub struct Restored {
+    /// Its number.
+    pub checkpoint: u64,
+    /// The later ones, newest first, which were damaged.
+    pub skipped: Vec<Damage>,
 }

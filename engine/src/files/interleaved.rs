@@ -183,7 +183,8 @@ where
             lane => lane.mark.as_deref().cloned(),
         };
         let lane = &shared.lanes[self.index];
-        mark.map(|mark| Bookmark::of(&(&lane.value, lane.done.max(mark.read), mark))).transpose()
+        mark.map(|mark| Bookmark::of(&(lane.value.clone(), lane.done.max(mark.read), mark)))
+            .transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {

@@ -69,6 +69,10 @@ impl<T, E: Encode<T>> Sink<T> for FileSink<E> {
         Ok(Some(Bookmark::of(&self.output.make_durable()?)?))
     }
 
+    fn can_rewind(&self) -> bool {
+        true
+    }
+
     fn close(&mut self) -> Result<(), SinkError> {
         self.add(&[])?;
         self.empty_buffer()?;

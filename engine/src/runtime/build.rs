@@ -9,6 +9,7 @@ use crate::{
     Checkpoints, Clock, Error, SystemClock,
     checkpoint::Archive,
     limits::{MAX_BATCH_SIZE, MAX_CHANNEL_CAPACITY, MAX_PARALLELISM, MAX_THREADS},
+    pool::Pool,
     queue::thread_waker,
     status::{Board, Role},
 };
@@ -57,6 +58,7 @@ impl Settings {
         check("the number of source threads", self.source_threads, MAX_PARALLELISM)?;
         check("the batch size", self.batch_size.unwrap_or(1), MAX_BATCH_SIZE)?;
         check("the channel capacity", self.channel_capacity.unwrap_or(1), MAX_CHANNEL_CAPACITY)?;
+        self.checkpoints.iter().try_for_each(Checkpoints::check)?;
         let interval = self.flush_interval.as_millis().max(1).try_into().unwrap_or(usize::MAX);
         check("the flush interval in milliseconds", interval, 3_600_000)
     }
@@ -89,7 +91,8 @@ pub(super) struct Unstarted {
 /// Gathers a job's threads. None starts until all have been checked and restored.
 pub(crate) struct Build {
     pub control: Arc<Control>,
-    pub archive: Archive,
+    pub pool: Arc<Pool>,
+    pub archive: Option<Archive>,
     threads: Vec<Unstarted>,
     seats: u64,
 }
@@ -97,9 +100,12 @@ pub(crate) struct Build {
 impl Build {
     pub fn new(settings: Settings, nodes: Vec<Node>) -> Result<Self, Error> {
         let board = Board::new(nodes.iter().map(|node| node.name.clone()).collect());
-        let archive = Archive::open(settings.checkpoints.as_ref(), nodes)?;
+        let pool = Arc::<Pool>::default();
+        let open = |checkpoints| Archive::open(checkpoints, nodes, Arc::clone(&pool));
+        let archive = settings.checkpoints.clone().map(open).transpose()?;
         Ok(Self {
             control: Arc::new(Control::new(settings, board)),
+            pool,
             archive,
             threads: Vec::new(),
             seats: 0,
@@ -121,12 +127,22 @@ impl Build {
         self.threads.push(Unstarted { seat, work: Box::new(work) });
     }
 
-    pub fn start(mut self) -> Result<Running, Error> {
-        self.archive.finish_restoring(&self.control.board)?;
-        let control = self.control;
-        control.lock().checkpoint = self.archive.restored();
-        let coordinator = Coordinator::new(Arc::clone(&control), self.archive);
-        let threads = self.threads;
+    /// Has `gather` make the threads, which runs the user's code to restore them, and starts them.
+    pub fn start(
+        mut self,
+        gather: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<Running, Error> {
+        let control = Arc::clone(&self.control);
+        control.catch(0, || gather(&mut self))??;
+        let Self { mut archive, threads, pool, .. } = self;
+        // The pool's threads are to end with those of the job.
+        drop(pool);
+        if let Some(archive) = &mut archive {
+            let (restored, mut state) = (archive.finish_restoring(&control.board)?, control.lock());
+            state.checkpoint = restored.as_ref().map(|restored| restored.checkpoint);
+            state.restored = restored;
+        }
+        let coordinator = Coordinator::new(Arc::clone(&control), archive);
         let thread = spawn("weirline-coordinator".into(), move || coordinator.run(threads))?;
         Ok(Running::new(control, thread))
     }

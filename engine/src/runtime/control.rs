@@ -16,9 +16,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::Settings;
 use crate::{
     BoxError, Error, Origin, Report, Site,
-    checkpoint::Deposit,
+    checkpoint::{Deposit, Restored},
     error::Blame,
-    pool::Pool,
     status::{Activity, Board, Counters, Meter},
 };
 
@@ -33,6 +32,8 @@ pub(crate) enum Ending {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Orders {
     pub ending: Option<Ending>,
+    /// The last barrier that was ordered before the ending.
+    pub ending_after: u64,
     pub barrier: u64,
     pub committed: u64,
     pub exit: bool,
@@ -53,6 +54,10 @@ pub(super) struct State {
     /// The last barrier that a handle has asked for, and the last checkpoint stored.
     pub wanted: u64,
     pub checkpoint: Option<u64>,
+    pub restored: Option<Restored>,
+    /// Threads that have committed it, and the last barrier that all have.
+    pub commits: usize,
+    pub confirmed: u64,
     pub exited: usize,
     pub result: Option<Result<Report, Error>>,
     pub awaiting_result: Vec<Waker>,
@@ -61,7 +66,6 @@ pub(super) struct State {
 pub(crate) struct Control {
     pub settings: Settings,
     pub board: Board,
-    pub pool: Pool,
     state: Mutex<State>,
     changed: Condvar,
     /// Counts changes of the orders, so that looking for one takes no lock.
@@ -87,9 +91,9 @@ impl Control {
         let threads = Arc::<Threads>::default();
         settings.clock.subscribe(Arc::clone(&threads).into());
         let (sender, receiver) = bounded(0);
-        let (pool, state, changed, epoch, halted) = Default::default();
+        let (state, changed, epoch, halted) = Default::default();
         let halt = (Mutex::new(Some(sender)), receiver);
-        Self { settings, board, pool, state, changed, epoch, halted, halt, threads }
+        Self { settings, board, state, changed, epoch, halted, halt, threads }
     }
 
     pub fn is_durable(&self) -> bool {
@@ -160,6 +164,11 @@ impl Control {
         self.lock().deposits.push(deposit);
     }
 
+    /// A thread has told its sources and sinks that the last checkpoint is stored.
+    pub fn confirm_commit(&self) {
+        self.update(|state| state.commits += 1);
+    }
+
     #[inline]
     pub fn is_halted(&self) -> bool {
         self.halted.load(Ordering::Acquire)
@@ -189,10 +198,15 @@ impl Control {
 
     /// Runs `work` on behalf of a node, and halts the job if it unwinds.
     pub fn guard(&self, node: usize, work: impl FnOnce()) {
-        if let Err(payload) = catch_unwind(AssertUnwindSafe(work)) {
+        self.catch(node, work).unwrap_or_else(|error| self.halt(error));
+    }
+
+    /// Runs `work` on behalf of a node, and makes an error of any unwinding.
+    pub(super) fn catch<R>(&self, node: usize, work: impl FnOnce() -> R) -> Result<R, Error> {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
             let blame = Blame::taken().unwrap_or(Blame::new(Site::Engine, node));
-            self.halt(Error::unwound(self.origin(blame), payload));
-        }
+            Error::unwound(self.origin(blame), payload)
+        })
     }
 }
 

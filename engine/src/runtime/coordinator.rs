@@ -18,12 +18,12 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Coordinator {
     control: Arc<Control>,
-    archive: Archive,
+    archive: Option<Archive>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Coordinator {
-    pub fn new(control: Arc<Control>, archive: Archive) -> Self {
+    pub fn new(control: Arc<Control>, archive: Option<Archive>) -> Self {
         Self { control, archive, threads: Vec::new() }
     }
 
@@ -47,9 +47,9 @@ impl Coordinator {
         let sources = threads.iter().filter(|thread| thread.is_source()).count();
         // Workers first, so that no source finds its channels unread.
         for thread in threads.into_iter().rev() {
-            self.threads.push(thread.start(self.archive.lease())?);
+            self.threads.push(thread.start(self.archive.as_ref().map(Archive::lease))?);
         }
-        let interval = self.archive.interval();
+        let interval = self.archive.as_ref().map(Archive::interval);
         for barrier in 1.. {
             let due = interval.and_then(|interval| Instant::now().checked_add(interval));
             self.wait(due, |state| state.settled == sources || state.wanted >= barrier)?;
@@ -92,10 +92,12 @@ impl Coordinator {
             std::mem::take(&mut state.deposits)
         });
         // The job runs on while the copies of its state are encoded and written.
-        if let Some(id) = self.archive.store(deposits, counts, &self.control.pool)? {
-            self.control
-                .order(|state| (state.orders.committed, state.checkpoint) = (barrier, Some(id)));
-        }
+        let Some(archive) = &mut self.archive else { return Ok(()) };
+        let id = archive.store(deposits, counts)?;
+        self.control
+            .order(|state| (state.orders.committed, state.checkpoint) = (barrier, Some(id)));
+        self.wait(None, |state| state.commits == self.threads.len())?;
+        self.control.update(|state| (state.commits, state.confirmed) = (0, barrier));
         Ok(())
     }
 
@@ -108,7 +110,7 @@ impl Coordinator {
             Some(Ending::Drain) => Outcome::Drained,
             Some(Ending::Stop) => Outcome::Stopped,
         };
-        let checkpoint = state.checkpoint;
+        let (checkpoint, restored) = (state.checkpoint, state.restored.clone());
         drop(state);
         for thread in self.threads {
             if all_exited || thread.is_finished() {
@@ -120,6 +122,9 @@ impl Coordinator {
                 );
             }
         }
-        error.map_or_else(|| Ok(self.control.board.report(outcome, checkpoint)), Err)
+        error.map_or_else(
+            || Ok(Report { restored, ..self.control.board.report(outcome, checkpoint) }),
+            Err,
+        )
     }
 }

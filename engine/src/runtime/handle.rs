@@ -9,8 +9,8 @@ use std::{
 
 use weirline_operators::ConfigError;
 
-use super::{Control, Ending};
-use crate::{Error, Report, Status, status::Diagnosis};
+use super::{Control, Ending, control::State};
+use crate::{Error, Report, Status, checkpoint::Restored, status::Diagnosis};
 
 /// Watches and steers a job from any thread. The ways to finish only ask, and return at once;
 /// [`Running::join`] waits. Of a drain and a stop, the first asked for holds.
@@ -32,18 +32,27 @@ impl Handle {
     /// Reads what the inputs have accepted, then fires every open window, marked
     /// [`Partial`](crate::Firing::Partial).
     pub fn drain(&self) {
-        self.0.order(|state| _ = state.orders.ending.get_or_insert(Ending::Drain));
+        self.end(Ending::Drain);
     }
 
     /// Reads what the inputs have accepted, and leaves open windows unfired. A job with
     /// checkpoints stores them; any other reports them as [`discarded`](Report::discarded).
     pub fn stop(&self) {
-        self.0.order(|state| _ = state.orders.ending.get_or_insert(Ending::Stop));
+        self.end(Ending::Stop);
+    }
+
+    fn end(&self, ending: Ending) {
+        self.0.order(|State { orders, .. }| {
+            if orders.ending.is_none() {
+                (orders.ending, orders.ending_after) = (Some(ending), orders.barrier);
+            }
+        });
     }
 
     /// As [`stop`](Self::stop), but fails the job with [`Error::StopTimedOut`] after `limit`.
     pub fn stop_within(&self, limit: Duration) {
-        self.0.update(|state| state.stop_by = Instant::now().checked_add(limit));
+        let deadline = Instant::now().checked_add(limit);
+        self.0.update(|state| state.stop_by = deadline.into_iter().chain(state.stop_by).min());
         self.stop();
     }
 
@@ -52,8 +61,9 @@ impl Handle {
         self.0.halt(Error::Cancelled);
     }
 
-    /// Takes a checkpoint of all that the job has read, waits until it is stored, and returns its
-    /// number.
+    /// Takes a checkpoint of all that the job has read, waits until it is stored and every source
+    /// and sink has committed it, and returns its number. The job's own functions and sinks must
+    /// not call this, since it waits for them.
     pub fn checkpoint(&self) -> Result<u64, Error> {
         if !self.0.is_durable() {
             return Err(ConfigError::Invalid("this job has no checkpoints".into()).into());
@@ -62,9 +72,9 @@ impl Handle {
             state.wanted = state.orders.barrier + 1;
             state.wanted
         });
-        let state = self.0.wait(|_| None, |s| s.orders.committed >= barrier || s.result.is_some());
+        let state = self.0.wait(|_| None, |s| s.confirmed >= barrier || s.result.is_some());
         match &state.result {
-            Some(Err(error)) if state.orders.committed < barrier => Err(error.clone()),
+            Some(Err(error)) if state.confirmed < barrier => Err(error.clone()),
             _ => Ok(state.checkpoint.expect("a job that did not fail stored its last checkpoint")),
         }
     }
@@ -72,6 +82,11 @@ impl Handle {
     /// The number of the last checkpoint that the job stored or was restored from.
     pub fn last_checkpoint(&self) -> Option<u64> {
         self.0.lock().checkpoint
+    }
+
+    /// The checkpoint that the job went on from, and any damaged ones that it passed over.
+    pub fn restored(&self) -> Option<Restored> {
+        self.0.lock().restored.clone()
     }
 
     /// Whether the job is over.

@@ -10,8 +10,10 @@ use weirline_operators::{
 
 use super::{Chunk, Control};
 use crate::{
-    Bookmark, BoxError, Site, Source,
+    Bookmark, BoxError, Error, Site, Source,
+    checkpoint::Archive,
     error::Blame,
+    pool::Pool,
     source::{Abandoned, Batch, Flow},
     status::{PartitionGauge, PartitionState},
 };
@@ -76,6 +78,7 @@ pub(crate) struct Partition<T> {
     pub ended: bool,
     blame: Blame,
     gauge: Arc<PartitionGauge>,
+    pool: Arc<Pool>,
     /// The position in the checkpoint that is being stored.
     uncommitted: Option<Bookmark>,
     /// The frontier at the start of the current stretch of records, and of the one before.
@@ -89,6 +92,7 @@ impl<T: Send + 'static> Partition<T> {
         source: Box<dyn Source<Record = T>>,
         timeline: Box<dyn Stamper<T>>,
         gauge: Arc<PartitionGauge>,
+        pool: Arc<Pool>,
     ) -> Self {
         Self {
             source,
@@ -97,6 +101,7 @@ impl<T: Send + 'static> Partition<T> {
             ended: false,
             blame: Blame { site: Site::Source, node: gauge.node, partition: Some(gauge.index) },
             gauge,
+            pool,
             uncommitted: None,
             marks: [Place::FIRST; 2],
             straggled: [false; 2],
@@ -118,7 +123,7 @@ impl<T: Send + 'static> Partition<T> {
     }
 
     pub fn poll(&mut self, records: &mut Vec<T>, limit: usize, control: &Control) -> Flow {
-        let mut batch = Batch { records, limit, waker: &self.waker, pool: &control.pool };
+        let mut batch = Batch { records, limit, waker: &self.waker, pool: &self.pool };
         match self.blame.run(|| self.source.poll(&mut batch)) {
             Ok(flow) => return flow,
             // A program may well drop its senders just after it has asked for the end.
@@ -192,9 +197,36 @@ impl<T: Send + 'static> Partition<T> {
         }
     }
 
-    pub fn restore(&mut self, saved: &SavedPartition) -> Result<(), BoxError> {
-        self.timeline.restore(&saved.timeline);
-        self.ended = saved.ended;
-        saved.position.as_ref().map_or(Ok(()), |position| self.source.seek(position))
+    /// Goes on from `saved`, if there was a checkpoint. Refuses a source that would then, or after
+    /// a later restart, lose or repeat records.
+    pub fn restore(
+        &mut self,
+        saved: Option<&SavedPartition>,
+        archive: &Archive,
+        control: &Control,
+    ) -> Result<(), Error> {
+        let blame = self.blame;
+        let failed = |error| Error::failed(control.origin(blame), error);
+        if !self.source.can_rewind() {
+            archive.require_newest(blame.node)?;
+        }
+        let seeks = blame.run(|| match saved {
+            None => self.source.position().map(|position| position.is_some()),
+            Some(SavedPartition { position: Some(at), .. }) => self.source.seek(at).map(|()| true),
+            Some(_) => Ok(false),
+        });
+        if !seeks.map_err(failed)? {
+            archive.accept_unseekable(blame.node, self.gauge.index)?;
+        }
+        if let Some(saved) = saved {
+            self.blame(Site::Generator).run(|| self.timeline.restore(&saved.timeline));
+            self.publish(PartitionState::Reading);
+            self.ended = saved.ended;
+        }
+        if self.ended {
+            // It will not be read, so it must accept nothing.
+            self.close();
+        }
+        Ok(())
     }
 }

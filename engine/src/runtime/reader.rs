@@ -143,9 +143,11 @@ impl<T: Send + 'static> Reader<T> {
         if orders.committed > done.committed {
             self.partitions.iter_mut().for_each(|partition| partition.commit(control));
             self.outlet.signal(Signal::Commit);
+            control.confirm_commit();
         }
-        if let Some(ending) = orders.ending.filter(|_| !self.settled) {
-            self.cut_short(ending, control);
+        // Every thread takes the two in the order given, or a checkpoint could hold half a drain.
+        if orders.barrier > orders.ending_after {
+            self.cut_short(orders.ending, control);
         }
         if orders.barrier > done.barrier {
             self.emit();
@@ -156,6 +158,7 @@ impl<T: Send + 'static> Reader<T> {
             }
             self.seat.pass_barrier(orders.barrier);
         }
+        self.cut_short(orders.ending, control);
     }
 
     fn step(&mut self, control: &Control, epoch: u64) {
@@ -381,8 +384,9 @@ impl<T: Send + 'static> Reader<T> {
         );
     }
 
-    /// Closes the sources, and reads what they had accepted.
-    fn cut_short(&mut self, ending: Ending, control: &Control) {
+    /// Closes the sources, and reads what they had accepted, if there is an ending.
+    fn cut_short(&mut self, ending: Option<Ending>, control: &Control) {
+        let Some(ending) = ending.filter(|_| !self.settled) else { return };
         let unended = |&index: &usize| self.aligner.inputs()[index].1 != InputState::Ended;
         let mut open: Vec<_> = (0..self.partitions.len()).filter(unended).collect();
         open.retain(|&index| self.partitions[index].close() || self.partitions[index].ended);

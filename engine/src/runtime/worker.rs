@@ -61,6 +61,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             if let Some(orders) = control.new_orders(&mut epoch) {
                 if orders.committed > std::mem::replace(&mut committed, orders.committed) {
                     self.out.signal(Signal::Commit);
+                    control.confirm_commit();
                 }
                 if orders.exit {
                     return self.out.signal(Signal::Close);

@@ -39,9 +39,16 @@ pub trait Sink<T>: Send + 'static {
         self.flush().map(|()| None)
     }
 
-    /// The checkpoint of the last `prepare` is safely stored.
+    /// The checkpoint of the last `prepare` is safely stored. Writes may have come since, which it
+    /// does not cover, but never another `prepare`.
     fn commit(&mut self) -> Result<(), SinkError> {
         Ok(())
+    }
+
+    /// Whether `open` can undo even what was committed after its bookmark, as by cutting a file
+    /// short. Only then does a job fall back from a damaged checkpoint to an earlier bookmark.
+    fn can_rewind(&self) -> bool {
+        false
     }
 
     /// Called last, when the job has ended, drained or stopped. A job that fails or is cancelled

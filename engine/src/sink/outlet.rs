@@ -6,8 +6,8 @@ use weirline_operators::{END_OF_TIME, InputState, NO_WATERMARK};
 
 use super::{Sink, SinkError};
 use crate::{
-    Bookmark, Site,
-    checkpoint::Deposit,
+    Bookmark, Error, Site,
+    checkpoint::{Archive, Deposit},
     error::Blame,
     runtime::{Chunk, Outlet, Pace, Seat, Signal},
     status::{Activity, Counters},
@@ -24,9 +24,25 @@ pub(crate) struct SinkOutlet<S> {
 }
 
 impl<S> SinkOutlet<S> {
-    pub fn new(sink: S, node: usize, seat: Seat, restored: Option<Bookmark>) -> Self {
+    pub fn new<T>(
+        sink: S,
+        node: usize,
+        seat: Seat,
+        archive: Option<&mut Archive>,
+    ) -> Result<Self, Error>
+    where
+        S: Sink<T>,
+    {
+        let mut restored = None;
+        if let Some(archive) = archive {
+            restored = archive.claim_entries(node, "sink".into())?.pop().flatten();
+            // A sink without a bookmark gets results again after any restart.
+            if restored.is_some() && !sink.can_rewind() {
+                archive.require_newest(node)?;
+            }
+        }
         let counters = seat.counters(node);
-        Self { sink, node, seat, counters, restored, watermark: NO_WATERMARK, unflushed: false }
+        Ok(Self { sink, node, seat, counters, restored, watermark: NO_WATERMARK, unflushed: false })
     }
 
     /// Calls the sink until it succeeds. `None` if the job is over first.

@@ -251,13 +251,24 @@ impl<T: Send + 'static> Source for Pushed<T> {
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        self.inbox.lock().accepted += position.read::<u64>()?;
-        self.commit(position)
+        let (mut inbox, covered) = (self.inbox.lock(), position.read()?);
+        if inbox.accepted > 0 && covered > 0 {
+            return Err("records were sent before the checkpoint was restored, and may be in it; \
+                        spawn the job, then send those after `Input::covered`"
+                .into());
+        }
+        (inbox.accepted, inbox.covered) = (inbox.accepted + covered, covered);
+        Ok(())
     }
 
     fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
         self.inbox.lock().covered = position.read()?;
         Ok(())
+    }
+
+    /// The program may have let go of whatever was once covered.
+    fn can_rewind(&self) -> bool {
+        false
     }
 }
 

@@ -45,12 +45,14 @@ pub trait Source: Send + 'static {
     fn abort(&mut self, _error: &Error) {}
 
     /// The position just after the last record yielded, for a checkpoint.
-    /// `None` for a source that cannot seek.
+    /// It is also asked for before the first poll. `None` for a source that cannot seek, which a
+    /// job with checkpoints [refuses](crate::Checkpoints::allow_unseekable).
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         Ok(None)
     }
 
     /// Goes back to a checkpoint's position. Called before the first poll.
+    /// It must fail if the records after that position are no longer to be had.
     fn seek(&mut self, _position: &Bookmark) -> Result<(), BoxError> {
         Err("this source cannot seek".into())
     }
@@ -58,6 +60,12 @@ pub trait Source: Send + 'static {
     /// A checkpoint that holds `position` is safely stored.
     fn commit(&mut self, _position: &Bookmark) -> Result<(), BoxError> {
         Ok(())
+    }
+
+    /// Whether `seek` can be trusted with a position before the last one committed, as when the
+    /// newest checkpoint is damaged. False if a commit lets records go and `seek` cannot tell.
+    fn can_rewind(&self) -> bool {
+        true
     }
 }
 
@@ -151,5 +159,9 @@ impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
 
     fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
         (**self).commit(position)
+    }
+
+    fn can_rewind(&self) -> bool {
+        (**self).can_rewind()
     }
 }

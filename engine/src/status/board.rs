@@ -179,7 +179,7 @@ impl Board {
             self.gauges.read().partitions.iter().enumerate().filter_map(outlier).collect();
         let status = self.status();
         self.watchdog.lock().warn_of_late(&status);
-        Report { outcome, checkpoint, outliers, status }
+        Report { outcome, checkpoint, restored: None, outliers, status }
     }
 }
 

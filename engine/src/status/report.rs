@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{StateSize, Status, Suspect};
+use crate::checkpoint::Restored;
 
 /// The account of a job that did not fail. After a restore, its counts include the earlier runs'.
 #[derive(Clone, Debug, Serialize)]
@@ -12,6 +13,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// The last checkpoint, which holds all that it had read.
     pub checkpoint: Option<u64>,
+    /// The checkpoint that it went on from, and any damaged ones that it passed over.
+    pub restored: Option<Restored>,
     /// Of each partition that had records with wild times, the first.
     pub outliers: Vec<Outlier>,
     /// Its last status.

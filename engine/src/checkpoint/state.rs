@@ -1,0 +1,93 @@
+//! Carries typed state to and from the untyped sections of a checkpoint.
+
+use std::{any::Any, collections::HashMap};
+
+use rayon::ThreadPool;
+use serde::{Serialize, de::DeserializeOwned};
+use weirline_operators::{Key, NO_WATERMARK, Saved};
+
+use super::{
+    codec::{Blocks, decode_blocks, encode_blocks},
+    layout::Layout,
+};
+use crate::BoxError;
+
+type Encode = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
+
+/// One thread's copy of an operator's state, not yet encoded.
+pub(crate) struct Deposit {
+    pub(super) node: usize,
+    pub(super) watermark: i64,
+    pub(super) encode: Box<Encode>,
+}
+
+impl Deposit {
+    pub fn of<E: Serialize + Send + 'static>(node: usize, entries: Vec<E>) -> Self {
+        let encode = Box::new(|pool: &_| encode_blocks(entries, pool));
+        Self { node, watermark: NO_WATERMARK, encode }
+    }
+}
+
+pub(crate) type Pieces<K, S, T> = Vec<(K, Saved<S, T>)>;
+
+/// How a stage with keys `K`, states `S` and records `T` is saved.
+#[allow(clippy::type_complexity)]
+pub struct Codec<K, S, T> {
+    pub(crate) copy: fn(&T) -> T,
+    deposit: fn(usize, Pieces<K, S, T>) -> Deposit,
+    pub(super) decode: fn(Blocks, &ThreadPool) -> Result<Pieces<K, S, T>, BoxError>,
+    pub(super) layout: fn() -> Result<Layout, String>,
+}
+
+impl<K, S, T> Clone for Codec<K, S, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, S, T> Copy for Codec<K, S, T> {}
+
+impl<K, S, T> Codec<K, S, T> {
+    pub(super) fn new() -> Self
+    where
+        K: Serialize + DeserializeOwned + Send + 'static,
+        S: Serialize + DeserializeOwned + Send + 'static,
+        T: Serialize + DeserializeOwned + Clone + Send + 'static,
+    {
+        let layout = Layout::of_stage::<K, S, T>;
+        Self { copy: T::clone, deposit: Deposit::of, decode: decode_blocks, layout }
+    }
+
+    pub(crate) fn deposit(&self, node: usize, watermark: i64, pieces: Pieces<K, S, T>) -> Deposit {
+        Deposit { watermark, ..(self.deposit)(node, pieces) }
+    }
+}
+
+/// Reads a stage's blocks, which have the layout given, and returns [`Pieces`] of the new types.
+pub(super) type Migration =
+    dyn Fn(&Layout, Blocks, &ThreadPool) -> Result<Box<dyn Any>, BoxError> + Send + Sync;
+
+pub(super) fn migration<K0: Key, S0, T0, K: Key, S: 'static, T: 'static>(
+    old: Codec<K0, S0, T0>,
+    key: impl Fn(K0) -> K + Send + Sync + 'static,
+    state: impl Fn(S0) -> S + Send + Sync + 'static,
+    record: impl Fn(T0) -> T + Send + Sync + 'static,
+) -> Box<Migration>
+where
+    Codec<K0, S0, T0>: 'static,
+{
+    Box::new(move |stored, blocks, pool| {
+        stored.check(&(old.layout)()?)?;
+        let mut origins = HashMap::new();
+        let mut pieces: Pieces<K, S, T> = Vec::new();
+        for (old_key, piece) in (old.decode)(blocks, pool)? {
+            let new_key = key(old_key.clone());
+            // Operators can take back one key's pieces, but cannot merge those of two.
+            if *origins.entry(new_key.clone()).or_insert_with(|| old_key.clone()) != old_key {
+                return Err("it makes one key of two".into());
+            }
+            pieces.push((new_key, piece.map(&state, &record)));
+        }
+        Ok(Box::new(pieces))
+    })
+}
