@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod profile;
 mod run;
+mod soak;
 
 use std::{
     io::{self, Write},
@@ -23,6 +24,7 @@ enum Command {
     Bench(bench::Args),
     Run(Box<run::Args>),
     Profile(Box<profile::Args>),
+    Soak(soak::Args),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(weirline completions bash)")]
     Completions {
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
+        Command::Soak(args) => soak::main(&args),
         Command::Completions { shell } => completions(shell),
     };
     match result {

@@ -10,8 +10,10 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 use weirline::{
-    Contents, Count, Days, Job, Sessions, Sliding, Source, Stream, Sum, Tumbling, Watermarks,
-    Windowed, millis, source,
+    Checkpoints, Contents, Count, Days, Job, Sessions, Sliding, Source, Stream, Sum, Tumbling,
+    Watermarks, Windowed,
+    checkpoint::Keeps,
+    millis, source,
     status::Percentiles,
     window::{TimeZone, Windows},
 };
@@ -37,6 +39,8 @@ pub struct Setup {
     pub workers: usize,
     /// Events a second, of all sources together. Without it they come as fast as they are taken.
     pub rate: Option<u64>,
+    /// Milliseconds between checkpoints, which go to a temporary folder.
+    pub checkpoint_every_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +55,7 @@ pub struct Measurement {
     pub checksum: u64,
     pub late: u64,
     pub watermarks_sent: u64,
+    pub checkpoints: u64,
     #[serde(flatten)]
     pub latency: Option<Latency>,
 }
@@ -97,6 +102,14 @@ impl Setup {
     }
 
     fn run<K: EventKey>(self) -> Result<Measurement> {
+        let Some(interval) = self.checkpoint_every_ms else { return self.time::<K, _>(Job::new()) };
+        let folder = tempfile::tempdir()?;
+        let checkpoints = Checkpoints::in_dir(folder.path()).every(millis(interval));
+        // A run is never restored, so a scheduled source need not seek.
+        self.time::<K, _>(Job::new().checkpoints(checkpoints.allow_unseekable()))
+    }
+
+    fn time<K: EventKey, M: Runs<K>>(self, job: Job<M>) -> Result<Measurement> {
         let Self { workload, sources, seed, events, .. } = self;
         let events_of = move |source| workload.events::<K>(seed, source, events / sources as u64);
         let start = Instant::now();
@@ -109,10 +122,8 @@ impl Setup {
             }
         });
 
-        let job = Job::new()
-            .source_threads(sources)
-            .workers(self.workers)
-            .pre_aggregate(self.pre_aggregate);
+        let job =
+            job.source_threads(sources).workers(self.workers).pre_aggregate(self.pre_aggregate);
         let watermarks =
             Watermarks::bounded(|event: &Event<K>| event.time, millis(workload.disorder));
         let stream = job.read(partitions, self.mode.apply(watermarks));
@@ -140,6 +151,7 @@ impl Setup {
             checksum,
             late: report.late(),
             watermarks_sent: report.watermarks_sent(),
+            checkpoints: report.checkpoint.unwrap_or(0),
             latency,
         })
     }
@@ -147,14 +159,28 @@ impl Setup {
 
 type Row<K> = Windowed<K, (u64, u64)>;
 
-fn query<K: EventKey>(events: Stream<Event<K>>, workload: Workload) -> Stream<Row<K>> {
-    fn over<K: EventKey>(
-        events: Stream<Event<K>>,
+/// A kind of job that can run every workload with keys `K`.
+trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Vec<u64>, Event<K>> {}
+
+impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Vec<u64>, Event<K>>> Runs<K> for M {}
+
+fn query<K: EventKey, M: Runs<K>>(
+    events: Stream<Event<K>, M>,
+    workload: Workload,
+) -> Stream<Row<K>, M> {
+    // These are not closures, so that jobs with and without checkpoints share their operators' code.
+    fn key<K: Clone>(event: &Event<K>) -> K {
+        event.key.clone()
+    }
+    fn value<K>(event: &Event<K>) -> u64 {
+        event.value
+    }
+    fn over<K: EventKey, M: Runs<K>>(
+        events: Stream<Event<K>, M>,
         windows: impl Windows,
         medians: bool,
-    ) -> Stream<Row<K>> {
-        let windows = events.key_by(|event| event.key.clone()).window(windows);
-        let value = |event: &Event<K>| event.value;
+    ) -> Stream<Row<K>, M> {
+        let windows = events.key_by(key).window(windows);
         if medians {
             windows.aggregate(Contents::of(value, median))
         } else {

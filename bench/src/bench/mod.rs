@@ -3,7 +3,7 @@
 mod latency;
 mod measure;
 mod table;
-mod workload;
+pub mod workload;
 
 use std::{
     io::{Write, stdout},
@@ -61,6 +61,9 @@ pub struct Args {
     /// Whether sources may aggregate before the shuffle [default: on]
     #[arg(long, value_name = "on|off", value_parser = PossibleValuesParser::new(["on", "off"]).map(|v| v == "on"))]
     pre_aggregate: Option<bool>,
+    /// Take checkpoints this often, in a folder under TMPDIR
+    #[arg(long, value_name = "D", value_parser = positive_duration)]
+    checkpoint_every: Option<Duration>,
     /// Runs of each setup; the table shows the median [default: 3, or 1 with --json]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     repeat: Option<u32>,
@@ -69,7 +72,7 @@ pub struct Args {
     json: bool,
 }
 
-fn threads() -> impl TypedValueParser<Value = usize> {
+pub fn threads() -> impl TypedValueParser<Value = usize> {
     value_parser!(u64).range(1..=MAX_PARALLELISM).map(|threads| threads as usize)
 }
 
@@ -94,6 +97,7 @@ impl Args {
             sources,
             workers,
             rate,
+            checkpoint_every_ms: self.checkpoint_every.map(|every| every.as_millis() as u64),
         };
         let repeats = self.repeat.unwrap_or(if self.json { 1 } else { 3 });
         let chosen =

@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, ops::Range};
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weirline::{Key, Window, secs};
 
 use crate::args::{WindowSpec, as_text};
@@ -35,7 +35,7 @@ pub struct Workload {
     pub median: bool,
 }
 
-const TUMBLE: Workload = Workload {
+pub const TUMBLE: Workload = Workload {
     name: "tumble",
     keys: 1000,
     disorder: 3000,
@@ -110,7 +110,7 @@ impl<K: EventKey> Iterator for Events<K> {
     }
 }
 
-pub trait EventKey: Key + Sync {
+pub trait EventKey: Key + Sync + Serialize + DeserializeOwned {
     fn from_rank(rank: u64) -> Self;
     /// What the checksum takes of it.
     fn digest(&self) -> u64;
