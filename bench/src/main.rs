@@ -5,6 +5,7 @@ mod bench;
 mod profile;
 mod run;
 mod soak;
+mod trace;
 
 use std::{
     io::{self, Write},
@@ -22,6 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "weirline", version)]
 enum Command {
     Bench(bench::Args),
+    Trace(trace::Args),
     Run(Box<run::Args>),
     Profile(Box<profile::Args>),
     Soak(soak::Args),
@@ -35,6 +37,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Bench(args) => bench::main(&args),
+        Command::Trace(args) => trace::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
         Command::Soak(args) => soak::main(&args),

@@ -1,4 +1,6 @@
 //! Every integration test, in one binary because linking is slow. One module a topic.
 
 mod canonical;
+mod conformance;
 mod diagnosis;
+mod snapshots;
