@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use clap::{builder::TypedValueParser, value_parser};
 use serde::{Serialize, Serializer};
 use weirline::{Watermarks, millis};
 
@@ -31,6 +32,11 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|d| !d.is_zero())
         .ok_or("the duration must be greater than zero".into())
+}
+
+/// Reads a count from 1 to `most`.
+pub fn count_up_to(most: u64) -> impl TypedValueParser<Value = usize> {
+    value_parser!(u64).range(1..=most).map(|count| count as usize)
 }
 
 /// Writes a duration as [`duration`] reads it.
@@ -98,6 +104,15 @@ impl Mode {
             Self::Periodic(interval, records) => watermarks.periodic(interval, records),
             Self::Punctuated => watermarks.punctuated(),
             Self::Immediate => watermarks.immediate(),
+        }
+    }
+
+    /// Its place in [`ALL`](Self::ALL), whatever its period.
+    pub fn position(self) -> usize {
+        match self {
+            Self::Periodic(..) => 0,
+            Self::Punctuated => 1,
+            Self::Immediate => 2,
         }
     }
 

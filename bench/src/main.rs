@@ -3,9 +3,12 @@
 mod args;
 mod bench;
 mod profile;
+mod report;
 mod run;
 mod soak;
+mod study;
 mod trace;
+mod watch;
 
 use std::{
     io::{self, Write},
@@ -22,10 +25,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "weirline", version)]
 enum Command {
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     Trace(trace::Args),
     Run(Box<run::Args>),
     Profile(Box<profile::Args>),
+    Study(study::Args),
     Soak(soak::Args),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(weirline completions bash)")]
@@ -40,6 +44,7 @@ fn main() -> ExitCode {
         Command::Trace(args) => trace::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
+        Command::Study(args) => study::main(&args),
         Command::Soak(args) => soak::main(&args),
         Command::Completions { shell } => completions(shell),
     };

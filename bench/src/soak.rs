@@ -12,15 +12,12 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use weirline::{
     Checkpoints, Count, Job, Running, Sink, SinkError, Sum, Tumbling, Watermarks, Window, Windowed,
-    millis, source,
+    limits::MAX_PARALLELISM, millis, source,
 };
 
 use crate::{
-    args::{duration, positive_duration},
-    bench::{
-        threads,
-        workload::{Event, Events, TUMBLE, checksum},
-    },
+    args::{count_up_to, duration, positive_duration},
+    bench::workload::{Event, Events, TUMBLE, checksum},
 };
 
 const WINDOW_MS: i64 = 10_000;
@@ -45,10 +42,10 @@ pub struct Args {
     #[arg(long, value_name = "X", default_value_t = 1)]
     seed: u64,
     /// Source threads, each with one partition
-    #[arg(long, value_name = "S", default_value_t = 64, value_parser = threads())]
+    #[arg(long, value_name = "S", default_value_t = 64, value_parser = count_up_to(MAX_PARALLELISM))]
     sources: usize,
     /// Worker threads
-    #[arg(long, value_name = "W", default_value_t = 64, value_parser = threads())]
+    #[arg(long, value_name = "W", default_value_t = 64, value_parser = count_up_to(MAX_PARALLELISM))]
     workers: usize,
     /// How long the sink stalls
     #[arg(long, value_name = "D", default_value = "2s", value_parser = duration)]

@@ -1,6 +1,9 @@
 //! Open-loop runs: every event has a scheduled moment, however far behind the engine falls.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use hdrhistogram::Histogram;
 use weirline::{
@@ -27,11 +30,13 @@ pub struct Scheduled<I> {
     events: I,
     schedule: Schedule,
     sent: u64,
+    /// Seconds during which events come at only this share of their rate.
+    lapse: Option<(Range<f64>, f64)>,
 }
 
 impl<I> Scheduled<I> {
-    pub fn new(events: I, schedule: Schedule) -> Self {
-        Self { events, schedule, sent: 0 }
+    pub fn new(events: I, schedule: Schedule, lapse: Option<(Range<f64>, f64)>) -> Self {
+        Self { events, schedule, sent: 0, lapse }
     }
 }
 
@@ -40,13 +45,18 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Scheduled<I>
 
     fn poll(&mut self, batch: &mut Batch<'_, I::Item>) -> Result<Flow, BoxError> {
         let now = Instant::now();
-        let due = ((now - self.schedule.start).as_secs_f64() * self.schedule.per_second) as u64 + 1;
+        let seconds = (now - self.schedule.start).as_secs_f64();
+        let lapse = self.lapse.as_ref().filter(|lapse| lapse.0.contains(&seconds));
+        let seconds =
+            lapse.map_or(seconds, |(spell, speed)| spell.start + (seconds - spell.start) * speed);
+        let due = (seconds * self.schedule.per_second) as u64 + 1;
         let count = due.saturating_sub(self.sent).min(batch.room() as u64);
         batch.extend(self.events.by_ref().take(count as usize));
         self.sent += count;
         Ok(match self.events.size_hint().0 {
             0 => Flow::End,
             _ if self.sent < due => Flow::More,
+            _ if lapse.is_some() => Flow::Quiet(Some(Duration::from_millis(1))),
             _ => Flow::Quiet(Some(self.schedule.moment(self.sent) - now)),
         })
     }

@@ -8,70 +8,28 @@ use std::{
 use anyhow::Result;
 use compact_str::CompactString;
 use parking_lot::Mutex;
-use serde::{Serialize, Serializer};
 use weirline::{
-    Checkpoints, Contents, Count, Days, Job, Sessions, Sliding, Source, Stream, Sum, Tumbling,
-    Watermarks, Windowed,
+    Checkpoints, Contents, Count, Days, Job, Late, Sessions, Sliding, Source, Status, Stream, Sum,
+    Tumbling, Windowed,
     checkpoint::Keeps,
     millis, source,
-    status::Percentiles,
     window::{TimeZone, Windows},
 };
 
 use super::{
+    Events, Measurement, ORIGIN, Setup,
     latency::{Arrival, Schedule, Scheduled, latency},
+    reference::{Digest, digest},
+    setup::Latency,
+    spell,
     workload::{Event, EventKey, Workload, checksum, median},
 };
-use crate::args::{Mode, WindowSpec, as_text};
+use crate::args::WindowSpec;
 
-/// Every setting of a run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Setup {
-    #[serde(flatten)]
-    pub workload: Workload,
-    #[serde(rename = "watermarks", serialize_with = "as_text")]
-    pub mode: Mode,
-    pub pre_aggregate: bool,
-    /// Of all sources together. Each makes an equal share, rounded down.
-    pub events: u64,
-    pub seed: u64,
-    pub sources: usize,
-    pub workers: usize,
-    /// Events a second, of all sources together. Without it they come as fast as they are taken.
-    pub rate: Option<u64>,
-    /// Milliseconds between checkpoints, which go to a temporary folder.
-    pub checkpoint_every_ms: Option<u64>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Measurement {
-    engine: &'static str,
-    #[serde(flatten)]
-    pub setup: Setup,
-    pub seconds: f64,
-    pub events_per_second: u64,
-    pub results: u64,
-    #[serde(serialize_with = "as_hex")]
-    pub checksum: u64,
-    pub late: u64,
-    pub watermarks_sent: u64,
-    pub checkpoints: u64,
-    #[serde(flatten)]
-    pub latency: Option<Latency>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Latency {
-    #[serde(rename = "latency_us")]
-    pub micros: Percentiles,
-    /// The window ends that the percentiles rest on.
-    pub firings: u64,
-    /// Whether the run ended within 2% and 50 ms of its schedule.
-    pub sustained: bool,
-}
-
-fn as_hex<S: Serializer>(value: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    format!("{value:016x}").serialize(serializer)
+fn peak_memory_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(1024 * line.trim_end_matches("kB").trim().parse::<u64>().ok()?)
 }
 
 #[derive(Default)]
@@ -79,12 +37,18 @@ struct Tally {
     results: u64,
     checksum: u64,
     arrivals: Vec<Arrival>,
+    late: Vec<Digest>,
 }
 
 impl Setup {
-    pub fn measure(self) -> Result<Measurement> {
-        let setup = Self { events: self.events - self.events % self.sources as u64, ..self };
-        if self.workload.text_keys { setup.run::<CompactString>() } else { setup.run::<u64>() }
+    /// Runs once, and gives `observe` each status that polling takes.
+    pub fn measure(self, observe: &mut dyn FnMut(Status)) -> Result<Measurement> {
+        let setup = Self { events: self.events_each() * self.partitions as u64, ..self };
+        if self.workload.text_keys {
+            setup.run::<CompactString>(observe)
+        } else {
+            setup.run::<u64>(observe)
+        }
     }
 
     /// The same, with as many events as take about `duration`.
@@ -94,66 +58,110 @@ impl Setup {
             if let Some(rate) = rate {
                 break rate;
             }
-            let measured = trial.measure()?;
+            let measured = trial.measure(&mut drop)?;
             rate = (measured.seconds > 0.1).then_some(measured.events_per_second);
             trial.events *= 4;
         };
         Ok(Self { events: (rate as f64 * duration.as_secs_f64()) as u64, ..self })
     }
 
-    fn run<K: EventKey>(self) -> Result<Measurement> {
-        let Some(interval) = self.checkpoint_every_ms else { return self.time::<K, _>(Job::new()) };
+    fn run<K: EventKey>(self, observe: &mut dyn FnMut(Status)) -> Result<Measurement> {
+        let Some(interval) = self.checkpoint_every_ms else {
+            return self.time::<K, _>(Job::new(), observe);
+        };
         let folder = tempfile::tempdir()?;
         let checkpoints = Checkpoints::in_dir(folder.path()).every(millis(interval));
         // A run is never restored, so a scheduled source need not seek.
-        self.time::<K, _>(Job::new().checkpoints(checkpoints.allow_unseekable()))
+        self.time::<K, _>(Job::new().checkpoints(checkpoints.allow_unseekable()), observe)
     }
 
-    fn time<K: EventKey, M: Runs<K>>(self, job: Job<M>) -> Result<Measurement> {
-        let Self { workload, sources, seed, events, .. } = self;
-        let events_of = move |source| workload.events::<K>(seed, source, events / sources as u64);
-        let start = Instant::now();
+    fn time<K: EventKey, M: Runs<K>>(
+        self,
+        job: Job<M>,
+        observe: &mut dyn FnMut(Status),
+    ) -> Result<Measurement> {
+        let Self { workload, conditions, partitions, .. } = self;
+        let (events, start) = (Events::of(self), Instant::now());
         let schedule =
-            self.rate.map(|rate| Schedule { start, per_second: rate as f64 / sources as f64 });
-        let partitions = (0..sources).map(events_of).map(|events| -> Box<dyn Source<Record = _>> {
-            match schedule {
-                Some(schedule) => Box::new(Scheduled::new(events, schedule)),
-                None => Box::new(source::collection(events)),
+            self.rate.map(|rate| Schedule { start, per_second: rate as f64 / partitions as f64 });
+        let partitions = (0..partitions).map(|partition| match events.are_plain() {
+            true => self.source(partition, events.plain::<K>(partition), schedule),
+            false => self.source(partition, events.shaped::<K>(partition), schedule),
+        });
+
+        let job = job
+            .source_threads(self.sources)
+            .workers(self.workers)
+            .pre_aggregate(self.pre_aggregate);
+        let job = conditions.channel_capacity.into_iter().fold(job, Job::channel_capacity);
+        let stream =
+            job.read(partitions, self.mode.apply(conditions.watermarks(workload.disorder)));
+        let tally = Arc::<Mutex<Tally>>::default();
+        let (sink, spell) = (Arc::clone(&tally), spell(self.planned_seconds()));
+        query(stream, self, &tally).for_each_batch(move |results| {
+            count(results, schedule.is_some(), &sink);
+            let in_spell = |_: &Duration| spell.contains(&start.elapsed().as_secs_f64());
+            if let Some(pause) = conditions.sink_pause.filter(in_spell) {
+                std::thread::sleep(pause);
             }
         });
-
-        let job =
-            job.source_threads(sources).workers(self.workers).pre_aggregate(self.pre_aggregate);
-        let watermarks =
-            Watermarks::bounded(|event: &Event<K>| event.time, millis(workload.disorder));
-        let stream = job.read(partitions, self.mode.apply(watermarks));
-        let tally = Arc::<Mutex<Tally>>::default();
-        let sink = Arc::clone(&tally);
-        query(stream, workload)
-            .for_each_batch(move |results| count(results, schedule.is_some(), &sink));
-        let report = job.run()?;
+        let running = job.spawn()?;
+        while self.poll.is_some_and(|poll| !running.wait_for(poll)) {
+            observe(running.status());
+        }
+        let report = running.join()?;
         let seconds = start.elapsed().as_secs_f64();
 
-        let Tally { results, checksum, arrivals } = std::mem::take(&mut *tally.lock());
-        let latency = schedule.map(|schedule| {
-            let watermarks =
-                |source| events_of(source).map(|event| event.time - workload.disorder as i64);
-            let (micros, firings) = latency(arrivals, schedule, (0..sources).map(watermarks));
-            let planned = (schedule.moment(events / sources as u64) - start).as_secs_f64();
-            Latency { micros, firings, sustained: seconds <= 1.02 * planned + 0.05 }
-        });
+        let Tally { results, checksum, arrivals, late } = std::mem::take(&mut *tally.lock());
+        let channels = || report.status.workers.iter().map(|worker| worker.channel);
+        let carried: u64 = channels().map(|channel| channel.records + channel.fragments).sum();
         Ok(Measurement {
             engine: "weirline",
             setup: self,
             seconds,
-            events_per_second: (events as f64 / seconds) as u64,
+            events_per_second: (self.events as f64 / seconds) as u64,
             results,
             checksum,
             late: report.late(),
             watermarks_sent: report.watermarks_sent(),
             checkpoints: report.checkpoint.unwrap_or(0),
-            latency,
+            peak_memory_bytes: peak_memory_bytes(),
+            latency: schedule.map(|schedule| self.latency(arrivals, schedule, seconds)),
+            checked: false,
+            batch_fill: carried as f64
+                / channels().map(|channel| channel.batches).sum::<u64>() as f64,
+            late_events: late,
+            timeline: Vec::new(),
         })
+    }
+
+    fn source<T: Send + 'static>(
+        &self,
+        partition: usize,
+        events: impl Iterator<Item = T> + Send + 'static,
+        schedule: Option<Schedule>,
+    ) -> Box<dyn Source<Record = T>> {
+        let speed = self.conditions.straggler.filter(|_| partition == 0);
+        let lapse = speed.map(|speed| (spell(self.planned_seconds()), speed));
+        match schedule {
+            Some(schedule) => Box::new(Scheduled::new(events, schedule, lapse)),
+            None => Box::new(source::collection(events)),
+        }
+    }
+
+    fn latency(self, mut arrivals: Vec<Arrival>, schedule: Schedule, seconds: f64) -> Latency {
+        let (Workload { shift, disorder, .. }, events) = (self.workload, Events::of(self));
+        let (micros, firings) = if self.conditions.guesses_bound() {
+            // The bound is part of the wait here, so latency runs from when the window's end passed.
+            let over = schedule.moment(self.events_each());
+            arrivals.retain(|arrival| arrival.end > ORIGIN && arrival.at < over);
+            let clock = (0..self.events_each()).map(|index| ORIGIN + (index >> shift) as i64);
+            latency(arrivals, schedule, [clock].into_iter())
+        } else {
+            let watermarks = |p| events.shaped::<u64>(p).map(|event| event.time - disorder as i64);
+            latency(arrivals, schedule, (0..self.partitions).map(watermarks))
+        };
+        Latency { micros, firings, sustained: seconds <= 1.02 * self.planned_seconds() + 0.05 }
     }
 }
 
@@ -166,7 +174,8 @@ impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Vec<u64>, Event<K>>> Runs<K
 
 fn query<K: EventKey, M: Runs<K>>(
     events: Stream<Event<K>, M>,
-    workload: Workload,
+    setup: Setup,
+    tally: &Arc<Mutex<Tally>>,
 ) -> Stream<Row<K>, M> {
     // These are not closures, so that jobs with and without checkpoints share their operators' code.
     fn key<K: Clone>(event: &Event<K>) -> K {
@@ -178,21 +187,30 @@ fn query<K: EventKey, M: Runs<K>>(
     fn over<K: EventKey, M: Runs<K>>(
         events: Stream<Event<K>, M>,
         windows: impl Windows,
-        medians: bool,
+        setup: Setup,
+        tally: Arc<Mutex<Tally>>,
     ) -> Stream<Row<K>, M> {
-        let windows = events.key_by(key).window(windows);
-        if medians {
+        let mut windows = events.key_by(key).window(windows);
+        if setup.conditions.may_be_late() {
+            note_late(windows.late(), tally);
+        }
+        if setup.workload.median {
             windows.aggregate(Contents::of(value, median))
         } else {
             windows.aggregate((Count, Sum::of(value)))
         }
     }
-    match workload.window {
-        WindowSpec::Tumbling(size) => over(events, Tumbling::of(size), workload.median),
-        WindowSpec::Sliding(size, slide) => over(events, Sliding::of(size, slide), workload.median),
-        WindowSpec::Session(gap) => over(events, Sessions::with_gap(gap), workload.median),
-        WindowSpec::Day => over(events, Days::in_zone(TimeZone::UTC), workload.median),
+    let tally = Arc::clone(tally);
+    match setup.workload.window {
+        WindowSpec::Tumbling(size) => over(events, Tumbling::of(size), setup, tally),
+        WindowSpec::Sliding(size, slide) => over(events, Sliding::of(size, slide), setup, tally),
+        WindowSpec::Session(gap) => over(events, Sessions::with_gap(gap), setup, tally),
+        WindowSpec::Day => over(events, Days::in_zone(TimeZone::UTC), setup, tally),
     }
+}
+
+fn note_late<K: EventKey, M>(late: Stream<Late<Event<K>>, M>, tally: Arc<Mutex<Tally>>) {
+    late.for_each(move |late| tally.lock().late.push(digest(&late.record)));
 }
 
 fn count<K: EventKey>(rows: &[Row<K>], timed: bool, tally: &Mutex<Tally>) {

@@ -1,29 +1,41 @@
 //! `weirline bench`.
+//!
+//! [`flags`] make a [`Setup`], which [`measure`] runs on the events of [`workload`] and [`stream`].
+//! The [`Rig`] holds each answer to the [`reference`], and [`table`] and [`charts`] show the figures.
 
+mod charts;
+mod conditions;
+mod flags;
 mod latency;
 mod measure;
+mod reference;
+mod rig;
+mod setup;
+mod stream;
 mod table;
 pub mod workload;
 
-use std::{
-    io::{Write, stdout},
-    time::Duration,
-};
+use std::{io::stdout, time::Duration};
 
-use anyhow::Result;
-use clap::{
-    builder::{PossibleValuesParser, TypedValueParser},
-    value_parser,
-};
-use indicatif::{ProgressBar, ProgressStyle};
-use weirline::{limits::MAX_PARALLELISM, secs};
+use anyhow::{Result, anyhow};
+use clap::{builder::PossibleValuesParser, value_parser};
+use weirline::secs;
 
+pub use self::{
+    conditions::{Conditions, Strategy, spell},
+    rig::Rig,
+    setup::{Measurement, Setup},
+    stream::Events,
+    workload::{ORIGIN, TICKS, Workload},
+};
 use self::{
-    measure::Setup,
-    table::Repeats,
-    workload::{TICKS, WORKLOADS},
+    flags::{Flags, Sweep},
+    workload::WORKLOADS,
 };
-use crate::args::{Mode, positive_duration};
+use crate::{
+    args::Mode,
+    report::{Outputs, Section},
+};
 
 /// Measure throughput and latency, with periodic and punctuated watermarks
 ///
@@ -32,7 +44,9 @@ use crate::args::{Mode, positive_duration};
 #[command(after_help = "Examples:
   weirline bench
   weirline bench --workload all --watermarks periodic
-  weirline bench --workload ticks --rate 1000000 --duration 5s --json")]
+  weirline bench --workload ticks --rate 1000000 --duration 5s --json
+  weirline bench --keys 50000 --skew 1.1 --disorder 2s --window sliding:1m/10s --duration 2s
+  weirline bench --workload tumble --sweep keys=100,10000,1000000 --report keys.html")]
 pub struct Args {
     /// The workload [default: ticks]
     #[arg(long, value_parser = PossibleValuesParser::new(WORKLOADS.map(|w| w.name).into_iter().chain(["all"])))]
@@ -40,40 +54,20 @@ pub struct Args {
     /// Any of periodic, periodic:50ms/1000, punctuated and immediate [default: all three]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
     watermarks: Vec<Mode>,
-    /// Events of all sources together [default: 50000000, or 2 seconds' worth with --rate]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..1 << 40))]
-    events: Option<u64>,
-    /// Choose the number of events so that each run takes about this long
-    #[arg(long, value_name = "D", value_parser = positive_duration, conflicts_with = "events")]
-    duration: Option<Duration>,
-    /// Offer this many events a second in all, and measure latency
-    #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..))]
-    rate: Option<u64>,
-    /// Chooses the events
-    #[arg(long, value_name = "X", default_value_t = 1)]
-    seed: u64,
-    /// Source threads, each with one partition
-    #[arg(long, value_name = "S", default_value_t = 2, value_parser = threads())]
-    sources: usize,
-    /// Worker threads
-    #[arg(long, value_name = "W", default_value_t = 2, value_parser = threads())]
-    workers: usize,
-    /// Whether sources may aggregate before the shuffle [default: on]
-    #[arg(long, value_name = "on|off", value_parser = PossibleValuesParser::new(["on", "off"]).map(|v| v == "on"))]
-    pre_aggregate: Option<bool>,
-    /// Take checkpoints this often, in a folder under TMPDIR
-    #[arg(long, value_name = "D", value_parser = positive_duration)]
-    checkpoint_every: Option<Duration>,
-    /// Runs of each setup; the table shows the median [default: 3, or 1 with --json]
+    /// Run everything once for each value of a flag, as in keys=10,1000 or period=10ms,1s
+    #[arg(long, value_name = "NAME=A,B,C")]
+    sweep: Option<Sweep>,
+    /// Runs of each setup; the table shows the median and the spread [default: 3, or 1 with --json]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     repeat: Option<u32>,
-    /// Print one line of JSON for each run
+    /// Check answers against the reference even in the default contrast, or with --json on a named
+    /// workload; all other runs are checked anyway
     #[arg(long)]
-    json: bool,
-}
-
-pub fn threads() -> impl TypedValueParser<Value = usize> {
-    value_parser!(u64).range(1..=MAX_PARALLELISM).map(|threads| threads as usize)
+    check: bool,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    outputs: Outputs,
 }
 
 /// A setup, how often to run it, and for how long if its events are still to be chosen.
@@ -81,85 +75,136 @@ struct Planned {
     setup: Setup,
     duration: Option<Duration>,
     repeats: u32,
+    swept: Option<(String, String)>,
+}
+
+/// The repeats of one setup, slowest first, and the swept flag with its value.
+struct Repeats {
+    runs: Vec<Measurement>,
+    swept: Option<(String, String)>,
+}
+
+impl Repeats {
+    fn median(&self) -> &Measurement {
+        &self.runs[(self.runs.len() - 1) / 2]
+    }
+
+    fn setup(&self) -> Setup {
+        self.median().setup
+    }
+
+    fn sweeps(&self, flag: &str) -> bool {
+        self.swept.as_ref().is_some_and(|swept| swept.0 == flag)
+    }
+}
+
+fn title(setup: Setup, swept: &Option<(String, String)>) -> String {
+    let name = setup.workload.name;
+    swept.as_ref().map_or(name.into(), |(flag, value)| format!("{name}, {flag}={value}"))
 }
 
 impl Args {
-    fn plan(&self) -> Vec<Planned> {
-        let Self { seed, sources, workers, rate, .. } = *self;
-        let (events, pre_aggregate) =
-            (self.events.unwrap_or(50_000_000), self.pre_aggregate.unwrap_or(true));
-        let base = Setup {
-            workload: TICKS,
-            mode: Mode::PERIODIC,
-            pre_aggregate,
-            events,
-            seed,
-            sources,
-            workers,
-            rate,
-            checkpoint_every_ms: self.checkpoint_every.map(|every| every.as_millis() as u64),
-        };
-        let repeats = self.repeat.unwrap_or(if self.json { 1 } else { 3 });
+    /// Whether nothing has been said of what to run.
+    fn is_contrast(&self) -> bool {
+        let Flags { events, duration, rate, pre_aggregate, .. } = self.flags;
+        let sized = events.is_some() || duration.is_some() || rate.is_some();
         let chosen =
-            self.workload.is_some() || !self.watermarks.is_empty() || self.pre_aggregate.is_some();
-        if !chosen && self.events.is_none() && self.duration.is_none() && rate.is_none() {
-            return contrast(base, repeats);
+            self.workload.is_some() || !self.watermarks.is_empty() || pre_aggregate.is_some();
+        !sized && !chosen && self.sweep.is_none()
+    }
+
+    /// A script knows a named workload's checksum, and the default contrast has a time limit.
+    fn checks(&self) -> bool {
+        let Outputs { json, watch, .. } = self.outputs;
+        let asked = self.check || watch || self.outputs.has_files();
+        asked || self.flags.reshape() || self.sweep.is_some() || !(json || self.is_contrast())
+    }
+
+    fn plan(&self) -> Result<Vec<Planned>> {
+        let repeats = self.repeat.unwrap_or(if self.outputs.json { 1 } else { 3 });
+        if self.is_contrast() {
+            return Ok(contrast(Mode::ALL.map(|mode| self.flags.setup(TICKS, mode)), repeats));
         }
         let name = self.workload.as_deref().unwrap_or(TICKS.name);
-        let workloads =
-            WORKLOADS.into_iter().filter(|workload| name == "all" || name == workload.name);
         let modes =
             if self.watermarks.is_empty() { &Mode::ALL } else { self.watermarks.as_slice() };
-        let duration =
-            self.duration.or((rate.is_some() && self.events.is_none()).then_some(secs(2)));
-        let setups = workloads
-            .flat_map(|workload| modes.iter().map(move |&mode| Setup { workload, mode, ..base }));
-        setups.map(|setup| Planned { setup, duration, repeats }).collect()
+        let variants: Result<Vec<_>, _> = match &self.sweep {
+            None => Ok(vec![(self.flags.clone(), None)]),
+            Some(Sweep { name, values }) => {
+                let swept = |value: &String| Some((name.clone(), value.clone()));
+                values
+                    .iter()
+                    .map(|v| self.flags.with(name, v).map(|flags| (flags, swept(v))))
+                    .collect()
+            }
+        };
+        let (variants, mut plan) = (variants.map_err(|problem| anyhow!(problem))?, Vec::new());
+        for workload in WORKLOADS.into_iter().filter(|w| name == "all" || name == w.name) {
+            for (flags, swept) in &variants {
+                plan.extend(modes.iter().map(|&mode| Planned {
+                    setup: flags.setup(workload, mode),
+                    duration: flags.length(),
+                    repeats,
+                    swept: swept.clone(),
+                }));
+            }
+        }
+        Ok(plan)
     }
 }
 
 /// Two seconds of each mode's throughput, the first two also without pre-aggregation, and then two
 /// seconds of each mode's latency.
-fn contrast(base: Setup, repeats: u32) -> Vec<Planned> {
-    let modes = Mode::ALL.map(|mode| Setup { mode, ..base });
+fn contrast(modes: [Setup; 3], repeats: u32) -> Vec<Planned> {
     let whole = modes[..2].iter().map(|&setup| Setup { pre_aggregate: false, ..setup });
     let fast = modes.into_iter().chain(whole).map(|setup| (setup, repeats));
     let paced = modes.map(|setup| (Setup { rate: Some(500_000), ..setup }, 1));
-    let planned = |(setup, repeats)| Planned { setup, duration: Some(secs(2) / repeats), repeats };
+    let planned = |(setup, repeats)| Planned {
+        setup,
+        duration: Some(secs(2) / repeats),
+        repeats,
+        swept: None,
+    };
     fast.chain(paced).map(planned).collect()
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let mut plan = args.plan();
-    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
-    let progress =
-        ProgressBar::new(plan.iter().map(|run| u64::from(run.repeats)).sum()).with_style(style);
-    let mut runs: Vec<_> = plan.iter().map(|_| Repeats(Vec::new())).collect();
+    let mut plan = args.plan()?;
+    args.outputs.prepare()?;
+    let mut rig = Rig::new(args.outputs.watch, args.checks())?;
+    let mut runs: Vec<_> =
+        plan.iter().map(|run| Repeats { runs: Vec::new(), swept: run.swept.clone() }).collect();
+    let (mut done, total) = (0, plan.iter().map(|run| u64::from(run.repeats)).sum::<u64>());
     // Setups take turns, so that a slow spell of the machine does not fall on one alone.
     for round in 0..plan.iter().map(|run| run.repeats).max().unwrap_or(0) {
         for (run, repeats) in plan.iter_mut().zip(&mut runs).filter(|(run, _)| round < run.repeats)
         {
-            progress.set_message(format!(
-                "{}: {}",
-                run.setup.workload.name,
-                run.setup.mode.label()
-            ));
+            done += 1;
+            let (title, mode) = (title(run.setup, &run.swept), run.setup.mode.label());
+            rig.announce(format!("{done}/{total} {title}: {mode}"));
             if let Some(duration) = run.duration.take() {
                 run.setup = run.setup.lasting(duration)?;
             }
-            let measurement = run.setup.measure()?;
-            if args.json {
-                let line = serde_json::to_string(&measurement)?;
-                progress.suspend(|| writeln!(stdout(), "{line}"))?;
+            let measurement = rig.measure(run.setup)?;
+            if args.outputs.json {
+                rig.print(&serde_json::to_string(&measurement)?)?;
             }
-            repeats.0.push(measurement);
-            repeats.0.sort_by_key(|measurement| measurement.events_per_second);
-            progress.inc(1);
+            repeats.runs.push(measurement);
+            repeats.runs.sort_by_key(|measurement| measurement.events_per_second);
         }
     }
-    progress.finish_and_clear();
-    if !args.json {
-        table::print(&runs, &mut stdout())?;
+    let section = Section {
+        name: "bench",
+        about: "Each figure is the median of its repeats, and whiskers show their spread. Latency \
+                runs from the event that lets a window fire to the window's results.",
+        settings: table::settings(&runs),
+        most_threads: rig.take_most_threads(),
+        charts: charts::charts(&runs, args.sweep.as_ref()),
+    };
+    drop(rig);
+    args.outputs.write("Weirline benchmark", std::slice::from_ref(&section))?;
+    if !args.outputs.json {
+        table::print(&runs, &section, &mut stdout())?;
     }
     Ok(())
 }

@@ -2,46 +2,36 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
-
-use super::measure::{Measurement, Setup};
-use crate::args::Mode;
-
-/// The repeats of one setup, slowest first.
-pub struct Repeats(pub Vec<Measurement>);
-
-impl Repeats {
-    fn median(&self) -> &Measurement {
-        &self.0[(self.0.len() - 1) / 2]
-    }
-}
+use super::{Measurement, Repeats, Setup, title};
+use crate::{
+    args::{Mode, show},
+    report::{Section, table},
+};
 
 fn millions(measurement: &Measurement) -> String {
-    format!("{:.1}", measurement.events_per_second as f64 / 1e6)
+    format!("{:.1}", measurement.millions_a_second())
 }
 
 fn milliseconds(micros: u64) -> String {
     format!("{:.2}", micros as f64 / 1e3)
 }
 
-fn table(header: &[&str], text_columns: usize, rows: impl Iterator<Item = Vec<String>>) -> Table {
-    let mut table = Table::new();
-    table.load_preset(presets::ASCII_MARKDOWN).set_header(header).add_rows(rows);
-    table
-        .column_iter_mut()
-        .skip(text_columns)
-        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table
-}
-
 /// The run that differs from `setup` only in its mode, and in the events that fit its time.
 fn in_mode<'a>(runs: &[&'a Repeats], setup: Setup, mode: Mode) -> Option<&'a Measurement> {
-    let twin =
-        |other: &&Measurement| other.setup == Setup { mode, events: other.setup.events, ..setup };
+    let twin = |other: &&Measurement| {
+        let Setup { mode: theirs, events, .. } = other.setup;
+        theirs.position() == mode.position()
+            && other.setup == Setup { mode: theirs, events, ..setup }
+    };
     runs.iter().map(|repeats| repeats.median()).find(twin)
 }
 
-fn throughput(runs: &[&Repeats]) -> Table {
+/// The runs with the same swept value.
+fn peers<'a>(runs: &[&'a Repeats], of: &Repeats) -> Vec<&'a Repeats> {
+    runs.iter().copied().filter(|other| other.swept == of.swept).collect()
+}
+
+fn throughput(runs: &[&Repeats]) -> String {
     let header = [
         "workload",
         "watermarks",
@@ -57,15 +47,15 @@ fn throughput(runs: &[&Repeats]) -> Table {
             100.0 * run.events_per_second as f64 / periodic.events_per_second as f64
         };
         vec![
-            setup.workload.name.into(),
+            title(setup, &repeats.swept),
             setup.mode.label(),
             if setup.pre_aggregate && setup.mode != Mode::Immediate { "on" } else { "off" }.into(),
             millions(run),
-            match repeats.0.as_slice() {
+            match repeats.runs.as_slice() {
                 [slowest, .., fastest] => format!("{} to {}", millions(slowest), millions(fastest)),
                 _ => "-".into(),
             },
-            in_mode(runs, setup, Mode::PERIODIC)
+            in_mode(&peers(runs, repeats), setup, Mode::PERIODIC)
                 .map_or("-".into(), |periodic| format!("{:.1}%", share(periodic))),
             run.watermarks_sent.to_string(),
         ]
@@ -73,21 +63,25 @@ fn throughput(runs: &[&Repeats]) -> Table {
     table(&header, 3, runs.iter().map(row))
 }
 
-fn latency(runs: &[&Repeats]) -> Table {
+fn latency(runs: &[&Repeats]) -> String {
     let header = [
         "workload",
         "watermarks",
         "events/s",
         "sustained",
         "p50 ms",
+        "spread",
         "p99 ms",
         "max ms",
         "firings",
     ];
-    let row = |run: &Measurement| {
+    let row = |repeats: &&Repeats| {
+        let mut runs: Vec<_> = repeats.runs.iter().collect();
+        runs.sort_by_key(|run| run.micros().map(|micros| micros.p50));
+        let run = runs[(runs.len() - 1) / 2];
         let latency = run.latency?;
         let mut row = vec![
-            run.setup.workload.name.into(),
+            title(run.setup, &repeats.swept),
             run.setup.mode.label(),
             run.setup.rate?.to_string(),
         ];
@@ -96,17 +90,25 @@ fn latency(runs: &[&Repeats]) -> Table {
         row.extend(
             times.map(|micros| if latency.firings > 0 { milliseconds(micros) } else { "-".into() }),
         );
+        let spread = match [runs[0], runs[runs.len() - 1]].map(Measurement::median_ms) {
+            [Some(least), Some(most)] if runs.len() > 1 => format!("{least:.2} to {most:.2}"),
+            _ => "-".into(),
+        };
+        row.insert(5, spread);
         row.push(latency.firings.to_string());
         Some(row)
     };
-    table(&header, 2, runs.iter().filter_map(|repeats| row(repeats.median())))
+    table(&header, 2, runs.iter().filter_map(row))
 }
 
 /// What the three modes' figures come to, where one workload was run in them.
-fn contrast(fast: &[&Repeats], paced: &[&Repeats]) -> Vec<String> {
+pub(super) fn contrast(runs: &[Repeats]) -> Vec<String> {
+    let (fast, paced) = &fast_and_paced(runs);
     let modes = |runs: &[&Repeats]| {
         let setup = runs.first()?.median().setup;
-        let one_workload = runs.iter().all(|other| other.median().setup.workload == setup.workload);
+        let one_workload = runs
+            .iter()
+            .all(|other| other.setup().workload == setup.workload && other.swept.is_none());
         one_workload.then(|| Mode::ALL.map(|mode| in_mode(runs, setup, mode).cloned()))
     };
     let mut lines = Vec::new();
@@ -121,26 +123,50 @@ fn contrast(fast: &[&Repeats], paced: &[&Repeats]) -> Vec<String> {
             100.0 * coalesced / periodic,
         ));
     }
-    let median = |run: Option<Measurement>| {
-        run?.latency.filter(|l| l.firings > 0).map(|l| milliseconds(l.micros.p50))
-    };
+    let median = |run: Option<Measurement>| run?.micros().map(|micros| milliseconds(micros.p50));
     if let Some([Some(periodic), Some(coalesced), _]) = modes(paced).map(|runs| runs.map(median)) {
         lines.push(format!(
-            "Periodic watermarks cost latency: a window fires after a median of {periodic} ms, against {coalesced} ms."
+            "A window fires after a median of {periodic} ms with periodic watermarks, and {coalesced} ms with coalesced ones."
         ));
     }
     lines
 }
 
-pub fn print(runs: &[Repeats], out: &mut impl Write) -> io::Result<()> {
-    let (fast, paced): (Vec<_>, Vec<_>) =
-        runs.iter().partition(|repeats| repeats.median().latency.is_none());
-    let Some(Setup { sources, workers, .. }) = runs.first().map(|repeats| repeats.median().setup)
-    else {
-        return Ok(());
+fn fast_and_paced(runs: &[Repeats]) -> (Vec<&Repeats>, Vec<&Repeats>) {
+    runs.iter().partition(|repeats| repeats.median().latency.is_none())
+}
+
+/// Each setting, with the values that it had in any run.
+pub(super) fn settings(runs: &[Repeats]) -> Vec<(&'static str, String)> {
+    let values = |of: fn(&Repeats) -> Option<String>| {
+        let mut values = Vec::new();
+        for value in runs.iter().filter_map(of) {
+            values.extend((!values.contains(&value)).then_some(value));
+        }
+        values.join(", ")
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    writeln!(out, "{sources} sources and {workers} workers on {cores} cores")?;
+    let mut all = vec![
+        ("workload", values(|run| Some(run.setup().workload.name.into()))),
+        ("keys", values(|run| Some(run.setup().workload.keys.to_string()))),
+        ("skew", values(|run| Some(run.setup().skew?.to_string()))),
+        ("disorder", values(|run| Some(show(weirline::millis(run.setup().workload.disorder))))),
+        ("window", values(|run| Some(run.setup().workload.window.to_string()))),
+        ("sources", values(|run| Some(run.setup().sources.to_string()))),
+        ("partitions", values(|run| Some(run.setup().partitions.to_string()))),
+        ("workers", values(|run| Some(run.setup().workers.to_string()))),
+        ("rate", values(|run| Some(run.setup().rate?.to_string()))),
+        ("repeats", values(|run| Some(run.runs.len().to_string()))),
+    ];
+    all.retain(|(_, values)| !values.is_empty());
+    all
+}
+
+pub(super) fn print(runs: &[Repeats], section: &Section, out: &mut impl Write) -> io::Result<()> {
+    let (fast, paced) = fast_and_paced(runs);
+    writeln!(out, "{}", section.preamble())?;
+    if runs.iter().all(|repeats| repeats.median().checked) {
+        writeln!(out, "Every answer equals the reference's.")?;
+    }
     if !fast.is_empty() {
         writeln!(out, "\nThroughput\n{}", throughput(&fast))?;
     }
@@ -151,6 +177,6 @@ pub fn print(runs: &[Repeats], out: &mut impl Write) -> io::Result<()> {
             latency(&paced)
         )?;
     }
-    let lines = contrast(&fast, &paced);
+    let lines = contrast(runs);
     if lines.is_empty() { Ok(()) } else { writeln!(out, "\n{}", lines.join("\n")) }
 }

@@ -9,7 +9,7 @@ use weirline::{Key, Window, secs};
 use crate::args::{WindowSpec, as_text};
 
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
-const ORIGIN: i64 = 1_700_000_000_000;
+pub const ORIGIN: i64 = 1_700_000_000_000;
 
 /// The shape of a stream, and what is computed over it. The engine is told none of it but the
 /// window and the disorder.

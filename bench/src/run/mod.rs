@@ -61,7 +61,13 @@ pub fn main(args: &Args) -> Result<()> {
     follow(args, &mut inputs);
     let run = Run::new(args, &inputs);
     let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
-    let progress = Progress::attach(&mut inputs, &args.input.files, is_bar_wanted);
+    if args.watch && !is_bar_wanted && io::stderr().is_terminal() {
+        bad_usage("--watch needs the terminal to itself: send the results to --output or a pipe");
+    }
+    let mut progress = Progress::attach(&mut inputs, &args.input.files, is_bar_wanted);
+    if args.watch {
+        progress.watch(format!("weirline run --window {}", args.window));
+    }
     let mut files = run.schema.sources(inputs);
     if args.max_delay.is_none() {
         FileSource::take_turns(&mut files);
@@ -211,9 +217,7 @@ impl<'a> Run<'a> {
                 (true, Some(_)) => running.stop(),
                 (true, None) => running.drain(),
             }
-            progress.update(|| {
-                running.status().partitions.iter().map(|partition| partition.records).sum()
-            });
+            progress.follow(&running);
             if !has_told_late && self.tallies.late.lock().rows > 0 {
                 has_told_late = true;
                 progress.suspend(|| {
@@ -251,7 +255,7 @@ pub fn notice(text: impl Display) {
 }
 
 /// Ends the command as for a flag that clap itself refuses.
-fn bad_usage(problem: impl Display) -> ! {
+pub fn bad_usage(problem: impl Display) -> ! {
     clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{problem}\n")).exit()
 }
 

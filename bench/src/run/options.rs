@@ -7,11 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use clap::{
-    ValueHint::{DirPath, FilePath},
-    builder::TypedValueParser,
-    value_parser,
-};
+use clap::ValueHint::{DirPath, FilePath};
 use same_file::Handle;
 use weirline::{
     files::Csv,
@@ -26,7 +22,7 @@ use super::{
     sinks::Settings,
     totals::{Measure, Totals},
 };
-use crate::args::{Mode, WindowSpec, duration, positive_duration, show};
+use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration, show};
 
 const TIME: &str = "Lateness";
 const OUTPUT: &str = "Output";
@@ -91,6 +87,9 @@ pub struct Args {
     #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
     pub summary: Option<PathBuf>,
 
+    /// Show watermarks, threads, channels and a diagnosis on standard error, live
+    #[arg(long, help_heading = LIVE)]
+    pub watch: bool,
     /// Wait for more at the end of the newest file, or of all, through rotation and truncation
     #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "newest", help_heading = LIVE)]
     pub follow: Option<Follow>,
@@ -112,10 +111,6 @@ pub struct Args {
 pub enum Follow {
     Newest,
     All,
-}
-
-fn count_up_to(most: u64) -> impl TypedValueParser<Value = usize> {
-    value_parser!(u64).range(1..=most).map(|count| count as usize)
 }
 
 pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {

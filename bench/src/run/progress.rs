@@ -11,7 +11,9 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use weirline::files::Input;
+use weirline::{Handle, files::Input, status::Cause};
+
+use crate::watch::Watch;
 
 /// A bar of the bytes read, which appears on a terminal once a read has lasted a while.
 pub struct Progress {
@@ -20,6 +22,7 @@ pub struct Progress {
     total: Option<u64>,
     bar: ProgressBar,
     is_wanted: bool,
+    watch: Option<Watch>,
 }
 
 impl Progress {
@@ -38,6 +41,22 @@ impl Progress {
             total,
             bar: ProgressBar::hidden(),
             is_wanted: is_wanted && io::stderr().is_terminal(),
+            watch: None,
+        }
+    }
+
+    /// Shows the job's whole status in place of the bar.
+    pub fn watch(&mut self, title: String) {
+        let watch = self.watch.insert(Watch::new(remedy));
+        watch.begin(title);
+        self.bar = watch.bar();
+    }
+
+    pub fn follow(&mut self, job: &Handle) {
+        match &mut self.watch {
+            Some(watch) => watch.show(job.status()),
+            None => self
+                .update(|| job.status().partitions.iter().map(|partition| partition.records).sum()),
         }
     }
 
@@ -62,6 +81,19 @@ impl Progress {
     /// Runs `print` with the bar out of its way.
     pub fn suspend(&self, print: impl FnOnce()) {
         self.bar.suspend(print);
+    }
+}
+
+/// What to do about a cause, in the command's own terms.
+fn remedy(cause: Cause) -> &'static str {
+    match cause {
+        Cause::SilentPartition { .. } => "--idle-timeout goes on without a quiet partition.",
+        Cause::NoWatermark { .. } => "Without --max-delay, windows fire at the end of input.",
+        Cause::SlowSink { .. } => "Whatever takes the output is the limit.",
+        Cause::WatermarkStorm { .. } => "--watermarks punctuated coalesces them.",
+        Cause::BusyWorker { .. } => "More --workers help if there are cores for them.",
+        Cause::SlowCheckpoint => "Raise --checkpoint-every.",
+        _ => "",
     }
 }
 

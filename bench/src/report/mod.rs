@@ -1,0 +1,130 @@
+//! Figures as charts, tables, files and one page.
+
+mod chart;
+mod page;
+mod scale;
+mod svg;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::ValueHint::{DirPath, FilePath};
+use comfy_table::{CellAlignment, Table, presets};
+
+pub use self::chart::{Axis, Bar, Chart, Panel, Plot, Point, Series, number};
+
+/// Where the figures of a benchmark or a study go.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output", about = None, long_about = None)]
+pub struct Outputs {
+    /// Print one line of JSON for each run of a benchmark, or each chart of a study
+    #[arg(long)]
+    pub json: bool,
+    /// Write one page of charts, which needs no network
+    #[arg(long, value_name = "FILE.html", value_hint = FilePath)]
+    report: Option<PathBuf>,
+    /// Write each chart as SVG, and its figures as CSV
+    #[arg(long, value_name = "DIR", value_hint = DirPath)]
+    export: Option<PathBuf>,
+    /// Show each run live on standard error: watermarks, threads, channels and a diagnosis
+    #[arg(long)]
+    pub watch: bool,
+}
+
+/// The charts of one experiment.
+pub struct Section {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub settings: Vec<(&'static str, String)>,
+    /// Of any one run.
+    pub most_threads: usize,
+    pub charts: Vec<Chart>,
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Section {
+    fn caveat(&self) -> Option<String> {
+        let (threads, cores) = (self.most_threads, cores());
+        (threads > cores).then(|| {
+            format!(
+                "Up to {threads} threads shared {cores} cores: message counts carry over to a larger \
+                 machine, and timings do not."
+            )
+        })
+    }
+
+    /// Its settings and its caveat, as plain text.
+    pub fn preamble(&self) -> String {
+        let settings: Vec<_> =
+            self.settings.iter().map(|(name, value)| format!("{name} {value}")).collect();
+        [settings.join("; ")].into_iter().chain(self.caveat()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+impl Outputs {
+    pub fn has_files(&self) -> bool {
+        self.report.is_some() || self.export.is_some()
+    }
+
+    /// Fails now if the files cannot be written, and not after minutes of measuring. A report that
+    /// is already there stays until there is a new one.
+    pub fn prepare(&self) -> Result<()> {
+        if let Some(dir) = &self.export {
+            fs::create_dir_all(dir).with_context(|| cannot_write(dir))?;
+        }
+        if let Some(path) = &self.report {
+            fs::File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(|| cannot_write(path))?;
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, title: &str, sections: &[Section]) -> Result<()> {
+        let write =
+            |path: &Path, bytes: &[u8]| fs::write(path, bytes).with_context(|| cannot_write(path));
+        if let Some(path) = &self.report {
+            let words = std::env::args_os().skip(1).map(|word| format!(" {}", word.display()));
+            let command = format!("weirline{}", words.collect::<String>());
+            write(path, page::page(title, command, sections)?.as_bytes())?;
+        }
+        let Some(dir) = &self.export else { return Ok(()) };
+        for section in sections {
+            for chart in &section.charts {
+                let path = dir.join(format!("{}-{}", section.name, chart.name));
+                write(&path.with_extension("svg"), svg::svg(chart)?.as_bytes())?;
+                let mut csv = csv::Writer::from_writer(Vec::new());
+                chart.rows().iter().try_for_each(|row| csv.write_record(row))?;
+                write(&path.with_extension("csv"), &csv.into_inner()?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A Markdown table, in which the columns after the first `text_columns` hold numbers.
+pub fn table(
+    header: &[&str],
+    text_columns: usize,
+    rows: impl Iterator<Item = Vec<String>>,
+) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::ASCII_MARKDOWN).set_header(header).add_rows(rows);
+    table
+        .column_iter_mut()
+        .skip(text_columns)
+        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.to_string()
+}
