@@ -9,8 +9,9 @@ use weirline::{
 };
 
 use crate::run::{
+    key::Key,
     query::Windowing,
-    row::{Key, Origin, Row},
+    row::{Origin, Row},
 };
 
 const S: u64 = 1000;

@@ -38,21 +38,25 @@ impl Mark {
 
 impl Decimal {
     /// Up to 19 digits, with at most a minus sign and a point between two of them.
-    #[inline]
+    #[inline(always)]
     pub fn short(text: &str) -> Option<Self> {
-        let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+        let (is_negative, text) = match text.as_bytes() {
+            [b'-', rest @ ..] => (true, rest),
+            whole => (false, whole),
+        };
         if !(1..=19).contains(&text.len()) {
             return None;
         }
         let (mut digits, mut scale) = (0, 0);
-        for (at, byte) in text.bytes().enumerate() {
+        for (at, &byte) in text.iter().enumerate() {
             match byte {
                 b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
                 b'.' if scale == 0 && at > 0 && at + 1 < text.len() => scale = text.len() - at - 1,
                 _ => return None,
             }
         }
-        Some(Self { digits: sign * i128::from(digits), scale: scale as i32 })
+        let digits = i128::from(digits);
+        Some(Self { digits: if is_negative { -digits } else { digits }, scale: scale as i32 })
     }
 
     /// Reads a number that may have an exponent, and separators between its thousands.
@@ -102,8 +106,16 @@ impl Decimal {
     }
 
     /// The number times ten to the power of `shift`, rounded down, if that fits.
-    #[inline]
+    #[inline(always)]
     pub fn floor(self, shift: i32) -> Option<i64> {
+        if let (Ok(digits), places @ 0..=18) = (i64::try_from(self.digits), self.scale - shift) {
+            // Far quicker than dividing 128 bits.
+            return Some(if places == 0 {
+                digits
+            } else {
+                digits.div_euclid(10_i64.pow(places as u32))
+            });
+        }
         let digits = match self.scale - shift {
             ..=0 => self.digits_at(shift)?,
             places => {

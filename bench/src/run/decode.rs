@@ -1,20 +1,23 @@
 //! Makes a [`Row`] of a row's fields, and never guesses how they are meant.
 
+use std::borrow::Cow;
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicU64, Ordering},
 };
 
-use compact_str::CompactString;
 use jiff::tz::TimeZone;
 use unicode_normalization::UnicodeNormalization;
-use weirline::files::{BadRow, Decode, Field, FileSource, Input, RawRow, Reader, RowError};
+use weirline::files::{
+    BadRow, Decode, Field, FileSource, Input, Preview, RawRow, Reader, RowError,
+};
 
 use super::{
     decimal::{Decimal, Mark},
     habit::{Habit, Habits, Spelling},
+    key::{Key, KeyBuilder},
     row::{Origin, Row, Value, Whole},
-    time::{Civil, Order, Unit, Written},
+    time::{self, Civil, Order, Unit, Written},
 };
 
 /// The time's place in [`Schema::fields`]. The keys follow it, and then the columns.
@@ -58,6 +61,7 @@ pub struct Wanted {
 pub struct Schema {
     wanted: Wanted,
     stated: Stated,
+    is_utc: bool,
     fields: Vec<String>,
     inputs: Vec<(Input, Habits)>,
     /// Those of the first file that shows any, for files that show none.
@@ -77,6 +81,7 @@ impl Schema {
         Arc::new(Self {
             seen: fields.iter().map(|_| Habit::default()).collect(),
             inputs: inputs.iter().map(|input| (input.clone(), Habits::default())).collect(),
+            is_utc: stated.zone.to_fixed_offset().is_ok_and(|offset| offset.is_zero()),
             wanted,
             stated,
             fields,
@@ -154,26 +159,16 @@ impl Decode for Decoder {
         }
     }
 
-    #[inline]
     fn decode(&self, raw: &RawRow<'_>) -> Result<Row, RowError> {
-        let Wanted { keys, columns, keeps_text, .. } = &self.schema.wanted;
-        let mut row =
-            Row { time: self.time(raw)?, origin: self.origin(raw.line()), ..Row::default() };
-        for index in 0..keys.len() {
-            row.key.push(index, keys.len(), canonical(self.field(raw, 1 + index)?.as_str()));
-        }
-        for (column, index) in columns.iter().zip(1 + keys.len()..) {
-            let field = self.field(raw, index)?;
-            row.values.push(match (column.kind, field.as_str()) {
-                (Kind::Number, _) => self.number(raw, index, &field)?,
-                (Kind::Text, "" | "NA" | "null" | "NULL") => Value::Missing,
-                (_, text) => Value::Text(canonical(text)),
-            });
-        }
-        if *keeps_text {
-            row.whole = Some(Box::new(Whole { text: raw.text().into(), fault: None }));
-        }
-        Ok(row)
+        let mut row = Row::default();
+        self.fill(raw, &mut row).map(|()| row)
+    }
+
+    #[inline(always)]
+    fn decode_into(&self, raw: &RawRow<'_>, rows: &mut Vec<Row>) -> Result<(), RowError> {
+        let at = rows.len();
+        rows.resize_with(at + 1, Row::default);
+        self.fill(raw, &mut rows[at])
     }
 
     fn recover(&self, bad: BadRow) -> Option<Row> {
@@ -187,10 +182,90 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
+    /// Each part is first tried in its usual form, which is read without leaving registers.
+    #[inline(always)]
+    fn fill(&self, raw: &RawRow<'_>, row: &mut Row) -> Result<(), RowError> {
+        let Wanted { keys, columns, keeps_text, .. } = &self.schema.wanted;
+        row.origin = self.origin(raw.line());
+        row.time = match self.usual_time(raw) {
+            Some(time) => time,
+            None => self.time(raw)?,
+        };
+        if keys.len() == 1
+            && let Some(key) = self.plain(raw, 1).and_then(Key::short_ascii)
+        {
+            row.key = key;
+        } else if !keys.is_empty() {
+            row.key = self.key(raw)?;
+        }
+        for (at, column) in columns.iter().enumerate() {
+            let (index, value) = (1 + keys.len() + at, row.values.slot(at, columns.len()));
+            if column.kind == Kind::Number
+                && let Some(number) = self.usual_number(raw, index)
+            {
+                *value = Value::Number(number);
+            } else {
+                *value = self.value(raw, index, column.kind)?;
+            }
+        }
+        if *keeps_text {
+            row.whole = Some(Box::new(Whole { text: raw.text().into(), fault: None }));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn plain<'a>(&self, raw: &RawRow<'a>, index: usize) -> Option<&'a str> {
+        let text = raw.plain(index)?;
+        self.schema.seen[index].learn(());
+        Some(text)
+    }
+
+    #[inline(always)]
+    fn usual_time(&self, raw: &RawRow<'_>) -> Option<i64> {
+        let stated = &self.schema.stated;
+        let text = self.plain(raw, TIME).filter(|_| stated.time_format.is_none())?;
+        time::rfc_3339(text.as_bytes(), self.schema.is_utc).or_else(|| {
+            let count = Decimal::short(text)?;
+            let by_habit = || Unit::by_size(count).filter(|&unit| self.habits().unit.learn(unit));
+            stated.unit.or_else(by_habit)?.millis(count)
+        })
+    }
+
+    #[inline(always)]
+    fn usual_number(&self, raw: &RawRow<'_>, index: usize) -> Option<Decimal> {
+        let mark = || self.schema.stated.mark.or(self.habits().mark.known());
+        let number = Decimal::short(self.plain(raw, index)?)?;
+        (number.scale == 0 || raw.is_number(index) || mark() == Some(Mark::Point)).then_some(number)
+    }
+
+    fn key(&self, raw: &RawRow<'_>) -> Result<Key, RowError> {
+        let count = self.schema.wanted.keys.len();
+        let mut key = KeyBuilder::new(count);
+        for index in 1..=count {
+            match self.plain(raw, index) {
+                Some(text) => key.push(&canonical(text)),
+                None => key.push(&canonical(self.field(raw, index)?.as_str())),
+            }
+        }
+        Ok(key.finish())
+    }
+
+    fn value(&self, raw: &RawRow<'_>, index: usize, kind: Kind) -> Result<Value, RowError> {
+        let field = self.field(raw, index)?;
+        match (kind, field.as_str()) {
+            (Kind::Number, _) => self.number(raw, index, &field),
+            (Kind::Text, "" | "NA" | "null" | "NULL") => Ok(Value::Missing),
+            (_, text) => Ok(Value::Text(canonical(text).into())),
+        }
+    }
+
+    #[inline]
     fn origin(&self, line: u64) -> Origin {
         Origin { file: self.file as u32, line }
     }
 
+    #[inline]
     fn habits(&self) -> &Habits {
         &self.schema.inputs[self.file].1
     }
@@ -224,7 +299,6 @@ impl Decoder {
         Err(RowError::Fatal(format!("there is no field {field:?}; the fields are {present:?}")))
     }
 
-    #[inline]
     fn time(&self, raw: &RawRow<'_>) -> Result<i64, RowError> {
         let (field, stated, habits) = (self.field(raw, TIME)?, &self.schema.stated, self.habits());
         let text = field.as_str().trim_ascii();
@@ -284,7 +358,6 @@ impl Decoder {
         Ok(millis)
     }
 
-    #[inline]
     fn number(&self, raw: &RawRow<'_>, index: usize, field: &Field<'_>) -> Result<Value, RowError> {
         let text = field.as_str().trim_ascii();
         let stated =
@@ -353,7 +426,7 @@ impl Decoder {
     fn survey(&self, is_done: impl Fn() -> bool) {
         let input = &self.schema.inputs[self.file].0;
         if input.is_file() && !is_done() {
-            Reader::new(input.clone(), Survey(self.clone())).any(|_| is_done());
+            Reader::new(input.clone(), Preview(Arc::new(self.clone()))).any(|_| is_done());
         }
     }
 
@@ -367,26 +440,6 @@ impl Decoder {
 
 /// The same text whether an accent is stored with its letter or after it.
 #[inline]
-fn canonical(text: &str) -> CompactString {
+fn canonical(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.nfc().collect() }
-}
-
-/// Only previews.
-struct Survey(Decoder);
-
-impl Decode for Survey {
-    type Record = ();
-
-    fn fields(&self) -> &[String] {
-        self.0.fields()
-    }
-
-    fn decode(&self, row: &RawRow<'_>) -> Result<(), RowError> {
-        self.0.preview(row);
-        Ok(())
-    }
-
-    fn recover(&self, _: BadRow) -> Option<()> {
-        Some(())
-    }
 }

@@ -21,12 +21,13 @@ impl<T> Default for Habit<T> {
 }
 
 impl<T: Copy + PartialEq> Habit<T> {
+    #[inline(always)]
     pub fn known(&self) -> Option<T> {
         self.known.get().copied()
     }
 
     /// Takes note of what a value shows, and says whether the others agree.
-    #[inline]
+    #[inline(always)]
     pub fn learn(&self, shown: T) -> bool {
         *self.known.get_or_init(|| shown) == shown
     }
@@ -59,11 +60,6 @@ pub enum Spelling {
 impl Spelling {
     #[inline]
     pub fn of(text: &str) -> Result<Self, &'static str> {
-        match Decimal::short(text) {
-            Some(number) if number.scale == 0 => return Ok(Self::Plain(number)),
-            Some(number) if number.scale != 3 => return Ok(Self::Shows(Mark::Point, number)),
-            _ => {}
-        }
         match (Decimal::parse(text, Mark::Point), Decimal::parse(text, Mark::Comma)) {
             (Ok(point), Ok(comma)) if point == comma => Ok(Self::Plain(point)),
             (Ok(point), Ok(comma)) => Ok(Self::Either(point, comma)),

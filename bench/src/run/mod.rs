@@ -8,6 +8,7 @@ pub mod decode;
 mod habit;
 pub mod inputs;
 pub mod jumps;
+pub mod key;
 mod options;
 pub mod progress;
 pub mod query;
@@ -123,7 +124,8 @@ impl<'a> Run<'a> {
     /// The source itself, or one partition for each value of `--partition-by`.
     fn partitions(&self, source: impl Source<Record = Row>) -> Vec<Partition> {
         let Some(count) = self.args.partitions else { return vec![Box::new(source)] };
-        let label = |row: &Row| match row.values.last() {
+        let column = self.query.totals.columns.len();
+        let label = move |row: &Row| match row.values.get(column) {
             Some(Value::Text(label)) => Some(label.clone()),
             _ => None,
         };

@@ -11,8 +11,9 @@ use weirline::{
 
 use super::{
     jumps::Jumps,
+    key::Key,
     results::Outcome,
-    row::{Key, Row},
+    row::Row,
     totals::{Growing, State, Totals},
 };
 use crate::args::{Mode, WindowSpec};

@@ -8,7 +8,7 @@ use weirline::{
     window::{Window, Windowed},
 };
 
-use super::{row::Key, time};
+use super::{key::Key, time};
 
 pub type Outcome = Windowed<Key, CompactString>;
 

@@ -2,14 +2,8 @@
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
-use super::decimal::Decimal;
-
-/// Parts the fields of a key. It sorts below any text, so keys sort field by field.
-const SEPARATOR: char = '\0';
-/// Comes before a `\u{1}` that stands for a NUL in a field, or a `\u{2}` that stands for itself.
-const ESCAPE: char = '\u{1}';
+use super::{decimal::Decimal, key::Key};
 
 /// What a query needs of one row. As a rule none of it is on the heap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,7 +12,7 @@ pub struct Row {
     pub time: i64,
     pub key: Key,
     /// One for each of the schema's columns.
-    pub values: SmallVec<[Value; 1]>,
+    pub values: Values,
     pub origin: Origin,
     pub whole: Option<Box<Whole>>,
 }
@@ -44,71 +38,34 @@ impl Row {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Value {
+    #[default]
     Missing,
     Number(Decimal),
     Text(CompactString),
 }
 
-/// The key fields of a row, as one string.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key(CompactString);
-
-impl Key {
-    /// The key of `count` fields, given the one at `index`. They must come in order.
-    #[inline]
-    pub fn push(&mut self, index: usize, count: usize, field: CompactString) {
-        if count == 1 {
-            self.0 = field;
-            return;
-        }
-        self.0.extend((index > 0).then_some(SEPARATOR));
-        if field.bytes().all(|byte| byte > ESCAPE as u8) {
-            self.0.push_str(&field);
-        } else {
-            self.0.push_str(&field.replace(ESCAPE, "\u{1}\u{2}").replace(SEPARATOR, "\u{1}\u{1}"));
-        }
-    }
-
-    /// Hands `visit` each of the key's `count` fields, with its index.
-    pub fn each_field(&self, count: usize, mut visit: impl FnMut(usize, &str)) {
-        if count == 1 {
-            return visit(0, &self.0);
-        }
-        for (index, field) in self.0.split(SEPARATOR).take(count).enumerate() {
-            match field.contains(ESCAPE) {
-                false => visit(index, field),
-                true => {
-                    visit(index, &field.replace("\u{1}\u{1}", "\0").replace("\u{1}\u{2}", "\u{1}"))
-                }
-            }
-        }
-    }
+/// The values of a row's columns. The first needs no allocation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Values {
+    first: Value,
+    rest: Option<Box<[Value]>>,
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn key(fields: &[String]) -> Key {
-        let mut key = Key::default();
-        fields.iter().enumerate().for_each(|(at, field)| key.push(at, fields.len(), field.into()));
-        key
+impl Values {
+    /// The place for the value at `index` of `count`.
+    #[inline(always)]
+    pub fn slot(&mut self, index: usize, count: usize) -> &mut Value {
+        match index {
+            0 => &mut self.first,
+            _ => &mut self.rest.get_or_insert_with(|| (1..count).map(|_| Value::Missing).collect())
+                [index - 1],
+        }
     }
 
-    proptest! {
-        #[test]
-        fn keys_sort_as_their_fields_and_give_them_back(
-            a in prop::array::uniform2("[\0\u{1}\u{2}a]{0,3}"),
-            b in prop::array::uniform2("[\0\u{1}\u{2}a]{0,3}"),
-        ) {
-            prop_assert_eq!(key(&a).cmp(&key(&b)), a.cmp(&b));
-            let mut fields = Vec::new();
-            key(&a).each_field(2, |_, field| fields.push(field.to_owned()));
-            prop_assert_eq!(fields, a);
-        }
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<&Value> {
+        if index == 0 { Some(&self.first) } else { self.rest.as_ref()?.get(index - 1) }
     }
 }

@@ -32,7 +32,7 @@ pub enum Unit {
 
 impl Unit {
     /// The unit in which `count` falls between 1985 and 2128. It can in only one.
-    #[inline]
+    #[inline(always)]
     pub fn by_size(count: Decimal) -> Option<Self> {
         match count.floor(0)? {
             500_000_000..5_000_000_000 => Some(Self::S),
@@ -44,7 +44,7 @@ impl Unit {
     }
 
     /// `None` beyond the year 9999.
-    #[inline]
+    #[inline(always)]
     pub fn millis(self, count: Decimal) -> Option<i64> {
         count
             .floor(3 - 3 * self as i32)
@@ -124,6 +124,69 @@ impl Written {
             .or_else(|| [Mark::Point, Mark::Comma].into_iter().find_map(epoch))
             .or_else(|| WORDY.into_iter().find_map(wordy))
     }
+}
+
+/// The quick way to read the commonest form: RFC 3339, in years from 1000 to 8999. A time without
+/// an offset is read only if `is_utc`. What this refuses, [`Written::parse`] may still read.
+#[inline(always)]
+pub fn rfc_3339(text: &[u8], is_utc: bool) -> Option<i64> {
+    let (
+        &[
+            y1,
+            y2,
+            y3,
+            y4,
+            b'-',
+            m1,
+            m2,
+            b'-',
+            d1,
+            d2,
+            b'T' | b' ',
+            h1,
+            h2,
+            b':',
+            n1,
+            n2,
+            b':',
+            s1,
+            s2,
+        ],
+        mut rest,
+    ) = text.split_first_chunk()?
+    else {
+        return None;
+    };
+    let digit = |byte: u8| Some(u32::from(byte.wrapping_sub(b'0'))).filter(|&digit| digit < 10);
+    let pair = |a, b, limit| Some(digit(a)? * 10 + digit(b)?).filter(|&number| number < limit);
+    let year = pair(y1, y2, 90).filter(|&century| century >= 10)? * 100 + pair(y3, y4, 100)?;
+    let days = days_since_1970(year, pair(m1, m2, 13)?, pair(d1, d2, 32)?)?;
+    let seconds = (pair(h1, h2, 24)? * 60 + pair(n1, n2, 60)?) * 60 + pair(s1, s2, 60)?;
+    let mut millis = i64::from(seconds * 1000);
+    if let &[b'.', a, b, c, ref more @ ..] = rest {
+        millis += i64::from(pair(a, b, 100)? * 10 + digit(c)?);
+        rest = &more[more.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+    }
+    let offset = match *rest {
+        [b'Z'] => 0,
+        [] if is_utc => 0,
+        [sign @ (b'+' | b'-'), h1, h2, b':', m1, m2] => {
+            i64::from(pair(h1, h2, 24)? * 60 + pair(m1, m2, 60)?)
+                * if sign == b'-' { -60_000 } else { 60_000 }
+        }
+        _ => return None,
+    };
+    Some(days * 86_400_000 + millis - offset)
+}
+
+/// `None` for a date that does not exist, and for 29 February, which may not.
+#[inline(always)]
+fn days_since_1970(year: u32, month: u32, day: u32) -> Option<i64> {
+    const LENGTHS: [u32; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    // In years that start in March, the leap day comes last and months follow a pattern.
+    let (years, months) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
+    let days = years * 365 + years / 4 - years / 100 + years / 400 + (months * 153 + 2) / 5 + day;
+    (1..=LENGTHS[month as usize]).contains(&day).then_some(i64::from(days) - 719_469)
 }
 
 /// The text that is still to be read.
@@ -313,6 +376,16 @@ mod tests {
             ("1969-12-31T23:59:59.9999Z", "1969-12-31T23:59:59.999Z"),
         ] {
             assert_eq!(read(text).as_deref(), Some(expected));
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn the_quick_way_agrees_with_the_general(
+            text in "[12][09][0-9]{2}-[01][0-2]-[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-5][0-9](\\.[0-9]{3,9})?(Z|[+-][0-2][0-9]:[03]0)?",
+        ) {
+            let quick = rfc_3339(text.as_bytes(), true).map(|millis| format(millis, &TimeZone::UTC));
+            proptest::prop_assert_eq!(quick, read(&text).filter(|_| &text[5..10] != "02-29"));
         }
     }
 

@@ -151,11 +151,12 @@ impl Aggregate<Row> for Totals {
         state
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, state: &mut State, row: &Row) {
         state.count += 1;
         for (part, (column, _)) in state.parts.iter_mut().zip(&self.parts) {
-            match (part, &row.values[*column]) {
+            let Some(value) = row.values.get(*column) else { continue };
+            match (part, value) {
                 (Part::Sum(sum), &Value::Number(number)) => sum.add(number),
                 (Part::Range(range), &Value::Number(number)) => widen(range, (number, number)),
                 (Part::Values(values), &Value::Number(number)) => values.push(number),

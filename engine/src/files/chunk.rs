@@ -23,14 +23,6 @@ pub(super) struct Chunk {
     pub extent: Extent,
 }
 
-/// A row as a format finds it.
-pub(super) struct Found<'a> {
-    /// How many lines of the chunk precede it.
-    pub lines_before: u64,
-    pub range: Range<usize>,
-    pub spans: Result<&'a [Span], Cause>,
-}
-
 /// The records of a chunk, up to the row that failed it, if one did.
 pub(super) struct Parsed<T> {
     pub records: std::vec::IntoIter<T>,
@@ -46,49 +38,61 @@ impl<T> Default for Parsed<T> {
 
 impl Chunk {
     pub fn parse<D: Decode>(&self, decode: &D, expected: usize) -> Parsed<D::Record> {
-        let mut records = Vec::with_capacity(expected);
-        let outcome = self.each_row(|line, text, row| {
-            match row.and_then(|row| decode.decode(&row).map_err(Cause::Row)) {
-                Ok(record) => records.push(record),
-                Err(cause) => records.push(recover(decode, &self.file, line, text, cause)?),
-            }
-            Ok(())
-        });
-        Parsed { records: records.into_iter(), failure: outcome.err(), extent: self.extent }
-    }
-
-    pub fn preview(&self, decode: &impl Decode) {
-        // What is wrong with a row is reported when it is parsed.
-        drop(self.each_row(|_, _, row| {
-            row.iter().for_each(|row| decode.preview(row));
-            Ok(())
-        }));
-    }
-
-    #[inline]
-    fn each_row(
-        &self,
-        mut visit: impl FnMut(u64, &str, Result<RawRow<'_>, Cause>) -> Result<(), FileError>,
-    ) -> Result<(), FileError> {
-        let (chunk, flaws) = repair(&self.text);
-        let (chunk, layout) = (&*chunk, &*self.layout);
-        let mut flaws = &flaws[..];
-        let visit = |Found { lines_before, range, mut spans }: Found<'_>| {
-            if flaws.first().is_some_and(|&flaw| flaw < range.end) {
-                flaws = &flaws[flaws.partition_point(|&flaw| flaw < range.end)..];
-                spans = spans.and(Err(Cause::Encoding));
-            }
-            let (line, text) = (self.first_line + lines_before, &chunk[range]);
-            let row =
-                spans.map(|spans| RawRow { file: &self.file, line, text, chunk, spans, layout });
-            visit(line, text, row)
-        };
-        match layout {
+        let (text, flaws) = repair(&self.text);
+        let records = Vec::with_capacity(expected);
+        let mut parser = Parser { text: &text, chunk: self, flaws: &flaws, decode, records };
+        let outcome = match &*self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => header.each_row(chunk, visit),
+            Layout::Csv(header) => header.parse(&mut parser),
             #[cfg(feature = "jsonl")]
-            Layout::Json(projection) => projection.each_row(chunk, visit),
+            Layout::Json(projection) => projection.parse(&mut parser),
+        };
+        Parsed { records: parser.records.into_iter(), failure: outcome.err(), extent: self.extent }
+    }
+}
+
+/// Takes a chunk's rows as its format finds them. Each comes with the number of lines before it.
+pub(super) struct Parser<'a, D: Decode> {
+    pub text: &'a str,
+    chunk: &'a Chunk,
+    /// The places in rows to come where the bytes were not UTF-8.
+    flaws: &'a [usize],
+    decode: &'a D,
+    records: Vec<D::Record>,
+}
+
+impl<D: Decode> Parser<'_, D> {
+    #[inline(always)]
+    pub fn row(
+        &mut self,
+        lines: u64,
+        range: Range<usize>,
+        spans: &[Span],
+    ) -> Result<(), FileError> {
+        if self.flaws.first().is_some_and(|&flaw| flaw < range.end) {
+            return self.bad_row(lines, range, Cause::Encoding);
         }
+        let Chunk { file, layout, first_line, .. } = self.chunk;
+        let (line, before) = (first_line + lines, self.records.len());
+        let row = RawRow { file, line, range: range.clone(), chunk: self.text, spans, layout };
+        if let Err(error) = self.decode.decode_into(&row, &mut self.records) {
+            self.records.truncate(before);
+            return self.bad_row(lines, range, Cause::Row(error));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn bad_row(
+        &mut self,
+        lines: u64,
+        range: Range<usize>,
+        cause: Cause,
+    ) -> Result<(), FileError> {
+        self.flaws = &self.flaws[self.flaws.partition_point(|&flaw| flaw < range.end)..];
+        let line = self.chunk.first_line + lines;
+        self.records.push(recover(self.decode, &self.chunk.file, line, &self.text[range], cause)?);
+        Ok(())
     }
 }
 

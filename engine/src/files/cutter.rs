@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Cause, Decode, FileError, Input, MAX_ROW,
+    Cause, Decode, FileError, Input, MAX_ROW, Preview,
     chunk::{Chunk, Extent},
     input::Origin,
     layout::{Head, Layout, Search},
@@ -103,7 +103,8 @@ impl<D: Decode> Cutter<D> {
         }
         let chunk = self.cut(length, &layout);
         if !self.input.is_file() && chunk.extent.start < PREVIEW {
-            chunk.preview(&*self.decode);
+            // What is wrong with a row is reported when it is decoded.
+            chunk.parse(&Preview(self.decode.clone()), 0);
         }
         Ok(Some(chunk))
     }

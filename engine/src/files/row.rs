@@ -1,6 +1,6 @@
 //! One row of a file, and how it becomes a record.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use serde::de::DeserializeOwned;
 use unicode_normalization::UnicodeNormalization;
@@ -29,9 +29,44 @@ pub trait Decode: Send + Sync + 'static {
     /// Makes the record.
     fn decode(&self, row: &RawRow<'_>) -> Result<Self::Record, RowError>;
 
+    /// Appends the record to `records`; what it has appended when it fails is dropped. A large
+    /// record is quicker to build there than to move there.
+    #[inline(always)]
+    fn decode_into(
+        &self,
+        row: &RawRow<'_>,
+        records: &mut Vec<Self::Record>,
+    ) -> Result<(), RowError> {
+        self.decode(row).map(|record| records.push(record))
+    }
+
     /// Makes a record of a bad row, or gives `None` to fail the read.
     fn recover(&self, _row: BadRow) -> Option<Self::Record> {
         None
+    }
+}
+
+/// Shows a decoder's [`preview`](Decode::preview) each well-formed row, and decodes none.
+pub struct Preview<D>(pub Arc<D>);
+
+impl<D: Decode> Decode for Preview<D> {
+    type Record = ();
+
+    fn fields(&self) -> &[String] {
+        self.0.fields()
+    }
+
+    fn requires_fields(&self) -> bool {
+        self.0.requires_fields()
+    }
+
+    fn decode(&self, row: &RawRow<'_>) -> Result<(), RowError> {
+        self.0.preview(row);
+        Ok(())
+    }
+
+    fn recover(&self, _: BadRow) -> Option<()> {
+        Some(())
     }
 }
 
@@ -120,7 +155,7 @@ pub(super) fn unescape(quoted: &str) -> Cow<'_, str> {
 pub struct RawRow<'a> {
     pub(super) file: &'a str,
     pub(super) line: u64,
-    pub(super) text: &'a str,
+    pub(super) range: Range<usize>,
     pub(super) chunk: &'a str,
     /// Of every CSV field, or of the JSON fields that are wanted.
     pub(super) spans: &'a [Span],
@@ -134,25 +169,48 @@ impl<'a> RawRow<'a> {
     }
 
     /// The line on which the row starts, counted from 1.
+    #[inline]
     pub fn line(&self) -> u64 {
         self.line
     }
 
     /// The whole row, without its line end.
     pub fn text(&self) -> &'a str {
-        self.text
+        &self.chunk[self.range.clone()]
     }
 
     /// The value of the field at `index` in [`Decode::fields`].
     #[inline]
     pub fn field(&self, index: usize) -> Field<'a> {
-        let at = match self.layout {
+        self.span(index).map_or(Field::Absent, |span| span.read(self.chunk))
+    }
+
+    /// The quick way to the text of that field, unless it is absent, null or has escapes to undo.
+    #[inline(always)]
+    pub fn plain(&self, index: usize) -> Option<&'a str> {
+        let span = self.span(index)?;
+        let text = self.chunk.get(span.start as usize..span.end as usize)?;
+        match span.kind {
+            Kind::Number | Kind::Verbatim => Some(text),
+            Kind::Padded => Some(text.trim_ascii()),
+            _ => None,
+        }
+    }
+
+    /// Whether that field is a JSON number.
+    #[inline(always)]
+    pub fn is_number(&self, index: usize) -> bool {
+        self.span(index).is_some_and(|span| span.kind == Kind::Number)
+    }
+
+    #[inline(always)]
+    fn span(&self, index: usize) -> Option<&Span> {
+        self.spans.get(match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => header.columns.get(index).copied().unwrap_or(usize::MAX),
+            Layout::Csv(header) => *header.columns.get(index)?,
             #[cfg(feature = "jsonl")]
             Layout::Json(_) => index,
-        };
-        self.spans.get(at).map_or(Field::Absent, |span| span.read(self.chunk))
+        })
     }
 
     /// The names of all the row's fields, for a message.
@@ -161,7 +219,7 @@ impl<'a> RawRow<'a> {
             #[cfg(feature = "csv")]
             Layout::Csv(header) => header.names.iter().map(Into::into).collect(),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => super::json::paths(self.text),
+            Layout::Json(_) => super::json::paths(self.text()),
         }
     }
 
@@ -181,7 +239,7 @@ impl<'a> RawRow<'a> {
             #[cfg(feature = "csv")]
             Layout::Csv(header) => header.deserialize(self.chunk, self.spans),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => serde_json::from_str(self.text).map_err(super::json::describe),
+            Layout::Json(_) => serde_json::from_str(self.text()).map_err(super::json::describe),
         }
         .map_err(RowError::Bad)
     }

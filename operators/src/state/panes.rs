@@ -12,8 +12,8 @@ use crate::{
 const RECENT: usize = 64;
 /// Emptied tables that keep their memory.
 const SPARE: usize = 32;
-/// Entries past which tables are unlikely to be in cache.
-const CACHED: usize = 24_000;
+/// Bytes of entries past which tables are unlikely to be in cache.
+const CACHED: usize = 576_000;
 /// Lookups that wait for memory together.
 const BLOCK: usize = 64;
 
@@ -104,7 +104,7 @@ impl<K: Key, V> Panes<K, V> {
             created += 1;
             create(input)
         };
-        if self.entries < CACHED || rows.len() < 4 {
+        if self.entries * size_of::<(K, V)>() < CACHED || rows.len() < 4 {
             for (key, time, input) in rows {
                 let table = self.locate(time);
                 let table = &mut self.tables[table];

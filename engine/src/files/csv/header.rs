@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::split::{Dialect, Flaw};
 use crate::files::{
     Cause, Decode, FileError, Input, RowError,
-    chunk::Found,
+    chunk::Parser,
     layout::Head,
     row::{Span, same_name},
 };
@@ -174,12 +174,8 @@ impl Header {
         Ok(Self { dialect, names: names.into(), columns, needed, text: text.into() })
     }
 
-    #[inline]
-    pub fn each_row(
-        &self,
-        chunk: &str,
-        mut visit: impl FnMut(Found<'_>) -> Result<(), FileError>,
-    ) -> Result<(), FileError> {
+    pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
+        let (chunk, width) = (parser.text, self.names.len());
         let (mut rows, mut fields) = (self.dialect.rows(chunk.as_bytes()), Vec::new());
         while let Some(row) = rows.next(&mut fields) {
             let text = &chunk.as_bytes()[row.range.clone()];
@@ -187,27 +183,24 @@ impl Header {
             if may_be_blank && is_blank(chunk, &fields) || text == self.text.as_bytes() {
                 continue;
             }
-            let spans = match row.flaw.is_none() && fields.len() == self.names.len() {
-                true => Ok(&fields[..]),
-                false => self.check(chunk, &fields, row.flaw),
-            };
-            visit(Found { lines_before: row.lines_before, range: row.range, spans })?;
+            if (row.flaw.is_some() || fields.len() != width)
+                && let Err(cause) = self.check(chunk, &fields, row.flaw)
+            {
+                parser.bad_row(row.lines_before, row.range, cause)?;
+            } else {
+                parser.row(row.lines_before, row.range, &fields)?;
+            }
         }
         Ok(())
     }
 
-    fn check<'a>(
-        &self,
-        chunk: &str,
-        fields: &'a [Span],
-        flaw: Option<Flaw>,
-    ) -> Result<&'a [Span], Cause> {
+    fn check(&self, chunk: &str, fields: &[Span], flaw: Option<Flaw>) -> Result<(), Cause> {
         let reason = match flaw {
             Some(Flaw::Unclosed) => return Err(Cause::UnclosedQuote),
             Some(Flaw::Stray) => "a quote is not closed, and takes in the lines after it".into(),
             None => match fields.split_at(fields.len().min(self.names.len())) {
                 (named, extra) if named.len() >= self.needed && is_blank(chunk, extra) => {
-                    return Ok(named);
+                    return Ok(());
                 }
                 _ => format!(
                     "the header has {} fields and this row has {}",

@@ -4,11 +4,10 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
 use crate::files::{
     layout::Search,
     row::{Kind, Span},
+    simd::{self, is},
 };
 
 #[derive(Clone, Copy)]
@@ -84,31 +83,22 @@ impl Marks<'_> {
     fn next(&mut self) -> Option<usize> {
         while self.mask == 0 {
             let rest = self.text.get(self.next_block..)?;
-            self.mask = match rest.first_chunk() {
-                Some(block) => mask(block, self.delimiter),
-                None => mask_of_rest(rest, self.delimiter),
-            };
+            self.mask = simd::mask(
+                rest,
+                #[inline(always)]
+                |bytes| {
+                    is(bytes, self.delimiter)
+                        | is(bytes, b'"')
+                        | is(bytes, b'\n')
+                        | is(bytes, b'\r')
+                },
+            );
             self.next_block += 64;
         }
         let at = self.next_block - 64 + self.mask.trailing_zeros() as usize;
         self.mask &= self.mask - 1;
         Some(at)
     }
-}
-
-#[inline]
-fn mask(block: &[u8; 64], delimiter: u8) -> u64 {
-    block.as_chunks::<16>().0.iter().rev().fold(0, |mask, &lane| {
-        let is = |byte| u8x16::new(lane).cmp_eq(u8x16::splat(byte));
-        mask << 16 | (is(delimiter) | is(b'"') | is(b'\n') | is(b'\r')).move_mask() as u64
-    })
-}
-
-#[cold]
-fn mask_of_rest(rest: &[u8], delimiter: u8) -> u64 {
-    let mut block = [0; 64];
-    block[..rest.len()].copy_from_slice(rest);
-    mask(&block, delimiter) & ((1 << rest.len()) - 1)
 }
 
 pub(in crate::files) struct Rows<'a> {

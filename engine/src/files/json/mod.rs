@@ -60,8 +60,14 @@ impl<D: Decode> JsonMessages<D> {
         if let Layout::Json(projection) = &self.layout {
             projection.row(text, 0, &mut self.spans).ok_or_else(|| project::explain(text))?;
         }
-        let row =
-            RawRow { file, line, text, chunk: text, spans: &self.spans, layout: &self.layout };
+        let row = RawRow {
+            file,
+            line,
+            range: 0..text.len(),
+            chunk: text,
+            spans: &self.spans,
+            layout: &self.layout,
+        };
         self.decode.decode(&row).map_err(Cause::Row)
     }
 }

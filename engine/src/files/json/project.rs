@@ -6,9 +6,10 @@ use serde::de::IgnoredAny;
 use wide::u8x16;
 
 use crate::files::{
-    Cause, FileError, RowError,
-    chunk::Found,
+    Cause, Decode, FileError, RowError,
+    chunk::Parser,
     row::{Kind, Span, same_name, unescape},
+    simd::{self, is},
 };
 
 /// As in serde_json.
@@ -16,6 +17,8 @@ const MAX_DEPTH: u32 = 128;
 
 pub(in crate::files) struct Projection {
     fields: Vec<String>,
+    /// A bit for each length, modulo 64, at which a field's name ends or has a dot.
+    ends: u64,
     /// What ends a row. A message has no such byte.
     pub newline: Option<u8>,
 }
@@ -25,17 +28,16 @@ impl Projection {
         if fields.len() > u64::BITS as usize {
             return Err(Cause::Unsupported("at most 64 fields can be picked from JSON"));
         }
-        Ok(Self { fields: fields.to_vec(), newline })
+        let ends = fields
+            .iter()
+            .flat_map(|field| field.match_indices('.').map(|(at, _)| at).chain([field.len()]));
+        let ends = ends.fold(0, |ends, end| ends | 1 << (end % 64));
+        Ok(Self { fields: fields.to_vec(), ends, newline })
     }
 
-    #[inline]
-    pub fn each_row(
-        &self,
-        chunk: &str,
-        mut visit: impl FnMut(Found<'_>) -> Result<(), FileError>,
-    ) -> Result<(), FileError> {
-        let mut spans = vec![Span::default(); self.fields.len()];
-        let (mut start, mut lines_before) = (0, 0);
+    pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
+        let (chunk, mut spans) = (parser.text, vec![Span::default(); self.fields.len()]);
+        let (mut start, mut lines) = (0, 0);
         while start < chunk.len() {
             let found = self.row(chunk, start, &mut spans);
             let end = found.unwrap_or_else(|| {
@@ -43,12 +45,13 @@ impl Projection {
                     self.newline.and_then(|end| memchr::memchr(end, &chunk.as_bytes()[start..]));
                 length.map_or(chunk.len(), |length| start + length)
             });
-            let text = chunk[start..end].trim_ascii_end();
-            if !text.is_empty() {
-                let spans = found.map(|_| &spans[..]).ok_or_else(|| explain(text));
-                visit(Found { lines_before, range: start..start + text.len(), spans })?;
+            let range = start..start + chunk.as_bytes()[start..end].trim_ascii_end().len();
+            if found.is_some() {
+                parser.row(lines, range, &spans)?;
+            } else if !range.is_empty() {
+                parser.bad_row(lines, range.clone(), explain(&chunk[range]))?;
             }
-            (start, lines_before) = (end + 1, lines_before + 1);
+            (start, lines) = (end + 1, lines + 1);
         }
         Ok(())
     }
@@ -56,7 +59,6 @@ impl Projection {
     /// Fills `spans` from the row at `start` and gives its end, if it is one JSON object.
     #[inline]
     pub fn row(&self, text: &str, start: usize, spans: &mut [Span]) -> Option<usize> {
-        spans.fill(Span::default());
         let all = u64::MAX.checked_shr(u64::BITS - spans.len() as u32).unwrap_or(0);
         let mut scanner = Scanner {
             text,
@@ -64,10 +66,13 @@ impl Projection {
             projection: self,
             spans,
             found: 0,
+            block: usize::MAX / 2,
+            stops: 0,
             is_loose: false,
         };
         let end = scanner.row(start, all)?;
         if scanner.found != all {
+            bits(all & !scanner.found).for_each(|field| scanner.spans[field] = Span::default());
             scanner.is_loose = true;
             scanner.row(start, all & !scanner.found);
         }
@@ -108,6 +113,9 @@ struct Scanner<'a> {
     found: u64,
     /// Whether names match in any letter case.
     is_loose: bool,
+    /// A place, and a bit for each of the 64 bytes from there that ends a run of plain text.
+    block: usize,
+    stops: u64,
 }
 
 impl Scanner<'_> {
@@ -164,7 +172,9 @@ impl Scanner<'_> {
     #[inline(always)]
     fn match_name(&self, name: &[u8], wanted: Wanted) -> (u64, Wanted) {
         self.match_by(name.len(), wanted, |field, range| {
-            field.as_bytes()[range].iter().zip(name).all(|(a, b)| a == b)
+            // Names are too short to be worth a call to memcmp.
+            let part = &field.as_bytes()[range];
+            (0..name.len()).all(|at| part[at] == name[at])
         })
     }
 
@@ -193,7 +203,9 @@ impl Scanner<'_> {
     ) -> (u64, Wanted) {
         let end = wanted.matched + length;
         let (mut whole, mut inside) = (0, 0);
-        for index in bits(wanted.fields) {
+        for index in
+            bits(if self.projection.ends >> (end % 64) & 1 == 1 { wanted.fields } else { 0 })
+        {
             let field = &self.projection.fields[index];
             if field.len() == end && is_same(field, wanted.matched..end) {
                 whole |= 1 << index;
@@ -209,8 +221,8 @@ impl Scanner<'_> {
     #[inline(always)]
     fn value(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<(Span, usize)> {
         let (start, byte) = self.token(at);
-        let word =
-            |word: &[u8]| self.bytes[start..].starts_with(word).then_some(start + word.len());
+        let bytes = self.bytes;
+        let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
         let (end, kind) = match byte {
             b'"' => match self.string(start)? {
                 (end, false) => return Some((Span::new(start + 1, end - 1, Kind::Verbatim), end)),
@@ -241,20 +253,10 @@ impl Scanner<'_> {
 
     /// Also says whether the string has escapes.
     #[inline(always)]
-    fn string(&self, quote: usize) -> Option<(usize, bool)> {
+    fn string(&mut self, quote: usize) -> Option<(usize, bool)> {
         let (mut at, mut is_escaped) = (quote + 1, false);
         loop {
-            while let Some(&lane) = self.bytes.get(at..)?.first_chunk() {
-                let lane = u8x16::new(lane);
-                let is = |byte| lane.cmp_eq(u8x16::splat(byte));
-                let stops =
-                    (is(b'"') | is(b'\\') | lane.min(u8x16::splat(0x1f)).cmp_eq(lane)).move_mask();
-                if stops != 0 {
-                    at += stops.trailing_zeros() as usize;
-                    break;
-                }
-                at += 16;
-            }
+            at = self.next_stop(at)?;
             at += match *self.bytes.get(at)? {
                 b'"' => return Some((at + 1, is_escaped)),
                 b'\\' => {
@@ -272,9 +274,29 @@ impl Scanner<'_> {
                         _ => return None,
                     }
                 }
-                ..b' ' => return None,
-                _ => 1,
+                _ => return None,
             };
+        }
+    }
+
+    /// The next quote, backslash or control character.
+    #[inline(always)]
+    fn next_stop(&mut self, mut at: usize) -> Option<usize> {
+        loop {
+            if let offset @ ..64 = at.wrapping_sub(self.block) {
+                match self.stops >> offset {
+                    0 => at = self.block + 64,
+                    stops => return Some(at + stops.trailing_zeros() as usize),
+                }
+            }
+            self.block = at;
+            self.stops = simd::mask(
+                self.bytes.get(at..)?,
+                #[inline(always)]
+                |bytes| {
+                    is(bytes, b'"') | is(bytes, b'\\') | bytes.min(u8x16::splat(0x1f)).cmp_eq(bytes)
+                },
+            );
         }
     }
 

@@ -1,0 +1,12 @@
+//! `weirline run` and `weirline profile`, as their users meet them.
+
+mod bad_input;
+mod forms;
+#[cfg(unix)]
+mod live;
+mod manual;
+mod profile;
+mod queries;
+#[cfg(unix)]
+mod restart;
+mod scratch;
