@@ -30,6 +30,7 @@ enum Command {
     Run(Box<run::Args>),
     Profile(Box<profile::Args>),
     Study(study::Args),
+    Sample(run::sample::Args),
     Soak(soak::Args),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(weirline completions bash)")]
@@ -45,12 +46,13 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
         Command::Study(args) => study::main(&args),
+        Command::Sample(args) => run::sample::main(&args),
         Command::Soak(args) => soak::main(&args),
         Command::Completions { shell } => completions(shell),
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
-            run::notice(format!("error: {error:#}"));
+            run::messages::notice(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

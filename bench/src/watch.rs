@@ -13,7 +13,7 @@ use weirline::{
     status::{Cause, PartitionState, Percentiles, ThreadStatus},
 };
 
-use crate::{report::number, run::notice};
+use crate::{report::number, run::messages::notice};
 
 /// How a thread can spend its time: the name, the mark in a bar, the colour, and the seconds.
 type Pastime = (&'static str, &'static str, &'static str, fn(&ThreadStatus) -> f64);

@@ -7,8 +7,8 @@ use tempfile::TempDir;
 use weirline::{
     Checkpoints, Error, Job, Watermarks,
     files::{
-        Cause, Csv, FileError, FileSink, FileSource, Input, JsonLines, JsonMessages, Output, Reader,
-        Tolerant, Typed, printable,
+        Cause, Csv, FileError, FileSink, FileSource, Input, JsonLines, JsonMessages, Output,
+        Reader, Tolerant, Typed, printable,
     },
     millis,
 };
@@ -32,7 +32,8 @@ fn watermarks() -> Watermarks<Order> {
 fn records_survive_being_written_and_read_in_both_formats() {
     let folder = TempDir::new().unwrap();
     let [csv, json] = ["orders.csv", "orders.jsonl"].map(|name| folder.path().join(name));
-    let orders = Vec::from_iter((0..20_000).map(|n| order(n, " a,\"b\"\nç", (n % 2 == 0).then_some(-n))));
+    let orders =
+        Vec::from_iter((0..20_000).map(|n| order(n, " a,\"b\"\nç", (n % 2 == 0).then_some(-n))));
     let job = Job::new();
     job.read([weirline::source::iter(orders.clone())], watermarks())
         .sink(FileSink::new(Output::file(&csv), Csv::default()));
@@ -56,7 +57,8 @@ fn a_bad_row_fails_the_job_or_becomes_a_record() {
     assert!(matches!(error.cause, Cause::Row(_)));
     assert!(error.to_string().starts_with(r#"orders, line 3: field "time": "#), "{error}");
 
-    let rows = Vec::from_iter(Reader::new(input(), Tolerant(Typed::<Order>::new())).map(Result::unwrap));
+    let rows =
+        Vec::from_iter(Reader::new(input(), Tolerant(Typed::<Order>::new())).map(Result::unwrap));
     assert_eq!(rows[0], Ok(order(1, "north", None)));
     assert_eq!(rows[1].as_ref().unwrap_err().row, "noon,south");
 }

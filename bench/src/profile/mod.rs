@@ -24,10 +24,9 @@ use crate::{
     args::{Mode, WindowSpec},
     run::{
         decode::{Schema, Wanted},
-        file_error,
         inputs::InputArgs,
-        job_error,
         jumps::Jumps,
+        messages::{file_error, job_error},
         progress::Progress,
         query::{Query, Windowing},
         totals::Totals,
@@ -40,6 +39,8 @@ use crate::{
   weirline profile orders.csv --time time
   weirline profile logs/*.jsonl.gz --time ts --key user --window session:5m --json")]
 pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
     /// Count the rows that this window would lose, as in `weirline run` [default: any row behind the watermark]
     #[arg(long)]
     window: Option<WindowSpec>,
@@ -49,8 +50,6 @@ pub struct Args {
     /// Print one line of JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten, next_help_heading = "Input")]
-    input: InputArgs,
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -72,7 +71,7 @@ pub fn main(args: &Args) -> Result<()> {
         let mut reader = Reader::new(input.clone(), schema.decoder(file)).peekable();
         while reader.peek().is_some() {
             let rows = reader.by_ref().take(1024).collect::<Result<Vec<_>, _>>();
-            let mut rows = rows.map_err(|error| file_error(&error))?;
+            let mut rows = rows.map_err(|error| file_error(&error, "--skip-bad-rows"))?;
             bad_rows += rows.extract_if(.., |row| row.is_bad()).count() as u64;
             disorder.add(&rows);
             progress.update(|| disorder.rows);

@@ -19,10 +19,9 @@ pub struct Decimal {
 /// The character before a fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mark {
-    /// 1,234.5
     #[value(alias = ".")]
     Point,
-    /// 1.234,5
+
     #[value(alias = ",")]
     Comma,
 }

@@ -109,7 +109,11 @@ impl Schema {
     }
 
     pub fn file_name(&self, origin: Origin) -> &str {
-        self.inputs[origin.file as usize].0.name()
+        self.input_name(origin.file as usize)
+    }
+
+    pub fn input_name(&self, file: usize) -> &str {
+        self.inputs[file].0.name()
     }
 
     /// How many times a clock change has skipped or repeated.

@@ -105,7 +105,7 @@ impl InputArgs {
     /// The inputs, once each is known to exist.
     pub fn inputs(&self) -> Result<Vec<Input>> {
         if self.files.iter().filter(|path| is_stdin(path)).count() > 1 {
-            super::bad_usage("standard input can be read only once");
+            super::messages::bad_usage("standard input can be read only once");
         }
         self.files.iter().map(|path| self.input(path)).collect()
     }

@@ -9,40 +9,36 @@ mod habit;
 pub mod inputs;
 pub mod jumps;
 pub mod key;
+pub mod messages;
 mod options;
 pub mod progress;
 pub mod query;
 mod results;
 pub mod row;
+pub mod sample;
 mod sinks;
 mod sum;
 pub mod summary;
 pub mod time;
 pub mod totals;
+mod watch;
 
 use std::{
-    fmt::Display,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
 };
 
-use anyhow::{Result, anyhow};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use anyhow::Result;
 use weirline::{
-    Checkpoints, Job, Report, Running, Sink, SinkError, Source,
-    files::{
-        Cause, FileError, FileSink, FileSource, Input, Interleaved, JsonLines, Output, printable,
-    },
-    millis,
+    Checkpoints, Job, Running, Sink, Source,
+    files::{FileSink, FileSource, Input, Interleaved, JsonLines, Output},
 };
 
 pub use self::options::Args;
 use self::{
     decode::{Column, Kind, Schema, Wanted},
+    messages::{bad_usage, job_error, notice, sink_error},
     options::{Follow, has_extension},
     progress::Progress,
     query::{JobKind, Query},
@@ -148,7 +144,7 @@ impl<'a> Run<'a> {
             .try_for_each(|file| Sink::<&Summary>::open(file, None))
             .map_err(sink_error)?;
 
-        let is_interrupted = catch_signals()?;
+        let is_interrupted = watch::catch_signals()?;
         let job = args.workers.into_iter().fold(Job::new(), Job::workers);
         let running = match &args.checkpoint {
             Some(dir) => self.start(
@@ -204,94 +200,8 @@ impl<'a> Run<'a> {
         results.ordered().sink(Tallied::new(tally, &tallies.results, Some(output), args.results()));
         job.spawn()
     }
-
-    /// Waits for the job, showing its progress and passing a signal on.
-    fn watch(
-        &self,
-        running: Running,
-        is_interrupted: &AtomicBool,
-        mut progress: Progress,
-    ) -> Result<Report, weirline::Error> {
-        let (mut has_told_late, mut has_told_field) = (!self.is_live, false);
-        while !running.wait_for(millis(50)) {
-            match (is_interrupted.load(Ordering::Relaxed), &self.args.checkpoint) {
-                (false, _) => {}
-                (true, Some(_)) => running.stop(),
-                (true, None) => running.drain(),
-            }
-            progress.follow(&running);
-            if !has_told_late && self.tallies.late.lock().rows > 0 {
-                has_told_late = true;
-                progress.suspend(|| {
-                    notice("rows are arriving late and are left out; see --max-delay and --late")
-                });
-            }
-            if let Some(unseen) =
-                self.schema.unseen_field().filter(|_| self.is_live && !has_told_field)
-            {
-                has_told_field = true;
-                progress.suspend(|| notice(format!("so far {unseen}")));
-            }
-        }
-        running.join()
-    }
 }
 
 fn output(path: &PathBuf) -> Output {
     if path.as_os_str() == "-" { Output::stdout() } else { Output::file(path) }
-}
-
-/// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
-fn catch_signals() -> io::Result<Arc<AtomicBool>> {
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, is_interrupted.clone())?;
-        signal_hook::flag::register(signal, is_interrupted.clone())?;
-    }
-    Ok(is_interrupted)
-}
-
-/// Writes a line to standard error, which may be closed.
-pub fn notice(text: impl Display) {
-    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
-}
-
-/// Ends the command as for a flag that clap itself refuses.
-pub fn bad_usage(problem: impl Display) -> ! {
-    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{problem}\n")).exit()
-}
-
-/// A job's error in the words of its cause: operators' names mean nothing to the command's user.
-pub fn job_error(error: weirline::Error) -> anyhow::Error {
-    match &error {
-        weirline::Error::Failed { cause, .. } => {
-            cause.downcast_ref().map_or_else(|| anyhow!("{cause}"), file_error)
-        }
-        _ => error.into(),
-    }
-}
-
-fn sink_error(error: SinkError) -> anyhow::Error {
-    match error {
-        SinkError::Fail(cause) => {
-            cause.downcast_ref().map_or_else(|| anyhow!("{cause}"), file_error)
-        }
-        SinkError::Retry(_) => unreachable!("a file asks for no retry"),
-    }
-}
-
-/// Adds the flag that helps, if there is one.
-pub fn file_error(error: &FileError) -> anyhow::Error {
-    let remedy = match &error.cause {
-        Cause::Io(io) => return io::Error::new(io.kind(), error.to_string()).into(),
-        Cause::Encoding => "; name its encoding, as in --encoding windows-1252",
-        Cause::MissingField { present, .. }
-            if present.iter().any(|name| time::Written::parse(name).is_some()) =>
-        {
-            "; if the file has no header, name its columns with --columns"
-        }
-        Cause::Changed => "; to start afresh, use an empty --checkpoint folder",
-        _ => "",
-    };
-    anyhow!("{error}{remedy}")
 }

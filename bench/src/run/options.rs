@@ -15,8 +15,8 @@ use weirline::{
 };
 
 use super::{
-    bad_usage,
     inputs::{FileFormat, InputArgs, is_stdin},
+    messages::bad_usage,
     query::{Query, Windowing},
     results::Results,
     sinks::Settings,
@@ -29,16 +29,18 @@ const OUTPUT: &str = "Output";
 const LIVE: &str = "Live input and restarts";
 
 /// Aggregate your own event files over windows of event time
-///
-/// Results go to standard output and a summary to standard error. Without --max-delay nothing is
-/// ever late, and every window fires at the end of input.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  weirline run orders.csv --time time --key shop --window tumbling:1m --agg count,sum:cents
-  weirline run logs/*.jsonl.gz --time ts --key req.path --window sliding:5m/1m --agg p99:ms --max-delay 10s
+#[command(after_help = "Results go to standard output, and a summary to standard error.
+Without --max-delay nothing is ever late, and every window fires at the end of input.
+
+Examples:
+  weirline run orders.csv --time time --key shop --window tumbling:1m --agg count,sum:amount
+  weirline run logs/*.gz --time ts --key req.path --window sliding:5m/1m --agg p99:ms
   weirline run app.log --follow --time ts --key user --window session:5m --max-delay 3s \\
       --output sessions.csv --checkpoint state/")]
 pub struct Args {
+    #[command(flatten)]
+    pub input: InputArgs,
     /// tumbling:10s, sliding:60s/10s, session:5m, or day (calendar days in --zone)
     #[arg(long)]
     pub window: WindowSpec,
@@ -102,9 +104,6 @@ pub struct Args {
     /// The time between checkpoints
     #[arg(long, value_name = "D", value_parser = positive_duration, default_value = "10s", requires = "checkpoint", help_heading = LIVE)]
     pub checkpoint_every: Duration,
-
-    #[command(flatten, next_help_heading = "Input")]
-    pub input: InputArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

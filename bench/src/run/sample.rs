@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 
 use super::{inputs::FileFormat, time};
-use crate::bench::mix;
+use crate::bench::workload::mix;
 
 const SHOPS: [&str; 3] = ["north", "south", "harbour"];
 /// Nine in the morning of 3 March 2025, UTC.

@@ -23,7 +23,7 @@ use crate::{
     args::{Mode, WindowSpec},
     bench::{Measurement, Rig, Setup, Workload},
     report::{Chart, Outputs, Plot, Section, Series, number, table},
-    run::bad_usage,
+    run::messages::bad_usage,
 };
 
 /// Run experiments on watermark backpressure, on the real engine

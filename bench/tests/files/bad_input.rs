@@ -28,8 +28,14 @@ fn a_bad_row_names_file_line_field_and_cause() {
         Scratch::with(format!("{before}{row}")).fails(QUERY, 1, &["in, line 60002: ", cause]);
     }
     let good = r#"{"t":1,"k":"a","v":1}"#;
-    for (row, cause) in [(r#"{"t":1,"#, "cut short"), (r#"{"t":1,}"#, "column 8"), ("7", "not a JSON object")] {
-        Scratch::with(format!("{good}\n\n{row}\n{good}\n")).fails(QUERY, 1, &["in, line 3: ", cause]);
+    for (row, cause) in
+        [(r#"{"t":1,"#, "cut short"), (r#"{"t":1,}"#, "column 8"), ("7", "not a JSON object")]
+    {
+        Scratch::with(format!("{good}\n\n{row}\n{good}\n")).fails(
+            QUERY,
+            1,
+            &["in, line 3: ", cause],
+        );
     }
 }
 
@@ -42,8 +48,11 @@ fn other_kinds_of_file_are_named() {
 
 #[test]
 fn a_truncated_archive_fails_even_with_rejects() {
-    let text = format!("t,k,v\n{}", String::from_iter((0..50_000).map(|row| format!("{row},a,1\n"))));
-    for (kind, archive) in [("gzip", gzip(&text)), ("zstd", zstd::encode_all(text.as_bytes(), 1).unwrap())] {
+    let text =
+        format!("t,k,v\n{}", String::from_iter((0..50_000).map(|row| format!("{row},a,1\n"))));
+    for (kind, archive) in
+        [("gzip", gzip(&text)), ("zstd", zstd::encode_all(text.as_bytes(), 1).unwrap())]
+    {
         let scratch = Scratch::with(&archive[..archive.len() - 3]);
         scratch.fails(&format!("{QUERY} --rejects bad"), 1, &["in, line ", kind, "truncated"]);
     }
@@ -60,18 +69,30 @@ fn a_row_may_have_16_mib_and_no_more() {
 fn rejected_rows_are_kept_whole_and_do_not_sway_the_watermark() {
     let scratch = Scratch::with(b"t,k,v\n1,a,?\n1,\xe9,1\n25,a,1\n3,a,1\n");
     scratch.ok(&format!("{QUERY} --max-delay 0s --rejects bad --late late --summary counts"));
-    let entry = |line, reason, row| json!({"file": "in", "line": line, "reason": reason, "row": row});
-    let bad = [entry(2, r#"field "v": "?" is not a number"#, "1,a,?"), entry(3, "the text is not UTF-8", "1,\u{fffd},1")];
+    let entry =
+        |line, reason, row| json!({"file": "in", "line": line, "reason": reason, "row": row});
+    let bad = [
+        entry(2, r#"field "v": "?" is not a number"#, "1,a,?"),
+        entry(3, "the text is not UTF-8", "1,\u{fffd},1"),
+    ];
     assert_eq!(scratch.json("bad"), bad);
-    let reason = "late: its time is 1970-01-01T00:00:03Z and the watermark was 1970-01-01T00:00:25Z";
+    let reason =
+        "late: its time is 1970-01-01T00:00:03Z and the watermark was 1970-01-01T00:00:25Z";
     assert_eq!(scratch.json("late"), [entry(5, reason, "3,a,1")]);
     let counts = &scratch.json("counts")[0];
-    assert_eq!(["rows", "accepted", "late", "rejected", "results"].map(|name| &counts[name]), [4, 1, 1, 2, 1]);
+    assert_eq!(
+        ["rows", "accepted", "late", "rejected", "results"].map(|name| &counts[name]),
+        [4, 1, 1, 2, 1]
+    );
 }
 
 #[test]
 fn a_sum_beyond_any_double_is_an_error() {
-    Scratch::with("t,k,v\n1,a,9e308\n2,a,9e308\n").fails(QUERY, 1, &[r#"the sum of "v" overflows"#]);
+    Scratch::with("t,k,v\n1,a,9e308\n2,a,9e308\n").fails(
+        QUERY,
+        1,
+        &[r#"the sum of "v" overflows"#],
+    );
 }
 
 #[test]
@@ -117,7 +138,14 @@ fn control_characters_are_escaped_in_messages() {
 #[test]
 fn bad_usage_ends_with_status_2() {
     let scratch = Scratch::with("t,k,v\n");
-    for flags in ["--agg total:v", "--agg p101:v", "--zone Mars/Olympus", "--partitions 2", "--encoding klingon", "- -"] {
+    for flags in [
+        "--agg total:v",
+        "--agg p101:v",
+        "--zone Mars/Olympus",
+        "--partitions 2",
+        "--encoding klingon",
+        "- -",
+    ] {
         scratch.fails(&format!("{QUERY} {flags}"), 2, &["error"]);
     }
 }

@@ -32,7 +32,8 @@ fn same_only_with(flag: &str, content: impl AsRef<[u8]>, expected: &str) {
 }
 
 fn with_times(times: [&str; 3]) -> String {
-    let rows = CLEAN.lines().skip(1).zip(times).map(|(row, time)| format!("{time}{}\n", &row[20..]));
+    let rows =
+        CLEAN.lines().skip(1).zip(times).map(|(row, time)| format!("{time}{}\n", &row[20..]));
     format!("time,shop,amount\n{}", String::from_iter(rows))
 }
 
@@ -42,7 +43,9 @@ fn delimiters_quotes_and_spaces() {
     for delimiter in [";", "\t", "|", ", ", " ; "] {
         same(CLEAN.replace(',', delimiter));
     }
-    same(String::from_iter(CLEAN.lines().map(|row| format!("\"{}\"\n", row.replace(',', "\", \"")))));
+    same(String::from_iter(
+        CLEAN.lines().map(|row| format!("\"{}\"\n", row.replace(',', "\", \""))),
+    ));
     same(CLEAN.replace('\n', ",\n"));
 }
 
@@ -59,7 +62,9 @@ fn line_ends_and_blank_rows() {
 
 #[test]
 fn titles_above_the_header_and_headers_of_joined_files() {
-    for title in ["Orders, by shop, with time\n\n", "sep=,\n", "Exported,today,\nshop,all,\n,,\n", "time\n"] {
+    for title in
+        ["Orders, by shop, with time\n\n", "sep=,\n", "Exported,today,\nshop,all,\n,,\n", "time\n"]
+    {
         same(format!("{title}{CLEAN}"));
     }
     same(CLEAN.replace("3\n", "3\ntime,shop,amount\n"));
@@ -160,7 +165,11 @@ fn day_and_month_are_told_by_any_row_of_any_file() {
 
 #[test]
 fn a_year_of_two_digits_needs_a_format() {
-    same_only_with("--time-format %d/%m/%y", with_times(["02/03/24", "02/03/24", "25/03/24"]), RESULT);
+    same_only_with(
+        "--time-format %d/%m/%y",
+        with_times(["02/03/24", "02/03/24", "25/03/24"]),
+        RESULT,
+    );
 }
 
 #[test]

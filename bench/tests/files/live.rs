@@ -17,7 +17,10 @@ fn results_of_a_pipe_are_written_as_they_fire() {
             run.send(pack(second));
             scratch.wait_for("out", "10,20,1\n");
             texts(run.output(), 0);
-            assert_eq!(scratch.read("out"), "window_start,window_end,count\n0,10,1\n10,20,1\n20,30,1\n");
+            assert_eq!(
+                scratch.read("out"),
+                "window_start,window_end,count\n0,10,1\n10,20,1\n20,30,1\n"
+            );
         }
     }
 }
@@ -48,7 +51,10 @@ fn a_json_field_may_first_come_late_in_a_pipe_but_must_come() {
         run.send("{\"t\":1}\n{\"t\":12}\n");
         scratch.wait_for(&format!("out{status}"), "0,10,0\n");
         run.send(last);
-        assert_eq!(texts(run.output(), status).1.contains("error: no row has a field \"v\""), status == 1);
+        assert_eq!(
+            texts(run.output(), status).1.contains("error: no row has a field \"v\""),
+            status == 1
+        );
     }
 }
 
@@ -89,7 +95,10 @@ fn following_goes_through_half_lines_rotation_and_truncation() {
     scratch.wait_for("out", "30,40,3\n");
     run.signal("INT");
     let (_, summary) = run.ends(0);
-    assert!(summary.contains("10 rows, 5 results, 0 late\ninterrupted: 1 window cut short"), "{summary}");
+    assert!(
+        summary.contains("10 rows, 5 results, 0 late\ninterrupted: 1 window cut short"),
+        "{summary}"
+    );
     assert!(scratch.read("out").ends_with("30,40,3\n40,50,1\n"));
 }
 
@@ -109,7 +118,8 @@ fn a_quiet_partition_stops_holding_windows_back_after_the_idle_timeout() {
 fn a_second_signal_ends_a_run_that_cannot_drain() {
     let rows = String::from_iter((0..100_000).map(|row| format!("{row}0\n")));
     let scratch = Scratch::with(format!("t\n{rows}"));
-    let mut run = scratch.spawn(&format!("run in --follow {}", QUERY.replace("10ms", "10ms --key t")));
+    let mut run =
+        scratch.spawn(&format!("run in --follow {}", QUERY.replace("10ms", "10ms --key t")));
     run.child().stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     // Nobody reads on, so the sink is stuck. Signals that come together count as one.
     assert!(eventually(|| {

@@ -12,7 +12,10 @@ fn profile(scratch: &Scratch, flags: &str) -> Value {
 fn percentiles_are_over_the_rows_that_are_behind() {
     let scratch = Scratch::with("t\n100\n99\n100\n97\n200\n10\n");
     let found = profile(&scratch, "in --time t --time-unit ms");
-    assert_eq!(["rows", "behind", "p50_ms", "p99_ms", "max_ms"].map(|name| &found[name]), [6, 3, 3, 190, 190]);
+    assert_eq!(
+        ["rows", "behind", "p50_ms", "p99_ms", "max_ms"].map(|name| &found[name]),
+        [6, 3, 3, 190, 190]
+    );
     assert_eq!(found["outliers"][0]["line"], 7);
     let bars = found["histogram"].as_array().unwrap();
     assert_eq!(bars.iter().map(|bar| bar["rows"].as_u64().unwrap()).sum::<u64>(), 3);
@@ -38,7 +41,10 @@ fn each_delay_loses_what_a_run_with_it_loses() {
         let delays = profile(&scratch, &flags)["delays"].as_array().unwrap().clone();
         assert!(delays.len() > 2);
         for loss in delays {
-            scratch.ok(&format!("run {flags} --max-delay {}ms --summary counts", loss["max_delay_ms"]));
+            scratch.ok(&format!(
+                "run {flags} --max-delay {}ms --summary counts",
+                loss["max_delay_ms"]
+            ));
             assert_eq!(scratch.json("counts")[0]["late"], loss["lost"], "{window}: {loss}");
         }
     }

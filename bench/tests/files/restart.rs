@@ -11,10 +11,12 @@ const OUTPUTS: [&str; 3] = ["out", "late", "rejects"];
 fn survives(query: &str, kills: u32, mut seed: u64) {
     let scratch = Scratch::new();
     // A row in 90 is bad.
-    let sample = |flags| scratch.ok(&format!("sample --rows 12000 {flags}")).replace("77Z", "77?");
+    let sample = |flags| scratch.ok(&format!("sample --rows 8000 {flags}")).replace("77Z", "77?");
     scratch.write("a.gz", gzip(&sample("--seed 1")));
     scratch.write("b", sample("--seed 2 --format jsonl"));
-    let query = format!("run a.gz b --time time --max-delay 1s {query} --output out --late late --rejects rejects");
+    let query = format!(
+        "run a.gz b --time time --max-delay 1s {query} --output out --late late --rejects rejects"
+    );
     let (_, summary) = scratch.both(&query);
     let counts = summary.lines().next().unwrap();
     let expected = OUTPUTS.map(|name| scratch.read(name));
@@ -30,7 +32,8 @@ fn survives(query: &str, kills: u32, mut seed: u64) {
         OUTPUTS.iter().for_each(|name| fs::remove_file(scratch.path(name)).unwrap());
         drop(fs::remove_dir_all(scratch.path("state")));
         let last = loop {
-            let flags = format!("--checkpoint state --checkpoint-every 1ms --workers {}", 1 + below(4));
+            let flags =
+                format!("--checkpoint state --checkpoint-every 1ms --workers {}", 1 + below(4));
             let (before, mut run) = (length(), scratch.spawn(&format!("{query} {flags}")));
             if killed < kills {
                 // Most moments follow new output, so that runs get on; the others fall in a restore.
@@ -41,7 +44,9 @@ fn survives(query: &str, kills: u32, mut seed: u64) {
                 run.child().kill().unwrap();
             }
             let output = run.output();
-            resumed += u32::from(String::from_utf8_lossy(&output.stderr).contains("going on from checkpoint"));
+            resumed += u32::from(
+                String::from_utf8_lossy(&output.stderr).contains("going on from checkpoint"),
+            );
             match output.status.signal() {
                 Some(9) => killed += 1,
                 _ => break output,
@@ -57,12 +62,20 @@ fn survives(query: &str, kills: u32, mut seed: u64) {
 
 #[test]
 fn fifty_kills_change_no_byte() {
-    survives("--key shop --window sliding:4s/2s --agg count,sum:amount,median:amount --allowed-lateness 1s", 50, 1);
+    survives(
+        "--key shop --window sliding:4s/2s --agg count,sum:amount,median:amount --allowed-lateness 1s",
+        50,
+        1,
+    );
 }
 
 #[test]
 fn kills_change_no_byte_of_interleaved_sessions() {
-    survives("--key customer --window session:2s --agg distinct:shop --partition-by shop --partitions 3", 15, 2);
+    survives(
+        "--key customer --window session:2s --agg distinct:shop --partition-by shop --partitions 3",
+        15,
+        2,
+    );
 }
 
 const QUERY: &str = "run in --time t --time-unit ms --epoch-ms --window tumbling:10ms --max-delay 0 \

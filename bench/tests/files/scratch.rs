@@ -71,7 +71,10 @@ impl Scratch {
     #[track_caller]
     pub fn fails(&self, line: &str, status: i32, parts: &[&str]) {
         let (_, message) = texts(self.command(line).output().unwrap(), status);
-        assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} are not all in: {message}");
+        assert!(
+            parts.iter().all(|part| message.contains(part)),
+            "{parts:?} are not all in: {message}"
+        );
     }
 
     /// Starts a command whose standard input stays open.
@@ -84,7 +87,11 @@ impl Scratch {
     /// Waits until the file ends with `text`.
     #[track_caller]
     pub fn wait_for(&self, name: &str, text: &str) {
-        assert!(eventually(|| self.read(name).ends_with(text)), "{name} holds {:?}", self.read(name));
+        assert!(
+            eventually(|| self.read(name).ends_with(text)),
+            "{name} holds {:?}",
+            self.read(name)
+        );
     }
 }
 

@@ -13,6 +13,10 @@ use crate::{
 /// How many records may wait for their partitions before the source is left alone.
 const MOST_QUEUED: usize = 32 << 10;
 
+/// Records between two positions that are asked of the source, and so the most that are read twice
+/// after a restart.
+const MARK_EVERY: u64 = 16 << 10;
+
 /// One of several partitions that share a source, such as devices that log to one file.
 /// Each has its own watermark.
 ///
@@ -32,6 +36,8 @@ struct Shared<S: Source, K> {
     /// How many records the source has yielded.
     read: u64,
     queued: usize,
+    /// A recent place in the source, once it has been asked for one.
+    recent: Option<(u64, Option<Arc<Mark>>)>,
     /// What every partition says once it is empty and the source is not to be polled again.
     last: Option<Flow>,
     closed: bool,
@@ -44,7 +50,7 @@ struct Lane<T, K> {
     queue: Vec<T>,
     /// A place in the source before everything in `queue`.
     mark: Option<Arc<Mark>>,
-    /// The partition has yielded its share of this many of the source's records in an earlier run.
+    /// The partition has yielded its share of at least this many of the source's records.
     done: u64,
     waker: Option<Waker>,
 }
@@ -71,6 +77,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
             lanes: (0..partitions).map(lane).collect(),
             read: 0,
             queued: 0,
+            recent: None,
             last: None,
             closed: false,
             restoring: None,
@@ -80,8 +87,15 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
 }
 
 impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
-    fn mark(&mut self) -> Result<Option<Mark>, BoxError> {
-        Ok(self.source.position()?.map(|position| Mark { read: self.read, position }))
+    fn mark(&mut self) -> Result<Option<Arc<Mark>>, BoxError> {
+        if self.recent.as_ref().is_none_or(|(read, _)| self.read - read >= MARK_EVERY) {
+            let mark = self
+                .source
+                .position()?
+                .map(|position| Arc::new(Mark { read: self.read, position }));
+            self.recent = Some((self.read, mark));
+        }
+        Ok(self.recent.as_ref().and_then(|(_, mark)| mark.clone()))
     }
 
     fn index_of(&mut self, record: &S::Record) -> Result<usize, BoxError> {
@@ -102,7 +116,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
 
     /// Polls the source once and deals out what it gives.
     fn pull(&mut self, batch: &mut Batch<'_, S::Record>) -> Result<Flow, BoxError> {
-        let mark = self.mark()?.map(Arc::new);
+        let mark = self.mark()?;
         let before = batch.records.len();
         let flow = self.source.poll(batch)?;
         for record in batch.records.drain(before..) {
@@ -113,7 +127,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
                 continue;
             }
             if lane.queue.is_empty() {
-                lane.mark = mark.clone();
+                (lane.mark, lane.done) = (mark.clone(), self.read - 1);
                 lane.waker.iter().for_each(Waker::wake_by_ref);
             }
             lane.queue.push(record);
@@ -178,13 +192,13 @@ where
 
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         let shared = &mut *self.shared.lock();
-        let mark = match &shared.lanes[self.index] {
-            lane if lane.queue.is_empty() => shared.mark()?,
-            lane => lane.mark.as_deref().cloned(),
-        };
+        let (mark, read) = (shared.mark()?, shared.read);
         let lane = &shared.lanes[self.index];
-        mark.map(|mark| Bookmark::of(&(lane.value.clone(), lane.done.max(mark.read), mark)))
-            .transpose()
+        let (mark, done) = match lane.queue.is_empty() {
+            true => (mark, lane.done.max(read)),
+            false => (lane.mark.clone(), lane.done),
+        };
+        mark.map(|mark| Bookmark::of(&(lane.value.clone(), done, Mark::clone(&mark)))).transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
@@ -202,7 +216,7 @@ where
             shared.restoring = Some((earliest, to_come));
             return Ok(());
         }
-        shared.read = earliest.read;
+        (shared.read, shared.recent) = (earliest.read, None);
         shared.wake_all();
         shared.source.seek(&earliest.position)
     }

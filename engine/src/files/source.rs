@@ -50,7 +50,7 @@ pub struct FileSource<D: Decode> {
     current: Parsed<D::Record>,
     /// How many records `current` had to begin with.
     records: usize,
-    /// The file's length when it was first read, unless it is followed.
+    /// The file's length as the job began.
     length: Option<u64>,
     closing: bool,
     turn: Option<Turn>,
@@ -73,6 +73,7 @@ struct Task<T> {
 struct Position {
     chunk: Extent,
     yielded: usize,
+    /// `None` for a file that is followed, and so may grow.
     length: Option<u64>,
 }
 
@@ -98,7 +99,7 @@ impl<D: Decode> FileSource<D> {
                 false => Supply::File(Box::new(cutter)),
             };
             let length = match &input.origin {
-                Origin::File(path) if !input.follow => path.metadata().ok().map(|file| file.len()),
+                Origin::File(path) => path.metadata().ok().map(|file| file.len()),
                 _ => None,
             };
             Self {
@@ -260,7 +261,8 @@ impl<D: Decode> Source for FileSource<D> {
 
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         let yielded = self.records - self.current.records.len();
-        let position = Position { chunk: self.current.extent, yielded, length: self.length };
+        let length = self.length.filter(|_| !self.input.follow);
+        let position = Position { chunk: self.current.extent, yielded, length };
         self.input.is_file().then(|| Bookmark::of(&position)).transpose()
     }
 
@@ -287,8 +289,9 @@ impl<D: Decode> Source for FileSource<D> {
             cutter.rest();
         }
         self.records = parsed.records.len();
-        let records = parsed.records.skip(yielded).collect::<Vec<_>>().into_boxed_slice();
-        self.current = Parsed { records: records.into_vec().into_iter(), ..parsed };
+        let mut records: Vec<_> = parsed.records.skip(yielded).collect();
+        records.shrink_to_fit();
+        self.current = Parsed { records: records.into_iter(), ..parsed };
         Ok(())
     }
 }

@@ -1,0 +1,63 @@
+//! What `run` and `profile` say on standard error.
+
+use std::{
+    error::Error,
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anyhow::anyhow;
+use weirline::{
+    SinkError,
+    files::{Cause, FileError, RowError, printable},
+};
+
+use super::time;
+
+/// Writes a line to standard error, which may be closed.
+pub fn notice(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Ends the command as for a flag that clap itself refuses.
+pub fn bad_usage(problem: impl Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{problem}\n")).exit()
+}
+
+/// A job's error in the words of its cause: operators' names mean nothing to the command's user.
+pub fn job_error(error: weirline::Error) -> anyhow::Error {
+    match &error {
+        weirline::Error::Failed { cause, .. } => explain(&**cause),
+        _ => error.into(),
+    }
+}
+
+pub fn sink_error(error: SinkError) -> anyhow::Error {
+    match error {
+        SinkError::Fail(cause) => explain(&*cause),
+        SinkError::Retry(_) => unreachable!("a file asks for no retry"),
+    }
+}
+
+fn explain(cause: &(dyn Error + 'static)) -> anyhow::Error {
+    cause
+        .downcast_ref()
+        .map_or_else(|| anyhow!("{cause}"), |error| file_error(error, "--rejects FILE"))
+}
+
+/// Adds the flag that helps, if there is one. `tolerance` is the flag that goes on past bad rows.
+pub fn file_error(error: &FileError, tolerance: &str) -> anyhow::Error {
+    let remedy = match &error.cause {
+        Cause::Io(io) => return io::Error::new(io.kind(), error.to_string()).into(),
+        Cause::Row(RowError::Bad(_)) => &format!("\nWith {tolerance}, such rows are passed over."),
+        Cause::Encoding => "; name its encoding, as in --encoding windows-1252",
+        Cause::MissingField { present, .. }
+            if present.iter().any(|name| time::Written::parse(name).is_some()) =>
+        {
+            "; if the file has no header, name its columns with --columns"
+        }
+        Cause::Changed => "; to start afresh, use an empty --checkpoint folder",
+        _ => "",
+    };
+    anyhow!("{error}{remedy}")
+}
