@@ -23,12 +23,12 @@ use self::{
 use crate::{
     args::{Mode, WindowSpec},
     run::{
-        decode::{Schema, Wanted},
         inputs::InputArgs,
         jumps::Jumps,
         messages::{file_error, job_error},
         progress::Progress,
         query::{Query, Windowing},
+        schema::{Schema, Wanted},
         totals::Totals,
     },
 };

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     args::{WindowSpec, show},
     run::{
-        decode::Schema,
+        schema::Schema,
         summary::{counted, round_up},
         time,
     },

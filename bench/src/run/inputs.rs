@@ -13,7 +13,7 @@ use weirline::files::{Format, Input};
 
 use super::{
     decimal::Mark,
-    decode::Stated,
+    schema::Stated,
     time::{Order, Unit},
 };
 

@@ -4,7 +4,7 @@
 //! [`results`] and [`sinks`] write what comes out.
 
 mod decimal;
-pub mod decode;
+mod decode;
 mod habit;
 pub mod inputs;
 pub mod jumps;
@@ -16,6 +16,7 @@ pub mod query;
 mod results;
 pub mod row;
 pub mod sample;
+pub mod schema;
 mod sinks;
 mod sum;
 pub mod summary;
@@ -33,16 +34,17 @@ use anyhow::Result;
 use weirline::{
     Checkpoints, Job, Running, Sink, Source,
     files::{FileSink, FileSource, Input, Interleaved, JsonLines, Output},
+    limits::MAX_PARTITIONS,
 };
 
 pub use self::options::Args;
 use self::{
-    decode::{Column, Kind, Schema, Wanted},
     messages::{bad_usage, job_error, notice, sink_error},
     options::{Follow, has_extension},
     progress::Progress,
     query::{JobKind, Query},
     row::{Row, Value},
+    schema::{Column, Kind, Schema, Wanted},
     sinks::{LateTally, RejectTally, ResultTally, SetAside, Tallied},
     summary::{Summary, Tallies},
 };
@@ -54,6 +56,9 @@ pub fn main(args: &Args) -> Result<()> {
     args.check_outputs()?;
     if args.checkpoint.is_some() && !inputs.iter().all(Input::is_file) {
         bad_usage("--checkpoint needs files: a pipe cannot be read again after a restart");
+    }
+    if inputs.len() * args.partitions.unwrap_or(1) > MAX_PARTITIONS as usize {
+        bad_usage(format!("files times --partitions must be at most {MAX_PARTITIONS}"));
     }
     follow(args, &mut inputs);
     let run = Run::new(args, &inputs);

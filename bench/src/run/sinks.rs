@@ -9,7 +9,7 @@ use weirline::{
     files::{Encode, FileSink, JsonLines, Output},
 };
 
-use super::{decode::Schema, query::Windowing, results::Outcome, row::Row, time};
+use super::{query::Windowing, results::Outcome, row::Row, schema::Schema, time};
 
 /// What is counted of a stream of `T`. It is kept in checkpoints.
 pub trait Tally<T>: Send + 'static {

@@ -8,9 +8,9 @@ use serde::Serialize;
 use weirline::{Outcome, Report, millis};
 
 use super::{
-    decode::Schema,
     jumps::Jumps,
     query::{Query, WINDOWS},
+    schema::Schema,
     sinks::{LateCounts, ResultCounts},
     time,
 };

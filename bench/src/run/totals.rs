@@ -9,8 +9,8 @@ use weirline::aggregate::Aggregate;
 
 use super::{
     decimal::{Decimal, Mark},
-    decode::{Column, Kind},
     row::{Row, Value},
+    schema::{Column, Kind},
     sum::{Sum, midpoint},
 };
 
@@ -187,14 +187,18 @@ impl Aggregate<Row> for Totals {
                 out.push_str(itoa::Buffer::new().format(state.count));
                 continue;
             };
+            let field = &self.columns[self.parts[part].0].field;
+            let overflow = |what| {
+                weirline::fail(format!("the {what} of {field:?} overflows: no double can hold it"))
+            };
             // Writing to a string cannot fail.
             _ = match (function, &mut state.parts[part]) {
-                (Function::Sum, Part::Sum(sum)) if sum.overflows() => {
-                    let field = &self.columns[self.parts[part].0].field;
-                    weirline::fail(format!("the sum of {field:?} overflows: it is beyond 1e309"))
-                }
+                (Function::Sum, Part::Sum(sum)) if sum.overflows() => overflow("sum"),
                 (Function::Sum, Part::Sum(sum)) => write!(out, "{sum}"),
-                (_, Part::Sum(sum)) => sum.mean().map_or(Ok(()), |mean| write!(out, "{mean}")),
+                (_, Part::Sum(sum)) => match sum.mean() {
+                    Some(mean) if mean.is_infinite() => overflow("mean"),
+                    mean => mean.map_or(Ok(()), |mean| write!(out, "{mean}")),
+                },
                 (Function::Min, Part::Range(Some((min, _)))) => write!(out, "{min}"),
                 (_, Part::Range(Some((_, max)))) => write!(out, "{max}"),
                 (_, Part::Distinct(seen)) => write!(out, "{}", seen.len()),

@@ -87,12 +87,21 @@ fn rejected_rows_are_kept_whole_and_do_not_sway_the_watermark() {
 }
 
 #[test]
-fn a_sum_beyond_any_double_is_an_error() {
-    Scratch::with("t,k,v\n1,a,9e308\n2,a,9e308\n").fails(
-        QUERY,
-        1,
-        &[r#"the sum of "v" overflows"#],
-    );
+fn a_sum_or_mean_beyond_any_double_is_an_error() {
+    let scratch = Scratch::with("t,k,v\n1,a,9e308\n2,a,9e308\n");
+    for what in ["sum", "mean"] {
+        scratch.fails(&QUERY.replace("sum", what), 1, &[&format!("the {what} of \"v\" overflows")]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_behind_dev_stdout_is_not_replaced() {
+    let scratch = Scratch::with("t,k,v\n1,a,1\n");
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    let mut run = scratch.command(&format!("{QUERY} --summary /dev/stdout"));
+    assert!(run.stdout(log).output().unwrap().status.success());
+    assert!(scratch.read("log").contains(",1\n{\"rows\":1,"));
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub enum Format {
 
 /// A file or pipe to read. Compression, format, delimiter and header are told from its first bytes.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "csv"), allow(dead_code))]
 pub struct Input {
     pub(super) name: Arc<str>,
     pub(super) origin: Origin,

@@ -1,6 +1,6 @@
 //! Partitions whose records are interleaved in one source.
 
-use std::{collections::HashMap, fmt::Debug, hash::Hash, mem, sync::Arc, task::Waker};
+use std::{collections::HashMap, fmt::Debug, hash::Hash, mem, ops::Range, sync::Arc, task::Waker};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -33,6 +33,8 @@ struct Shared<S: Source, K> {
     value_of: ValueOf<S::Record, K>,
     indices: HashMap<K, usize>,
     lanes: Vec<Lane<S::Record, K>>,
+    /// Where to look for a partition that has no value yet.
+    unvisited: Range<usize>,
     /// How many records the source has yielded.
     read: u64,
     queued: usize,
@@ -69,12 +71,14 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
         partitions: usize,
         value_of: impl Fn(&S::Record) -> Option<K> + Send + 'static,
     ) -> Vec<Self> {
+        let partitions = partitions.max(1);
         let lane = |_| Lane { value: None, queue: Vec::new(), mark: None, done: 0, waker: None };
         let shared = Arc::new(Mutex::new(Shared {
             source,
             value_of: Box::new(value_of),
             indices: HashMap::new(),
             lanes: (0..partitions).map(lane).collect(),
+            unvisited: 0..partitions,
             read: 0,
             queued: 0,
             recent: None,
@@ -103,7 +107,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
         if let Some(&index) = self.indices.get(&value) {
             return Ok(index);
         }
-        let Some(index) = self.lanes.iter().position(|lane| lane.value.is_none()) else {
+        let Some(index) = self.unvisited.find(|&index| self.lanes[index].value.is_none()) else {
             let partitions = self.lanes.len();
             return Err(
                 format!("{value:?} is one value too many for {partitions} partitions").into()

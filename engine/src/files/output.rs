@@ -95,7 +95,11 @@ impl Output {
             let is_terminal = io::stdout().is_terminal();
             return Ok(Target::Stream { writer: Box::new(io::stdout()), is_terminal });
         };
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
+        // Such as /dev/stdout: it may lead to a file, but one that is open and not ours to replace.
+        let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+            .iter()
+            .any(|name| path.starts_with(name));
+        if is_descriptor || path.metadata().is_ok_and(|found| !found.is_file()) {
             let file = File::options().append(true).open(path)?;
             return Ok(Target::Stream { is_terminal: file.is_terminal(), writer: Box::new(file) });
         }

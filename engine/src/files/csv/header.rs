@@ -44,10 +44,10 @@ struct Candidate {
 }
 
 /// The whole rows at the top that are not blank, split at `delimiter`.
-fn candidates(head: Head<'_>, delimiter: u8, wanted: &[String]) -> Vec<Candidate> {
+fn candidates(head: Head<'_>, delimiter: u8, wanted: &[String], most: usize) -> Vec<Candidate> {
     let mut rows = Dialect { delimiter, newline: b'\n' }.rows(head.text);
     let (mut found, mut spans) = (Vec::new(), Vec::new());
-    while found.len() < MOST_ROWS
+    while found.len() < most
         && let Some(row) = rows.next(&mut spans)
         && (head.ended || row.range.end < head.text.len())
     {
@@ -90,8 +90,13 @@ impl Header {
     ) -> Result<Option<(Self, usize)>, Cause> {
         let wanted = decode.fields();
         let delimiters = input.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
-        let rows: Vec<_> =
-            delimiters.iter().flat_map(|&each| candidates(head, each, wanted)).collect();
+        let top = |most| {
+            Vec::from_iter(delimiters.iter().flat_map(|&each| candidates(head, each, wanted, most)))
+        };
+        let mut rows = top(1);
+        if !rows.iter().any(|row| row.matches == wanted.len().max(1) && row.names.len() > 1) {
+            rows = top(MOST_ROWS);
+        }
         if let Some(names) = &input.columns {
             // Reversed, so that of equals the first is chosen.
             let fit = |row: &&Candidate| {
@@ -138,7 +143,7 @@ impl Header {
     pub fn is_in(head: Head<'_>, decode: &impl Decode) -> bool {
         DELIMITERS
             .iter()
-            .flat_map(|&each| candidates(head, each, decode.fields()))
+            .flat_map(|&each| candidates(head, each, decode.fields(), MOST_ROWS))
             .any(|row| row.matches > 0)
     }
 
