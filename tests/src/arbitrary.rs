@@ -11,7 +11,13 @@ use crate::{
 /// So many cases, the same on every run.
 pub fn cases(cases: u32) -> ProptestConfig {
     let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
-    ProptestConfig { cases, rng_seed, failure_persistence, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed,
+        failure_persistence,
+        max_shrink_time: 20_000,
+        ..ProptestConfig::default()
+    }
 }
 
 /// Any settings, with 1 to 8 threads a side.

@@ -115,10 +115,13 @@ pub fn read(feeds: &[&Feed]) -> Run<(usize, Event)> {
     for (number, feed) in feeds.iter().enumerate() {
         partitions.extend(feed.partitions.iter().map(|all| (NO_WATERMARK, number, all.iter())));
     }
-    let mut run = Vec::new();
+    let (mut run, mut minimum) = (Vec::new(), NO_WATERMARK);
     while let Some(lowest) = (0..partitions.len()).min_by_key(|&index| partitions[index].0) {
         let (watermark, number, events) = &mut partitions[lowest];
-        run.push(Element::Watermark(*watermark));
+        if *watermark > minimum {
+            minimum = *watermark;
+            run.push(Element::Watermark(minimum));
+        }
         match events.next() {
             Some(event) => {
                 run.push(Element::Record((*number, *event)));

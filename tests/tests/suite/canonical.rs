@@ -3,13 +3,13 @@
 
 use proptest::prelude::*;
 use weirline::{
-    Contents, Count, Either, Firing, Late, Max, Min, Report, Stream, Sum, Window, Windowed, millis,
-    sink::Collected,
+    Contents, Count, Either, Firing, Job, Late, ManualClock, Max, Min, Report, Stream, Sum,
+    Watermarks, Window, Windowed, millis, sink::Collected, source,
 };
 use weirline_tests::{
     arbitrary::{cases, feed, lateness, punctual_feed, setup, shape},
     finish,
-    model::{self, Event, Run, Shape, Stage},
+    model::{self, Event, Feed, Promise, Run, Shape, Stage},
 };
 
 /// How far out of order records are: well past any bound, so that plenty are late.
@@ -131,6 +131,35 @@ fn unsided(late: Stream<Late<Either<Event, Event>>>) -> Collected<Late<Event>> {
     .collect()
 }
 
+/// Small cases never fill a table past the cache, exhaust pre-aggregation or pause by default.
+#[test]
+fn half_a_million_keys_with_late_data() {
+    let event = |n: u64, partition: u64| {
+        let mixed = (2 * n + partition).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 16;
+        let behind = if mixed.is_multiple_of(50) { mixed >> 8 & 255 } else { mixed & 3 };
+        let time = (n / (1000 + 500 * partition)) as i64 - behind as i64;
+        Event { key: (mixed >> 16) as u8, time, value: (mixed >> 24 & 2047) as i64 }
+    };
+    let partitions = [0, 1].map(|p| Vec::from_iter((0..400_000).map(|n| event(n, p))));
+    let feed = Feed { partitions: partitions.into(), promise: Promise { bound: 3, every: 1 } };
+    // A key here is an event's key and value. The model follows the keys of one value.
+    let sample = feed.run().flat_map(|&event| (event.value == 7).then_some(event));
+    let sliding = Shape::Sliding { size: 200, slide: 100, offset: 0 };
+    for shape in [Shape::Tumbling { size: 150, offset: 0 }, sliding, Shape::Sessions { gap: 90 }] {
+        let job = Job::new().source_threads(2).workers(2);
+        let partitions = feed.partitions.iter().cloned().map(source::collection);
+        let events = job.read(partitions, Watermarks::bounded(|e: &Event| e.time, millis(3)));
+        let windows = events.key_by(|e| (e.key, e.value)).window(shape).allowed_lateness(millis(9));
+        let counts = windows.aggregate(Count).filter(|count| count.key.1 == 7).ordered();
+        let counts = counts.map(|c| (c.key.0, c.window, c.firing, c.value)).collect();
+        finish(job);
+        let expected = model::windows(&sample, shape, 9).results;
+        let expected = expected.map(|r| (r.key, r.window, r.firing, r.value.len() as u64));
+        assert_eq!(counts.take(), Vec::from_iter(expected.records().copied()), "{shape}");
+    }
+}
+
 proptest! {
     #![proptest_config(cases(96))]
 
@@ -155,6 +184,19 @@ proptest! {
         check(&report);
         let by_partition = report.status.partitions.iter().map(|partition| partition.late);
         prop_assert_eq!(by_partition.sum::<u64>(), report.late());
+    }
+
+    #[test]
+    fn windows_at_the_ends_of_time(
+        setup in setup(), mut feed in feed(DISORDER), stage in windowing(), high: bool,
+    ) {
+        for event in feed.partitions.iter_mut().flatten() {
+            event.time = if high { i64::MAX - 60 } else { i64::MIN }.saturating_add(event.time);
+        }
+        // On this clock no time is suspect.
+        let job = setup.job().clock(ManualClock::at(i64::MAX));
+        let check = stage.last(setup.read(&job, &feed), &feed.run());
+        check(&finish(job));
     }
 
     #[test]
