@@ -68,7 +68,8 @@ pub(crate) struct Reader<T> {
     silence: Option<Silence>,
     steps: u32,
     has_read: bool,
-    last_tick: Option<i64>,
+    /// The period in which it last followed the clock, and whether it was out of work then.
+    last_tick: Option<(i64, bool)>,
     unended: usize,
     settled: bool,
 }
@@ -318,15 +319,14 @@ impl<T: Send + 'static> Reader<T> {
 
     /// Moves the watermarks that go with the clock.
     fn follow_clock(&mut self, elapsed: i64, control: &Control) {
-        let now = control.settings.clock.now();
-        // The more partitions there are to visit, the less often.
-        if self
-            .last_tick
-            .is_some_and(|last| now.abs_diff(last) <= self.partitions.len() as u64 / 1000)
-        {
+        // The more partitions there are to visit, the less often. Running out of work earns a
+        // second look, since work hides a silence and a manual clock may not move again.
+        let tick = (elapsed / (1 + self.partitions.len() as i64 / 1000), !self.schedule.has_work());
+        if self.last_tick >= Some(tick) {
             return;
         }
-        self.last_tick = Some(now);
+        self.last_tick = Some(tick);
+        let now = control.settings.clock.now();
         let mut followed = NO_WATERMARK;
         if let Some(after) = self.timing.follow_clock_after {
             self.report(elapsed);

@@ -3,4 +3,7 @@
 mod canonical;
 mod conformance;
 mod diagnosis;
+mod hazards;
+mod notes;
 mod snapshots;
+mod watermarks;
