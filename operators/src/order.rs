@@ -3,13 +3,13 @@
 use std::cmp::Ordering;
 
 use crate::{
-    BoxOperator, END_OF_TIME, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Place,
-    Saved, StateSize,
+    BoxOperator, Cause, END_OF_TIME, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output,
+    Place, Saved, StateSize,
     state::Timers,
     window::{Firing, Windowed},
 };
 
-/// Feeds an operator its records in order of time, then of partition and position there.
+/// Feeds an operator its records in order of time, and those of one time in canonical order.
 pub struct InTimeOrder<K, T, S, O> {
     inner: BoxOperator<K, T, S, O>,
     waiting: Timers<(Place, K, T)>,
@@ -53,10 +53,13 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
             if !self.windows {
                 self.inner.advance(time.min(END_OF_TIME - 1), firing, out);
             }
-            records.sort_by_key(|&(place, ..)| Place { stamp: time, ..place });
+            records.sort_by_key(|&(place, ..)| place);
             for (place, key, record) in records {
+                // A later stage tells the results of records of one time apart by this.
+                out.because(Cause::Record(Place { stamp: time, ..place }));
                 self.inner.record(Item { key, time, record }, place, out);
             }
+            out.because(Cause::Watermark);
         }
         self.watermark = watermark;
         self.inner.advance(watermark, firing, out);

@@ -152,7 +152,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         let (rules, watermark) = (&self.rules, self.watermark);
         let aggregate = &*rules.aggregate;
         let reach = time.saturating_add(rules.gap);
-        let mut session = single(aggregate, time, &record);
+        let mut touched = None;
         let from = self.open.grid().pane(time.saturating_sub(rules.gap)).start;
         for slot in self.sealed.range_mut(from..).filter_map(|(_, table)| table.get_mut(&key)) {
             let window = slot.as_ref().map(|other| rules.window(other));
@@ -162,13 +162,26 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
                 break;
             }
             if let Some(other) = slot.take_if(|_| time <= window.end) {
-                join(aggregate, &mut session, other);
+                match &mut touched {
+                    Some(session) => join(aggregate, session, other),
+                    None => touched = Some(other),
+                }
             }
         }
+        // The record is added last, so that contents that came in time order stay so.
+        let end = touched.as_ref().map_or(reach, |session| rules.window(session).end.max(reach));
         let current = self.open.table_mut(self.open.grid().pane(watermark).start);
-        let Some(session) = rules.carry(session, current.and_then(|table| table.get_mut(&key)))
-        else {
-            return;
+        let next = current.and_then(|table| table.get_mut(&key));
+        if let Some(next) = next.filter(|next| next.first <= end) {
+            touched.into_iter().for_each(|session| join(aggregate, next, session));
+            return extend(aggregate, next, time, &record);
+        }
+        let session = match touched {
+            Some(mut session) => {
+                extend(aggregate, &mut session, time, &record);
+                session
+            }
+            None => single(aggregate, time, &record),
         };
         let window = rules.window(&session);
         if window.is_closed(rules.lateness, watermark) {

@@ -3,7 +3,9 @@
 mod canonical;
 mod conformance;
 mod diagnosis;
+mod functions;
 mod hazards;
 mod notes;
 mod snapshots;
+mod time_order;
 mod watermarks;
