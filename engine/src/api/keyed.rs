@@ -16,27 +16,31 @@ use crate::{Volatile, checkpoint::Keeps};
 pub struct KeyedStream<T, F, M = Volatile> {
     pub(super) stream: Stream<T, M>,
     pub(super) key: F,
-    pub(super) late: Port<Late<T>>,
+    late: Port<Late<T>>,
+    reserved: Option<usize>,
     pub(super) in_time_order: bool,
 }
 
 impl<T: Send + 'static, K: Key, F: Fn(&T) -> K + Send + Sync + 'static, M> KeyedStream<T, F, M> {
     pub(super) fn new(stream: Stream<T, M>, key: F) -> Self {
-        Self { stream, key, late: Port::default(), in_time_order: false }
+        Self { stream, key, late: Port::default(), reserved: None, in_time_order: false }
     }
 
-    /// Has the next operator take each key's records in order of time, then of partition and
-    /// position there. Each waits for the watermark.
+    /// Has the next operator take each key's records in order of time, and those of one time in the
+    /// order of the canonical run. Each waits until the watermark reaches its time.
+    ///
+    /// A record behind the watermark has missed its turn. A keyed function or count window finds it
+    /// late, and a window in time that is not closed adds it when it comes.
     pub fn in_time_order(self) -> Self {
         Self { in_time_order: true, ..self }
     }
 
     /// The records that the next operator finds late. Without this they are only counted.
-    /// Call it once.
+    /// Call it once, and for a join after [`connect`](Self::connect).
     pub fn late(&mut self) -> Stream<Late<T>, M> {
-        let node = self.stream.plan.lock().node("late");
-        let late = Stream { single: false, ..self.stream.sibling(node) };
-        self.late = late.port.clone();
+        let mut plan = self.stream.plan.lock();
+        let late = Stream { single: false, ..self.stream.sibling(plan.node("late")) };
+        (self.late, self.reserved) = (late.port.clone(), Some(plan.reserve()));
         late
     }
 
@@ -84,7 +88,7 @@ impl<T: Send + 'static, K: Key, F: Fn(&T) -> K + Send + Sync + 'static, M> Keyed
         if self.in_time_order {
             stage.shape += ", in time order";
         }
-        Stage { late: self.late, ..stage }.attach(self.stream, self.key)
+        Stage { late: self.late, reserved: self.reserved, ..stage }.attach(self.stream, self.key)
     }
 }
 

@@ -58,6 +58,22 @@ impl Plan {
         self.nodes.len() - 1
     }
 
+    /// Keeps a place among the threads for a stage that is yet to be added, ahead of whatever
+    /// consumes its late records.
+    pub fn reserve(&mut self) -> usize {
+        let problem = "a late output has no operator: take it once, and after `connect`";
+        self.threads.push(Box::new(|_, _| Err(ConfigError::Invalid(problem.into()).into())));
+        self.threads.len() - 1
+    }
+
+    /// Adds the threads of a stage, at the place that was reserved for it if there is one.
+    pub fn add(&mut self, reserved: Option<usize>, threads: Threads) {
+        match reserved.and_then(|place| self.threads.get_mut(place)) {
+            Some(place) => *place = threads,
+            None => self.threads.push(threads),
+        }
+    }
+
     pub fn check<T>(&mut self, result: Result<T, ConfigError>) -> Option<T> {
         result.map_err(|error| self.error.get_or_insert(error).clone()).ok()
     }

@@ -26,6 +26,8 @@ pub(super) struct Stage<K, T, S, O> {
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
     pub late: Port<Late<T>>,
+    /// Its place among the plan's threads, if its late output was taken.
+    pub reserved: Option<usize>,
     pub single: bool,
     pub by_clock: bool,
     /// Whether a partition that runs ahead makes it hold more.
@@ -54,6 +56,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             operator: Box::new(operator),
             codec,
             late: Port::default(),
+            reserved: None,
             single: false,
             by_clock: false,
             holds: true,
@@ -95,7 +98,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
                 seat.clone(),
             )))
         });
-        plan.threads.push(Box::new(move |build, _| wiring.workers(build, &port)));
+        plan.add(wiring.stage.reserved, Box::new(move |build, _| wiring.workers(build, &port)));
         drop(plan);
         Stream { single, ..Stream::new(input.plan, results, node, input.reads) }
     }
