@@ -11,3 +11,4 @@ mod notes;
 mod snapshots;
 mod time_order;
 mod watermarks;
+mod windows;
