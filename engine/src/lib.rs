@@ -42,7 +42,7 @@ pub use api::{Job, KeyedStream, Stream, Watermarks, WindowedStream};
 pub use checkpoint::{Bookmark, Checkpoints, Durable, Volatile};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{BoxError, Error, Origin, Site};
-pub use runtime::{Handle, Running};
+pub use runtime::{ByRef, Handle, KeyOf, Running};
 pub use sink::{Sink, SinkError};
 pub use source::{Input, Source};
 pub use status::{Outcome, Report, Status};

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::fail;
+pub use crate::state::Pile;
 
 /// Folds a window's records into a result.
 ///
@@ -262,25 +263,25 @@ where
     F: Fn(&T) -> V + Send + Sync + 'static,
     G: Fn(Vec<V>) -> O + Send + Sync + 'static,
 {
-    type State = Vec<V>;
+    type State = Pile<V>;
     type Output = O;
     const GROWS: bool = true;
 
-    fn create(&self, first: &T) -> Vec<V> {
-        vec![(self.value)(first)]
+    fn create(&self, first: &T) -> Pile<V> {
+        Pile::of((self.value)(first))
     }
 
     #[inline]
-    fn add(&self, values: &mut Vec<V>, record: &T) {
+    fn add(&self, values: &mut Pile<V>, record: &T) {
         values.push((self.value)(record));
     }
 
-    fn merge(&self, values: &mut Vec<V>, mut other: Vec<V>) {
-        values.append(&mut other);
+    fn merge(&self, values: &mut Pile<V>, other: Pile<V>) {
+        values.append(other);
     }
 
-    fn finish(&self, values: Vec<V>) -> O {
-        (self.function)(values)
+    fn finish(&self, values: Pile<V>) -> O {
+        (self.function)(values.into_vec())
     }
 }
 

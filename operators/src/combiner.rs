@@ -1,11 +1,36 @@
 //! Pre-aggregation at the source, which steps aside when it does not pay.
 
-use crate::{END_OF_TIME, Fragment, Key, StateSize, state::Panes};
+use std::borrow::Borrow;
+
+use crate::{
+    END_OF_TIME, Fragment, Key, Span, StateSize,
+    state::{Fold, Panes},
+};
+
+/// Records beside their keys and times.
+pub struct Columns<'a, K, T> {
+    /// The keys.
+    pub keys: Keys<'a, K>,
+    /// The times.
+    pub times: &'a [i64],
+    /// Where the times lie.
+    pub span: Span,
+    /// The records.
+    pub records: &'a [T],
+}
+
+/// A key for each record.
+pub enum Keys<'a, K> {
+    /// Made from the records.
+    Owned(&'a [K]),
+    /// Parts of the records.
+    Borrowed(&'a [&'a K]),
+}
 
 /// Folds records that cannot be late into fragments, ahead of the shuffle.
 pub trait Combine<K, T, S>: Send {
-    /// Folds in `records`, taking their keys out of `keys`.
-    fn add(&mut self, keys: &mut Vec<K>, times: &[i64], records: &[T]);
+    /// Folds in records.
+    fn add(&mut self, columns: Columns<K, T>);
 
     /// Gives up the fragments that must reach a worker before `watermark` does.
     fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>));
@@ -14,27 +39,34 @@ pub trait Combine<K, T, S>: Send {
     fn size(&self) -> StateSize;
 }
 
-pub(crate) struct Combiner<K, V, S, Create, Add> {
+pub(crate) struct Combiner<K, V, S, F> {
     pub panes: Panes<K, V>,
     /// How long before its end the watermark can reach into a pane.
     pub reach: i64,
-    pub create: Create,
-    pub add: Add,
+    pub fold: F,
     pub fragment: fn(i64, V) -> Fragment<S>,
 }
 
-impl<K: Key, T, V: Send, S, Create, Add> Combine<K, T, S> for Combiner<K, V, S, Create, Add>
-where
-    Create: Fn(i64, &T) -> V + Send,
-    Add: Fn(&mut V, i64, &T) + Send,
+impl<K: Key, V, S, F> Combiner<K, V, S, F> {
+    #[inline(never)]
+    fn fold<T>(&mut self, keys: &[impl Borrow<K>], times: &[i64], span: Span, records: &[T])
+    where
+        F: Fold<T, Value = V>,
+    {
+        let (times, records) = (&times[..keys.len()], &records[..keys.len()]);
+        let row = move |number: usize| (keys[number].borrow(), times[number], &records[number]);
+        self.panes.fold(keys.len(), row, span, &self.fold);
+    }
+}
+
+impl<K: Key, T, V: Send, S, F: Fold<T, Value = V> + Send> Combine<K, T, S>
+    for Combiner<K, V, S, F>
 {
-    fn add(&mut self, keys: &mut Vec<K>, times: &[i64], records: &[T]) {
-        let rows = keys.drain(..).zip(times.iter().zip(records));
-        self.panes.fold(
-            rows.map(|(key, (&time, record))| (key, time, (time, record))),
-            |(time, record)| (self.create)(time, record),
-            |value, (time, record)| (self.add)(value, time, record),
-        );
+    fn add(&mut self, Columns { keys, times, span, records }: Columns<K, T>) {
+        match keys {
+            Keys::Owned(keys) => self.fold(keys, times, span, records),
+            Keys::Borrowed(keys) => self.fold(keys, times, span, records),
+        }
     }
 
     fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>)) {
@@ -81,17 +113,11 @@ impl<K, T, S> PreAggregator<K, T, S> {
         wanted
     }
 
-    /// Folds in `records`, taking their keys out of `keys`, and ships what is over the budget.
-    pub fn add(
-        &mut self,
-        keys: &mut Vec<K>,
-        times: &[i64],
-        records: &[T],
-        ship: &mut dyn FnMut(K, Fragment<S>),
-    ) {
+    /// As [`Combine::add`], and ships what is over the budget.
+    pub fn add(&mut self, columns: Columns<K, T>, ship: &mut dyn FnMut(K, Fragment<S>)) {
         let before = self.weight();
-        self.combiner.add(keys, times, records);
-        self.taken += records.len();
+        self.taken += columns.records.len();
+        self.combiner.add(columns);
         self.made += self.weight() - before;
         if self.made >= self.budget {
             if self.taken < PAYING_RATIO * self.made {

@@ -10,6 +10,7 @@ mod error;
 mod join;
 mod operator;
 mod order;
+mod prefetch;
 pub mod process;
 mod state;
 mod task;
@@ -18,7 +19,7 @@ pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
-pub use combiner::{Combine, PreAggregator};
+pub use combiner::{Columns, Combine, Keys, PreAggregator};
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use join::IntervalJoin;
@@ -26,5 +27,6 @@ pub use operator::{
     BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
 };
 pub use order::{InResultOrder, InTimeOrder, Relay};
+pub use prefetch::push_prefetching;
 pub use task::Task;
-pub use time::{END_OF_TIME, NO_WATERMARK, Place};
+pub use time::{END_OF_TIME, NO_WATERMARK, Place, Span};

@@ -26,6 +26,13 @@ pub struct Item<K, T> {
     pub record: T,
 }
 
+impl<K, T> Item<K, T> {
+    #[inline(always)]
+    pub(crate) fn row(&self) -> (&K, i64, &T) {
+        (&self.key, self.time, &self.record)
+    }
+}
+
 /// The aggregate of some records of one key, which all share their windows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fragment<S> {

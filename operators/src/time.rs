@@ -56,3 +56,36 @@ impl Place {
 pub(crate) fn saturate(time: i128) -> i64 {
     time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
+
+/// What one pass over the times of a batch tells, so that later steps need not look at each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// No time is smaller.
+    pub least: i64,
+    /// No time is larger.
+    pub largest: i64,
+    /// No time is further behind an earlier one. Negative if they rise strictly.
+    pub disorder: i64,
+}
+
+impl Span {
+    /// Holds for any times.
+    pub const ANY: Self = Self { least: i64::MIN, largest: i64::MAX, disorder: i64::MAX };
+
+    /// The span of `times`.
+    #[inline(always)]
+    pub fn of(mut times: impl Iterator<Item = i64>) -> Self {
+        let Some(first) = times.next() else { return Self::ANY };
+        let span =
+            times.fold(Self { least: first, largest: first, disorder: -1 }, |span, time| Self {
+                least: span.least.min(time),
+                largest: span.largest.max(time),
+                disorder: span.disorder.max(span.largest.wrapping_sub(time)),
+            });
+        if span.largest.checked_sub(span.least).is_some() {
+            span
+        } else {
+            Self { disorder: i64::MAX, ..span }
+        }
+    }
+}

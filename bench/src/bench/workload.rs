@@ -4,7 +4,10 @@ use std::{marker::PhantomData, ops::Range};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weirline::{Key, Window, secs};
+use weirline::{
+    Bookmark, BoxError, Key, Source, Window, secs,
+    source::{Batch, Flow},
+};
 
 use crate::args::{WindowSpec, as_text};
 
@@ -86,27 +89,58 @@ impl Workload {
     }
 }
 
-impl<K: EventKey> Iterator for Events<K> {
-    type Item = Event<K>;
-
+impl<K: EventKey> Events<K> {
     #[inline(always)]
-    fn next(&mut self) -> Option<Event<K>> {
-        let index = self.indices.next()?;
+    fn at(&self, index: u64) -> Event<K> {
         let Workload { keys, shift, disorder, hot_below, .. } = self.workload;
         let hash = mix(self.base.wrapping_add(index));
         let value = hash & 0xFF;
         let rank =
             std::hint::select_unpredictable(value < hot_below, 0, ((hash >> 32) * keys) >> 32);
         let delay = (((hash >> 8) & 0xFF_FFFF) * disorder) >> 24;
-        Some(Event {
+        Event {
             key: K::from_rank(rank),
             time: ORIGIN + (index >> shift) as i64 - delay as i64,
             value,
-        })
+        }
+    }
+}
+
+impl<K: EventKey> Iterator for Events<K> {
+    type Item = Event<K>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<K>> {
+        self.indices.next().map(|index| self.at(index))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         self.indices.size_hint()
+    }
+}
+
+impl<K: EventKey> Source for Events<K> {
+    type Record = Event<K>;
+
+    fn poll(&mut self, batch: &mut Batch<'_, Event<K>>) -> Result<Flow, BoxError> {
+        let (first, end) =
+            (self.indices.start, self.indices.end.min(self.indices.start + batch.room() as u64));
+        let events = Self { indices: first..end, ..*self };
+        batch.extend((first..end).map(move |index| events.at(index)));
+        self.indices.start = end;
+        Ok(if self.indices.is_empty() { Flow::End } else { Flow::More })
+    }
+
+    fn is_paced(&self) -> bool {
+        true
+    }
+
+    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        Bookmark::of(&self.indices.start).map(Some)
+    }
+
+    fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        position.read().map(|start| self.indices.start = start)
     }
 }
 

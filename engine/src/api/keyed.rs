@@ -9,7 +9,7 @@ use weirline_operators::{
 };
 
 use super::{Stream, WindowedStream, plan::Port, stage::Stage};
-use crate::{Volatile, checkpoint::Keeps};
+use crate::{KeyOf, Volatile, checkpoint::Keeps};
 
 /// A stream grouped by the key that `F` gives. What is done to it next runs on workers of its own.
 #[must_use = "a stream that nothing consumes is discarded"]
@@ -21,7 +21,7 @@ pub struct KeyedStream<T, F, M = Volatile> {
     pub(super) in_time_order: bool,
 }
 
-impl<T: Send + 'static, K: Key, F: Fn(&T) -> K + Send + Sync + 'static, M> KeyedStream<T, F, M> {
+impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     pub(super) fn new(stream: Stream<T, M>, key: F) -> Self {
         Self { stream, key, late: Port::default(), reserved: None, in_time_order: false }
     }
@@ -67,17 +67,16 @@ impl<T: Send + 'static, K: Key, F: Fn(&T) -> K + Send + Sync + 'static, M> Keyed
     /// Follow it with [`interval_join`](Self::interval_join), with a window and
     /// [`join`](WindowedStream::join), or with any other keyed operator.
     #[allow(clippy::type_complexity)]
-    pub fn connect<R: Send + 'static, G: Fn(&R) -> K + Send + Sync + 'static>(
+    pub fn connect<R: Send + 'static, G: KeyOf<R, Key = K>>(
         self,
         other: KeyedStream<R, G, M>,
-    ) -> KeyedStream<
-        Either<T, R>,
-        impl Fn(&Either<T, R>) -> K + Send + Sync + 'static + use<T, K, F, M, R, G>,
-        M,
-    > {
+    ) -> KeyedStream<Either<T, R>, impl KeyOf<Either<T, R>, Key = K> + use<T, K, F, M, R, G>, M>
+    {
         let (left, right) = (self.key, other.key);
         let both = self.stream.map(Either::Left).union(other.stream.map(Either::Right));
-        let keyed = both.key_by(move |record: &Either<T, R>| record.as_ref().either(&left, &right));
+        let keyed = both.key_by(move |record: &Either<T, R>| {
+            record.as_ref().either(|l| left.key(l), |r| right.key(r))
+        });
         KeyedStream { in_time_order: self.in_time_order || other.in_time_order, ..keyed }
     }
 
@@ -96,7 +95,7 @@ impl<L, R, K: Key, F, M> KeyedStream<Either<L, R>, F, M>
 where
     L: Clone + Send + 'static,
     R: Clone + Send + 'static,
-    F: Fn(&Either<L, R>) -> K + Send + Sync + 'static,
+    F: KeyOf<Either<L, R>, Key = K>,
 {
     /// Calls `join` for each left and right record of one key whose times differ, right minus
     /// left, by a number of milliseconds in `interval`. The result has the later of the two times.

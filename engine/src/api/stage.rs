@@ -9,8 +9,7 @@ use super::{Stream, plan::Port};
 use crate::{
     Error, Site,
     checkpoint::Codec,
-    error::Blame,
-    runtime::{Build, Emitter, Exchange, Route, Settings, Shuffle, Worker},
+    runtime::{Build, Emitter, Exchange, KeyOf, Route, Settings, Shuffle, Worker},
     status::Role,
 };
 
@@ -64,15 +63,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
     }
 
     /// Feeds the stage `input`, shuffled by `key`, and returns its results.
-    pub fn attach<M>(
-        self,
-        input: Stream<T, M>,
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Stream<O, M> {
+    pub fn attach<M>(self, input: Stream<T, M>, key: impl KeyOf<T, Key = K>) -> Stream<O, M> {
         let mut plan = input.plan.lock();
         let (node, results, single) = (plan.node(self.kind), Port::default(), self.single);
         if let Some(operator) = plan.check((self.operator)()) {
             plan.settings.every_place |= operator.intake().needs_every_place();
+            plan.settings.holds_ties |= operator.intake().holds(0, 0);
         }
         if self.holds && !self.by_clock {
             plan.meet(&input.reads);
@@ -83,7 +79,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             exchange: OnceLock::new(),
             inputs: Mutex::default(),
         });
-        let key = Arc::new(move |record: &T| Blame::new(Site::Key, node).run(|| key(record)));
+        let key = Arc::new(key);
         let (senders, port) = (Arc::clone(&wiring), results.clone());
         input.port.connect(move |build, seat| {
             let mut inputs = senders.inputs.lock();
@@ -130,7 +126,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         {
             watermark = Some(saved);
             exchange.high.store(saved, SeqCst);
-            pieces.into_iter().for_each(|piece| shares[exchange.owner(&piece.0)].push(piece));
+            pieces.into_iter().for_each(|piece| shares[exchange.router.owner(&piece.0)].push(piece));
         }
         for (index, share) in shares.into_iter().enumerate() {
             let seat = build.seat(*node, Role::Worker, index)?;

@@ -15,7 +15,7 @@ use crate::{
     BoxError, Sink, Site, Volatile,
     checkpoint::Keeps,
     error::Blame,
-    runtime::{BoxOutlet, Chunk, Node, Seat, Split, Transform},
+    runtime::{BoxOutlet, ByRef, Chunk, Node, Seat, Split, Transform},
     sink::{Collected, Results, SinkOutlet},
     status::{Activity, Counters},
 };
@@ -256,6 +256,15 @@ impl<T: Send + 'static, M> Stream<T, M> {
         KeyedStream::new(self, key)
     }
 
+    /// As [`key_by`](Self::key_by), for a key such as a `String` that is a part of the record.
+    /// It spares pre-aggregation a copy of the key for each record.
+    pub fn key_by_ref<K: Key, F: Fn(&T) -> &K + Send + Sync + 'static>(
+        self,
+        key: F,
+    ) -> KeyedStream<T, ByRef<F, K>, M> {
+        KeyedStream::new(self, ByRef(key, PhantomData))
+    }
+
     /// Gathers the stream on one thread, in the order of the canonical run. That makes the order of
     /// late or rejected records the same every time.
     pub fn in_read_order(self) -> Self
@@ -263,7 +272,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         M: Keeps<(), (), T>,
     {
         let stage = Stage::new("read-order", M::codec(), || Ok(Box::new(Relay(Intake::Canonical))));
-        Stage { single: true, ..stage }.attach(self, |_| ())
+        Stage { single: true, ..stage }.attach(self, |_: &_| ())
     }
 
     /// Calls `consume` with each batch of records, on the threads that produce them.
@@ -302,7 +311,9 @@ impl<T: Send + 'static, M> Stream<T, M> {
     pub fn sink(self, sink: impl Sink<T>) {
         if !self.single {
             let stage = Stage::new("gather", None, || Ok(Box::new(Relay(Intake::Arrival))));
-            return Stage { single: true, holds: false, ..stage }.attach(self, |_| ()).sink(sink);
+            return Stage { single: true, holds: false, ..stage }
+                .attach(self, |_: &_| ())
+                .sink(sink);
         }
         let (node, mut sink) = (self.plan.lock().node("sink"), Some(sink));
         self.port.connect(move |build, seat| {
@@ -333,6 +344,6 @@ impl<K: Ord + Send + 'static, V: Send + 'static, M> Stream<Windowed<K, V>, M> {
     {
         let stage =
             Stage::new("result-order", M::codec(), || Ok(Box::new(InResultOrder::default())));
-        Stage { single: true, ..stage }.attach(self, |_| ())
+        Stage { single: true, ..stage }.attach(self, |_: &_| ())
     }
 }

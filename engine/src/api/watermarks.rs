@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use weirline_operators::{
-    ConfigError, millis_of, positive_millis_of,
+    ConfigError, Span, millis_of, positive_millis_of,
     watermark::{Adaptive, AtEnd, Bounded, ClockLag, Emission, Generator, Guard, Marker, Timeline},
 };
 
@@ -54,7 +54,11 @@ impl<T: 'static> Watermarks<T> {
     ) -> Self {
         Self(generator.map(|generator| Strategy {
             timestamps: Arc::new(move |records: &[T], now, times: &mut Vec<i64>| {
-                times.extend(records.iter().map(|record| time(record, now)));
+                times.resize(records.len(), 0);
+                Span::of(records.iter().zip(times).map(|(record, slot)| {
+                    *slot = time(record, now);
+                    *slot
+                }))
             }),
             timeline: Box::new(move |partition, guard| {
                 Box::new(Timeline::new(partition, generator.clone(), guard))

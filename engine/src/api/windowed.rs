@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use weirline_operators::{
     ConfigError, Either, Key, Late,
-    aggregate::{Aggregate, Contents, Reduce},
+    aggregate::{Aggregate, Contents, Pile, Reduce},
     window::{WindowOptions, Windowed, Windows},
 };
 
 use super::{KeyedStream, Stream, stage::Stage};
-use crate::{Site, Volatile, checkpoint::Keeps};
+use crate::{KeyOf, Site, Volatile, checkpoint::Keeps};
 
 /// A keyed stream cut into windows of kind `W`. Each key's window gives one [`Windowed`] result
 /// when the watermark reaches its end.
@@ -25,7 +25,7 @@ impl<T, K, F, W, M> WindowedStream<T, F, W, M>
 where
     T: Send + 'static,
     K: Key,
-    F: Fn(&T) -> K + Send + Sync + 'static,
+    F: KeyOf<T, Key = K>,
     W: Windows,
 {
     pub(super) fn new(keyed: KeyedStream<T, F, M>, windows: W) -> Self {
@@ -106,7 +106,7 @@ where
     ) -> Stream<Windowed<K, V>, M>
     where
         T: Clone,
-        M: Keeps<K, Vec<T>, T>,
+        M: Keeps<K, Pile<T>, T>,
     {
         self.aggregate(Contents::of(T::clone, function))
     }
@@ -117,9 +117,9 @@ where
     L: Clone + Send + 'static,
     R: Clone + Send + 'static,
     K: Key,
-    F: Fn(&Either<L, R>) -> K + Send + Sync + 'static,
+    F: KeyOf<Either<L, R>, Key = K>,
     W: Windows,
-    M: Keeps<K, Vec<Either<L, R>>, Either<L, R>>,
+    M: Keeps<K, Pile<Either<L, R>>, Either<L, R>>,
 {
     /// Applies a function to the left and the right records of each window. Either may be empty.
     pub fn co_group<V: Send + 'static>(

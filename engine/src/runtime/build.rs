@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub immediate: bool,
     /// Some stage needs the place of every record.
     pub every_place: bool,
+    /// Some stage holds a record whose time equals its stamp.
+    pub holds_ties: bool,
 }
 
 impl Default for Settings {
@@ -47,6 +49,7 @@ impl Default for Settings {
             checkpoints: None,
             immediate: false,
             every_place: false,
+            holds_ties: false,
         }
     }
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use foldhash::quality::RandomState;
+use foldhash::fast::RandomState;
 use weirline_operators::{Fragment, InputState, Item, NO_WATERMARK, Place};
 
 use super::Settings;
@@ -99,7 +99,7 @@ pub(crate) struct Exchange<K, T, S> {
     pub channels: Vec<Arc<Inlet<K, T, S>>>,
     /// Emptied loads, on their way back.
     pub spare: Channel<Load<K, T, S>>,
-    router: RandomState,
+    pub router: Router,
     /// The highest watermark that a worker has reached with an idle input, or at a barrier.
     pub high: AtomicI64,
     /// How many times a worker has yet to hear that an idle input woke.
@@ -115,21 +115,29 @@ impl<K, T, S> Exchange<K, T, S> {
             node,
             channels: (0..workers).map(|_| Arc::new(Channel::bounded(capacity))).collect(),
             spare: Channel::bounded(workers * capacity.min(64)),
-            router: RandomState::default(),
+            router: Router { hasher: RandomState::default(), workers: workers as u64 },
             high: NO_WATERMARK.into(),
             unheard_wakes: 0.into(),
             at_barriers: 0.into(),
         }
     }
 
-    /// Which worker owns a key.
-    #[inline(always)]
-    pub fn owner(&self, key: &impl Hash) -> usize {
-        (((self.router.hash_one(key) >> 32) * self.channels.len() as u64) >> 32) as usize
-    }
-
     /// The highest watermark that a worker can have got to without the asker, once it is known.
     pub fn settled_high(&self) -> Option<i64> {
         (self.unheard_wakes.load(SeqCst) == 0).then(|| self.high.load(SeqCst))
+    }
+}
+
+/// Shares keys among workers, afresh for each job.
+#[derive(Clone)]
+pub(crate) struct Router {
+    hasher: RandomState,
+    workers: u64,
+}
+
+impl Router {
+    #[inline(always)]
+    pub fn owner(&self, key: &impl Hash) -> usize {
+        (((self.hasher.hash_one(key) >> 32) * self.workers) >> 32) as usize
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, task::Waker};
 
 use serde::{Deserialize, Serialize};
 use weirline_operators::{
-    Place,
+    Place, Span,
     watermark::{Generator, SavedTimeline, Suspect, Timeline},
 };
 
@@ -18,8 +18,8 @@ use crate::{
     status::{PartitionGauge, PartitionState},
 };
 
-/// Appends the times of records, given what the clock reads.
-pub(crate) type Timestamps<T> = Arc<dyn Fn(&[T], i64, &mut Vec<i64>) + Send + Sync>;
+/// Writes the times of records, given what the clock reads.
+pub(crate) type Timestamps<T> = Arc<dyn Fn(&[T], i64, &mut Vec<i64>) -> Span + Send + Sync>;
 
 /// A [`Timeline`] whose generator's type is erased.
 pub(crate) trait Stamper<T>: Send {
@@ -28,6 +28,7 @@ pub(crate) trait Stamper<T>: Send {
     fn raise(&mut self, watermark: i64);
     fn tick(&mut self, now: i64);
     fn stamp(&mut self, records: &[T], times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool;
+    fn skim(&mut self, records: &[T], span: Span, margin: i64, now: i64) -> bool;
     fn save(&self) -> SavedTimeline;
     fn restore(&mut self, saved: &SavedTimeline);
 }
@@ -51,6 +52,10 @@ impl<T, G: Generator<T>> Stamper<T> for Timeline<G> {
 
     fn stamp(&mut self, records: &[T], times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool {
         self.stamp(records, times, now, stamps)
+    }
+
+    fn skim(&mut self, records: &[T], span: Span, margin: i64, now: i64) -> bool {
+        self.skim(records, span, margin, now)
     }
 
     fn save(&self) -> SavedTimeline {
@@ -142,8 +147,16 @@ impl<T: Send + 'static> Partition<T> {
         control: &Control,
     ) {
         let (now, first) = (control.settings.clock.now(), self.timeline.frontier());
-        let Chunk { records, times, places } = chunk;
-        self.blame(Site::Timestamp).run(|| timestamps(records, now.max(first.stamp), times));
+        let Chunk { records, times, span, places } = chunk;
+        *span =
+            self.blame(Site::Timestamp).run(|| timestamps(records, now.max(first.stamp), times));
+        let margin = control.settings.holds_ties.into();
+        let needs_stamps = control.settings.every_place || control.settings.immediate;
+        if !needs_stamps
+            && self.blame(Site::Generator).run(|| self.timeline.skim(records, *span, margin, now))
+        {
+            return;
+        }
         let straggles =
             self.blame(Site::Generator).run(|| self.timeline.stamp(records, times, now, stamps));
         self.straggled[0] |= straggles;

@@ -8,12 +8,12 @@ use std::{
 
 use crossbeam_channel::{TrySendError, select};
 use weirline_operators::{
-    Combine, END_OF_TIME, Fragment, InputState, Intake, Item, Key, NO_WATERMARK, Place,
-    PreAggregator,
+    Columns, Combine, END_OF_TIME, Fragment, InputState, Intake, Item, Key, Keys, NO_WATERMARK,
+    Place, PreAggregator, push_prefetching,
 };
 
 use super::{
-    Chunk, Exchange, Outlet, Pace, Seat, Signal,
+    Chunk, Exchange, KeyOf, Outlet, Pace, Seat, Signal,
     exchange::{Envelope, Load, Mark},
 };
 use crate::{
@@ -74,7 +74,7 @@ struct Lanes<K, T, S> {
 
 impl<K: Key, T, S> Lanes<K, T, S> {
     fn fragment(&mut self, key: K, fragment: Fragment<S>) {
-        let worker = self.exchange.owner(&key);
+        let worker = self.exchange.router.owner(&key);
         self.loads[worker].fragments.push((key, fragment));
         if self.loads[worker].len() >= self.batch_size {
             self.send(worker, None);
@@ -83,7 +83,7 @@ impl<K: Key, T, S> Lanes<K, T, S> {
 
     #[inline(always)]
     fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
-        let worker = self.exchange.owner(&item.key);
+        let worker = self.exchange.router.owner(&item.key);
         let load = &mut self.loads[worker];
         let held = match place {
             None => {
@@ -97,6 +97,23 @@ impl<K: Key, T, S> Lanes<K, T, S> {
         };
         if held >= self.batch_size {
             self.send(worker, None);
+        }
+    }
+
+    /// As `item`, for a chunk that needs no places.
+    #[inline(never)]
+    fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
+        let (router, loads) = (self.exchange.router.clone(), self.loads.as_mut_slice());
+        chunk.drain_times(|record, time| {
+            let item = item(record, time);
+            push_prefetching(&mut loads[router.owner(&item.key)].items, item);
+        });
+        // A batch goes while it still has room, rather than grow its buffer for a last few.
+        let slack = (2 * Chunk::<T>::FULL / self.loads.len()).min(self.batch_size / 2);
+        for worker in 0..self.loads.len() {
+            if self.loads[worker].items.len() + slack >= self.batch_size {
+                self.send(worker, None);
+            }
         }
     }
 
@@ -139,7 +156,7 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     }
 }
 
-impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
+impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     pub fn new(
         key: Arc<F>,
         Route { intake, stamped, combiner }: Route<K, T, S>,
@@ -182,11 +199,14 @@ impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
 
     fn ship_whole(&mut self, chunk: &mut Chunk<T>) {
         let Self { key, intake, lanes, .. } = self;
-        let item = |record, time| Item { key: key(&record), time, record };
+        let (key, blame) = (&**key, Blame::new(Site::Key, lanes.exchange.node));
+        let item = |record, time| Item { key: blame.run(|| key.key(&record)), time, record };
         if self.stamped && intake.keeps_places() {
             chunk.drain(|record, time, place| {
                 lanes.item(item(record, time), place.or(Some(Place::FIRST)))
             });
+        } else if chunk.places.is_empty() {
+            lanes.items(chunk, item);
         } else {
             chunk.drain(|record, time, place| {
                 let held = place.filter(|place| self.stamped && intake.holds(time, place.stamp));
@@ -198,19 +218,21 @@ impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
     /// Folds the records that cannot turn out late, wherever a worker's watermark is by now.
     fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
         let Self { key, intake, lanes, on_time, keys, .. } = self;
+        let (key, blame) = (&**key, Blame::new(Site::Key, lanes.exchange.node));
         let floor = high.max(self.frontier.stamp);
         let doubtful = |time, place: Option<Place>| {
             intake.holds(time, place.map_or(floor, |place| place.stamp.max(floor)))
         };
+        chunk.span = chunk.span();
         let any_doubtful = match chunk.places.as_slice() {
-            [] => chunk.times.iter().any(|&time| time <= floor && doubtful(time, None)),
+            [] => doubtful(chunk.span.least, None),
             places => chunk.times.iter().zip(places).any(|(&time, &p)| doubtful(time, Some(p))),
         };
         let sure = if any_doubtful {
             chunk.drain(|record, time, place| {
                 if doubtful(time, place) {
                     let held = place.filter(|place| intake.holds(time, place.stamp));
-                    lanes.item(Item { key: key(&record), time, record }, held);
+                    lanes.item(Item { key: blame.run(|| key.key(&record)), time, record }, held);
                 } else {
                     on_time.push(record, time, None);
                 }
@@ -219,14 +241,28 @@ impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
         } else {
             chunk
         };
-        keys.extend(sure.records.iter().map(&**key));
-        if let Some(pre_aggregator) = &mut self.pre_aggregator {
+        let Chunk { records, times, .. } = &*sure;
+        let mut borrowed = Vec::new();
+        let keys_of_records = blame.run(|| {
+            if records.first().and_then(|record| key.borrow(record)).is_none() {
+                keys.extend(records.iter().map(|record| key.key(record)));
+                return Keys::Owned(keys);
+            }
+            borrowed.extend(
+                records
+                    .iter()
+                    .map(|record| key.borrow(record).expect("every record holds its key")),
+            );
+            Keys::Borrowed(&borrowed)
+        });
+        let columns = Columns { keys: keys_of_records, times, span: sure.span(), records };
+        if let Some(pre_aggregator) = self.pre_aggregator.as_mut().filter(|_| !records.is_empty()) {
             Blame::new(Site::Aggregate, lanes.exchange.node).run(|| {
-                let ship = &mut |key, fragment| lanes.fragment(key, fragment);
-                pre_aggregator.add(keys, &sure.times, &sure.records, ship);
+                pre_aggregator.add(columns, &mut |key, fragment| lanes.fragment(key, fragment));
             });
         }
         self.counters.taken.add(sure.len());
+        keys.clear();
         sure.clear();
     }
 
@@ -306,7 +342,7 @@ impl<K: Key, T, S, F: Fn(&T) -> K> Shuffle<K, T, S, F> {
     }
 }
 
-impl<K: Key, T: Send, S: Send, F: Fn(&T) -> K + Send + Sync> Outlet<T> for Shuffle<K, T, S, F> {
+impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T, S, F> {
     fn push(&mut self, chunk: &mut Chunk<T>) {
         self.counters.received.add(chunk.len());
         (self.pushed, self.unflushed) = (true, true);

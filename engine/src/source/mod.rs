@@ -105,7 +105,15 @@ impl<T> Batch<'_, T> {
 
     /// Takes records until there is no more room. Returns false if they ran out first.
     pub fn fill(&mut self, records: &mut impl Iterator<Item = T>) -> bool {
-        self.extend(records.take(self.room()));
+        let room = self.room();
+        if records.size_hint().0 >= room {
+            // A known length spares each record a check of the buffer's capacity.
+            self.extend(
+                (0..room).map(|_| records.next().expect("the iterator's size_hint was wrong")),
+            );
+        } else {
+            self.extend(records.take(room));
+        }
         self.room() == 0
     }
 

@@ -1,9 +1,13 @@
 //! The containers that operators keep their state in.
 
+mod backlog;
 mod panes;
+mod pile;
 mod table;
 mod timers;
 
+pub(crate) use backlog::Backlog;
 pub(crate) use panes::Panes;
-pub(crate) use table::Table;
+pub use pile::Pile;
+pub(crate) use table::{Fold, Lookahead, Row, Table};
 pub(crate) use timers::Timers;

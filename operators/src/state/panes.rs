@@ -2,20 +2,20 @@
 
 use std::{collections::BTreeMap, ops::RangeBounds, vec::Drain};
 
-use super::Table;
+use super::{Fold, Lookahead, Row, Table};
 use crate::{
-    Key, StateSize,
+    Fragment, Item, Key, Span, StateSize,
     window::{Grid, Window},
 };
 
-/// Panes that can be found without a search.
-const RECENT: usize = 64;
 /// Emptied tables that keep their memory.
 const SPARE: usize = 32;
-/// Bytes of entries past which tables are unlikely to be in cache.
-const CACHED: usize = 576_000;
-/// Lookups that wait for memory together.
-const BLOCK: usize = 64;
+/// The most rows that are sorted into panes at a time.
+const BLOCK: usize = 2048;
+/// With more bytes of entries in all, the tables are unlikely to be in cache.
+const CACHED_BYTES: usize = 576_000;
+/// Fewer rows than this are not worth sorting.
+const FEW: usize = 8;
 
 /// A table for each pane that holds data.
 pub(crate) struct Panes<K, V> {
@@ -24,32 +24,19 @@ pub(crate) struct Panes<K, V> {
     by_start: BTreeMap<i64, (i64, usize)>,
     tables: Vec<Table<K, V>>,
     free: Vec<usize>,
-    recent: Box<[Recent; RECENT]>,
-    origin: i64,
-    reciprocal: u64,
+    /// The pane that was last looked for.
+    recent: Option<(Window, usize)>,
     entries: usize,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Recent {
-    start: i64,
-    length: u64,
-    table: usize,
+    /// The size of the last pane to end, which is a good guess at the next one's.
+    usual: usize,
+    /// The numbers of a block's rows, and room to sort them by pane.
+    numbers: Vec<[u32; BLOCK]>,
 }
 
 impl<K: Key, V> Panes<K, V> {
     pub fn new(grid: Grid) -> Self {
-        let (origin, period) = grid.period();
-        Self {
-            grid,
-            by_start: BTreeMap::new(),
-            tables: Vec::new(),
-            free: Vec::new(),
-            recent: Box::new([Recent::default(); RECENT]),
-            origin,
-            reciprocal: (u64::MAX / period as u64).saturating_add(1),
-            entries: 0,
-        }
+        let (by_start, tables, free, numbers) = Default::default();
+        Self { grid, by_start, tables, free, recent: None, entries: 0, usual: 0, numbers }
     }
 
     pub fn grid(&self) -> &Grid {
@@ -60,74 +47,177 @@ impl<K: Key, V> Panes<K, V> {
         StateSize { panes: self.by_start.len(), entries: self.entries }
     }
 
-    /// A multiplication stands in for the division. It need not be exact: a hit is checked.
-    #[inline(always)]
-    fn guess(&self, time: i64) -> usize {
-        let elapsed = time.wrapping_sub(self.origin) as u64;
-        ((u128::from(elapsed) * u128::from(self.reciprocal)) >> 64) as usize % RECENT
+    /// Whether the last pane to end was too large for several like it to be in cache.
+    pub fn are_large(&self) -> bool {
+        self.usual * size_of::<(K, V)>() > CACHED_BYTES
     }
 
     #[inline(always)]
-    fn locate(&mut self, time: i64) -> usize {
-        let recent = self.recent[self.guess(time)];
-        if (time.wrapping_sub(recent.start) as u64) < recent.length {
-            recent.table
-        } else {
-            self.open(time)
+    fn pane(&self, time: i64) -> Window {
+        match self.recent {
+            Some((pane, _)) if (pane.start..pane.end).contains(&time) => pane,
+            _ => self.grid.pane(time),
         }
     }
 
-    #[cold]
-    fn open(&mut self, time: i64) -> usize {
-        let Window { start, end } = self.grid.pane(time);
-        let (_, table) = *self.by_start.entry(start).or_insert_with(|| {
-            let table = self.free.pop().unwrap_or(self.tables.len());
-            if table == self.tables.len() {
-                self.tables.push(Table::default());
-            }
-            (end, table)
-        });
-        self.recent[self.guess(time)] = Recent { start, length: end.abs_diff(start), table };
-        table
-    }
-
-    /// Folds each `(key, time, input)` into the value of its key and pane.
-    #[inline]
-    pub fn fold<R>(
-        &mut self,
-        mut rows: impl ExactSizeIterator<Item = (K, i64, R)>,
-        create: impl Fn(R) -> V,
-        update: impl Fn(&mut V, R),
-    ) {
-        let mut created = 0;
-        let mut create = |input| {
-            created += 1;
-            create(input)
+    /// Adds to the table of the pane that holds `time`.
+    #[inline(always)]
+    fn with_table(&mut self, time: i64, add: impl FnOnce(&mut Table<K, V>)) {
+        let position = match self.recent {
+            Some((pane, position)) if (pane.start..pane.end).contains(&time) => position,
+            _ => self.find(time),
         };
-        if self.entries * size_of::<(K, V)>() < CACHED || rows.len() < 4 {
-            for (key, time, input) in rows {
-                let table = self.locate(time);
-                let table = &mut self.tables[table];
-                table.upsert(table.hash(&key), key, input, &mut create, &update);
+        let table = &mut self.tables[position];
+        let before = table.len();
+        add(table);
+        self.entries += table.len() - before;
+        // A table that is set to be as large as the last gets there in one step, with less waste.
+        if before < self.usual / 16 && table.len() >= self.usual / 16 {
+            table.reserve(self.usual + self.usual / 32);
+        }
+    }
+
+    fn find(&mut self, time: i64) -> usize {
+        let (pane, position) = match self.by_start.range(..=time).next_back() {
+            Some((&start, &(end, position))) if time < end || end == i64::MAX => {
+                (Window { start, end }, position)
             }
-        } else {
-            let mut block = Vec::with_capacity(BLOCK);
-            while rows.len() > 0 {
-                block.extend(rows.by_ref().take(BLOCK).map(|(key, time, input)| {
-                    let table = self.locate(time);
-                    let hash = self.tables[table].hash(&key);
-                    self.tables[table].prefetch_slot(hash);
-                    (table as u32, hash, key, input)
-                }));
-                for &(table, hash, ..) in &block {
-                    self.tables[table as usize].prefetch_entry(hash);
-                }
-                for (table, hash, key, input) in block.drain(..) {
-                    self.tables[table as usize].upsert(hash, key, input, &mut create, &update);
+            _ => {
+                let (pane, position) =
+                    (self.grid.pane(time), self.free.pop().unwrap_or(self.tables.len()));
+                self.tables.resize_with(self.tables.len().max(position + 1), Table::default);
+                self.by_start.insert(pane.start, (pane.end, position));
+                (pane, position)
+            }
+        };
+        self.recent = Some((pane, position));
+        position
+    }
+
+    pub fn fold_one<T>(&mut self, row: Row<K, T>, by: &impl Fold<T, Value = V>) {
+        self.with_table(row.1, |table| _ = table.fold_one(row, by));
+    }
+
+    /// Folds in `row(0)` to `row(count - 1)`, whose times lie in `span`.
+    #[inline(always)]
+    pub fn fold<'a, T: 'a>(
+        &mut self,
+        count: usize,
+        row: impl Fn(usize) -> Row<'a, K, T> + Copy,
+        span: Span,
+        by: &impl Fold<T, Value = V>,
+    ) {
+        let cold = self.entries * size_of::<(K, V)>() > CACHED_BYTES;
+        if span.largest < self.pane(span.least).end {
+            return self.with_table(
+                span.least,
+                #[inline(always)]
+                |table| table.fold(count, row, by, cold),
+            );
+        }
+        let mut buffers = std::mem::take(&mut self.numbers);
+        buffers.resize(2, [0; BLOCK]);
+        let [numbers, later] = buffers.as_mut_slice() else { unreachable!() };
+        // Each part of the block is halved in time until it lies in one pane.
+        let mut parts = Vec::new();
+        for first in (0..count).step_by(BLOCK) {
+            let length = BLOCK.min(count - first);
+            numbers[..length]
+                .iter_mut()
+                .zip(first as u32..)
+                .for_each(|(slot, number)| *slot = number);
+            parts.push((0..length, span));
+            while let Some((range, span)) = parts.pop() {
+                let (part, pane) = (&mut numbers[range.clone()], self.pane(span.least));
+                let row_of = move |number: &u32| row(*number as usize);
+                if part.len() < FEW || pane.end == i64::MAX {
+                    part.iter().for_each(|number| self.fold_one(row_of(number), by));
+                } else if span.largest < pane.end {
+                    let part = &*part;
+                    let row = move |index: usize| row_of(&part[index]);
+                    self.with_table(
+                        span.least,
+                        #[inline(always)]
+                        |table| table.fold(part.len(), row, by, cold),
+                    );
+                } else {
+                    let cut = self.grid.pane(span.least.midpoint(span.largest)).start.max(pane.end);
+                    let middle = range.start + halve(part, later, |number| row_of(number).1 < cut);
+                    if middle == range.start || middle == range.end {
+                        parts.push((range, Span::of(part.iter().map(|number| row_of(number).1))));
+                    } else {
+                        parts.push((middle..range.end, Span { least: cut, ..span }));
+                        parts.push((range.start..middle, Span { largest: cut - 1, ..span }));
+                    }
                 }
             }
         }
-        self.entries += created;
+        self.numbers = buffers;
+    }
+
+    /// Folds in items whose times lie in `span`.
+    #[inline(never)]
+    pub fn fold_items<T>(
+        &mut self,
+        items: &[Item<K, T>],
+        span: Span,
+        by: &impl Fold<T, Value = V>,
+    ) {
+        if !items.is_empty() {
+            self.fold(items.len(), move |number| items[number].row(), span, by);
+        }
+    }
+
+    /// Folds in the items from time `from` on, and leaves the others.
+    pub fn take_from<T>(
+        &mut self,
+        from: i64,
+        items: &mut Vec<Item<K, T>>,
+        by: &impl Fold<T, Value = V>,
+    ) {
+        let span_of = |items: &[Item<K, T>]| Span::of(items.iter().map(|item| item.time));
+        let (mut span, mut behind) = (span_of(items), Vec::new());
+        if span.least < from {
+            behind.extend(items.extract_if(.., |item| item.time < from));
+            span = span_of(items);
+        }
+        self.fold_items(items, span, by);
+        items.clear();
+        items.append(&mut behind);
+    }
+
+    /// Merges in all of `fragments`, each as the value that `value` makes of it.
+    pub fn merge<S>(
+        &mut self,
+        mut fragments: Drain<(K, Fragment<S>)>,
+        value: impl Fn(Fragment<S>) -> V,
+        merge: impl Fn(&mut V, V),
+    ) {
+        fn key_of<K, F>(entries: &[(K, F)], number: usize) -> Option<&K> {
+            entries.get(number).map(|(key, _)| key)
+        }
+        while let [(_, Fragment { last: time, .. }), rest @ ..] = fragments.as_slice() {
+            let pane = self.pane(*time);
+            let in_pane =
+                |(_, other): &&(K, Fragment<S>)| (pane.start..pane.end).contains(&other.last);
+            let count = 1 + rest.iter().take_while(in_pane).count();
+            self.with_table(*time, |table| {
+                let first_keys = |number| key_of(&fragments.as_slice()[..count], number);
+                let mut lookahead = table.is_large().then(|| Lookahead::start(table, first_keys));
+                for _ in 0..count {
+                    if let Some(lookahead) = &mut lookahead {
+                        lookahead.next(table, |ahead| key_of(fragments.as_slice(), ahead));
+                    }
+                    let Some((key, fragment)) = fragments.next() else { break };
+                    table.upsert(key, value(fragment), |value| value, &merge);
+                }
+            });
+        }
+    }
+
+    /// Merges in one value.
+    pub fn merge_one(&mut self, key: K, time: i64, value: V, merge: impl FnOnce(&mut V, V)) {
+        self.with_table(time, |table| _ = table.upsert(key, value, |value| value, merge));
     }
 
     pub fn first(&self) -> Option<Window> {
@@ -142,10 +232,8 @@ impl<K: Key, V> Panes<K, V> {
     /// Removes the first pane, and gives its entries to `take` along with the panes that remain.
     pub fn pop(&mut self, take: impl FnOnce(Drain<'_, (K, V)>, &mut Self)) {
         let Some((_, (_, position))) = self.by_start.pop_first() else { return };
-        for recent in self.recent.iter_mut().filter(|recent| recent.table == position) {
-            recent.length = 0;
-        }
         let mut table = std::mem::take(&mut self.tables[position]);
+        (self.recent, self.usual) = (None, table.len());
         self.entries -= table.len();
         take(table.drain(), self);
         if self.free.len() < SPARE {
@@ -172,4 +260,18 @@ impl<K: Key, V> Panes<K, V> {
         self.range(..)
             .flat_map(|(start, table)| table.entries().iter().map(move |(k, v)| (start, k, v)))
     }
+}
+
+/// Moves the numbers that are `early` to the front, in order and without a branch, and counts them.
+#[inline(always)]
+fn halve(numbers: &mut [u32], later: &mut [u32; BLOCK], early: impl Fn(&u32) -> bool) -> usize {
+    let mut count = 0;
+    for index in 0..numbers.len() {
+        let number = numbers[index];
+        (numbers[count], later[(index - count) % BLOCK]) = (number, number);
+        count += usize::from(early(&number));
+    }
+    let rest = &mut numbers[count..];
+    rest.copy_from_slice(&later[..rest.len()]);
+    count
 }

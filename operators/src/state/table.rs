@@ -1,27 +1,38 @@
 //! A hash table for the keys of one pane.
 //!
 //! A pane's keys are added one by one and removed all at once, so entries lie densely in a `Vec`
-//! under an index of four bytes a slot. Unlike a library's table, it can be prefetched.
+//! under an index of four bytes a slot. Unlike a library's table, it can prefetch what lookups
+//! that are still to come will need.
 
-use std::{hash::BuildHasher, vec::Drain};
+use std::{hash::BuildHasher, ops::Range, vec::Drain};
 
 use foldhash::fast::RandomState;
 
-use crate::{Key, fail};
+use crate::{Key, fail, prefetch::prefetch};
 
 const FEWEST_SLOTS: usize = 8;
+const EMPTY: u32 = u32::MAX;
+/// A table with no more slots is likely to be in cache.
+const CACHED_SLOTS: usize = 65_536;
+/// A table is not made sparser past this, to keep it so.
+const SPARSE_SLOTS: usize = 16_384;
+/// How many lookups ahead an entry is prefetched. Its slot is prefetched twice as far ahead.
+const AHEAD: usize = 16;
 
 pub(crate) struct Table<K, V> {
-    /// Linear probing over a power of two. Zero is empty; otherwise the bits under the mask are
-    /// an entry's position plus one, and those above come from its hash.
+    /// Linear probing over a power of two. The bits under the mask are an entry's position, and
+    /// those above come from its hash.
     slots: Vec<u32>,
     entries: Vec<(K, V)>,
     hasher: RandomState,
+    /// Folds that found their key away from its first slot, since the index was last made or emptied.
+    detours: usize,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { slots: vec![0; FEWEST_SLOTS], entries: Vec::new(), hasher: RandomState::default() }
+        let (entries, hasher, detours) = Default::default();
+        Self { slots: vec![EMPTY; FEWEST_SLOTS], entries, hasher, detours }
     }
 }
 
@@ -29,24 +40,85 @@ impl<K: Key, V> FromIterator<(K, V)> for Table<K, V> {
     /// The keys must be distinct.
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let mut table = Self { entries: entries.into_iter().collect(), ..Self::default() };
-        table.reindex();
+        table.reindex(slots_for(table.len()));
         table
     }
 }
 
-/// A collision costs a mispredicted branch, so an index that fits in cache is kept very sparse.
+/// Few keys should be further from home than a guess looks.
 fn slots_for(entries: usize) -> usize {
-    let sparseness = match entries {
-        0..=4096 => 8,
-        4097..=262_144 => 4,
-        _ => 2,
-    };
-    entries * sparseness
+    entries * if entries <= 2048 { 5 } else { 2 }
+}
+
+/// How records become the value that a table keeps for their key.
+pub(crate) trait Fold<T> {
+    type Value;
+    fn create(&self, time: i64, record: &T) -> Self::Value;
+    fn add(&self, value: &mut Self::Value, time: i64, record: &T);
+}
+
+/// A key, a time and a record.
+pub(crate) type Row<'a, K, T> = (&'a K, i64, &'a T);
+
+/// Lookups in one table that are under way.
+pub(crate) struct Lookahead {
+    /// Hashes, each of which becomes a guess when its slot has arrived.
+    ring: [u32; 4 * AHEAD],
+    done: usize,
+}
+
+impl Lookahead {
+    /// `key(n)` is the key of lookup `n`, from 0, if there are that many.
+    #[inline(always)]
+    pub fn start<'a, K: Key, V>(table: &Table<K, V>, key: impl Fn(usize) -> Option<&'a K>) -> Self {
+        let mut this = Self { ring: [0; 4 * AHEAD], done: 0 };
+        let keys = (0..2 * AHEAD).map_while(key);
+        let started =
+            keys.enumerate().map(|(number, key)| this.fetch_slot(table, number, key)).count();
+        (0..started.min(AHEAD)).for_each(|number| this.fetch_entry(table, number));
+        this
+    }
+
+    /// Where the entry of the next lookup probably is. `key(n)` is the key `n` lookups after it.
+    #[inline(always)]
+    pub fn next<'a, K: Key, V>(
+        &mut self,
+        table: &Table<K, V>,
+        key: impl Fn(usize) -> Option<&'a K>,
+    ) -> u32 {
+        if let Some(key) = key(2 * AHEAD) {
+            self.fetch_slot(table, self.done + 2 * AHEAD, key);
+        }
+        self.fetch_entry(table, self.done + AHEAD);
+        self.done += 1;
+        self.ring[(self.done - 1) % self.ring.len()]
+    }
+
+    #[inline(always)]
+    fn fetch_slot<K: Key, V>(&mut self, table: &Table<K, V>, number: usize, key: &K) {
+        let hash = table.hash(key);
+        self.ring[number % self.ring.len()] = hash;
+        prefetch(table.slots.as_ptr().wrapping_add((hash & table.mask()) as usize));
+    }
+
+    #[inline(always)]
+    fn fetch_entry<K: Key, V>(&mut self, table: &Table<K, V>, number: usize) {
+        let guess = &mut self.ring[number % (4 * AHEAD)];
+        *guess = table.likely::<3>(*guess).min(table.len() as u32);
+        let entry = table.entries.as_ptr().wrapping_add(*guess as usize);
+        prefetch(entry);
+        prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
+    }
 }
 
 impl<K: Key, V> Table<K, V> {
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    /// Whether lookups are likely to wait for memory.
+    pub fn is_large(&self) -> bool {
+        self.slots.len() > CACHED_SLOTS
     }
 
     pub fn entries(&self) -> &[(K, V)] {
@@ -59,7 +131,7 @@ impl<K: Key, V> Table<K, V> {
     }
 
     #[inline(always)]
-    pub fn hash(&self, key: &K) -> u32 {
+    fn hash(&self, key: &K) -> u32 {
         self.hasher.hash_one(key) as u32
     }
 
@@ -75,75 +147,162 @@ impl<K: Key, V> Table<K, V> {
         let mut index = hash & mask;
         loop {
             let slot = self.slots[index as usize];
-            // Where the hash bits differ or the slot is empty, this is out of range.
-            let position = (slot ^ (hash & !mask)).wrapping_sub(1) as usize;
+            if slot == EMPTY {
+                return Err(index as usize);
+            }
+            // Where the hash bits differ, this is out of range.
+            let position = (slot ^ (hash & !mask)) as usize;
             if self.entries.get(position).is_some_and(|entry| entry.0 == *key) {
                 return Ok(position);
-            }
-            if slot == 0 {
-                return Err(index as usize);
             }
             index = index.wrapping_add(1) & mask;
         }
     }
 
     #[inline]
-    pub fn find(&self, hash: u32, key: &K) -> Option<usize> {
-        self.probe(hash, key).ok()
-    }
-
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.find(self.hash(key), key).map(|position| &self.entries[position].1)
+        self.probe(self.hash(key), key).ok().map(|position| &self.entries[position].1)
     }
 
+    #[inline]
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.find(self.hash(key), key).map(|position| &mut self.entries[position].1)
+        self.probe(self.hash(key), key).ok().map(|position| &mut self.entries[position].1)
     }
 
     /// Folds `input` into the key's value, or creates the value from it. Returns its position.
     #[inline(always)]
     pub fn upsert<R>(
         &mut self,
-        hash: u32,
         key: K,
         input: R,
         create: impl FnOnce(R) -> V,
         update: impl FnOnce(&mut V, R),
     ) -> usize {
+        let hash = self.hash(&key);
         match self.probe(hash, &key) {
             Ok(position) => {
                 update(&mut self.entries[position].1, input);
                 position
             }
-            Err(index) => {
-                self.entries.push((key, create(input)));
-                self.slots[index] = (hash & !self.mask()) | self.entries.len() as u32;
-                if slots_for(self.entries.len()) > self.slots.len() {
-                    self.reindex();
-                }
-                self.entries.len() - 1
-            }
+            Err(index) => self.push(hash, index, (key, create(input))),
         }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, hash: u32, index: usize, entry: (K, V)) -> usize {
+        let position = self.entries.len();
+        self.entries.push(entry);
+        self.slots[index] = (hash & !self.mask()) | position as u32;
+        if slots_for(position + 1) > self.slots.len() {
+            self.reindex(slots_for(self.len()));
+        }
+        position
     }
 
     /// Sets the key's value, and returns its position.
     pub fn insert(&mut self, key: K, value: V) -> usize {
-        self.upsert(self.hash(&key), key, value, |value| value, |old, new| *old = new)
+        self.upsert(key, value, |value| value, |old, new| *old = new)
+    }
+
+    /// The entry that `hash` probably names, looking at `PROBES` slots without a branch. Where hash
+    /// bits differ or a slot is empty, the position comes out too large to be an entry's.
+    #[inline(always)]
+    fn likely<const PROBES: u32>(&self, hash: u32) -> u32 {
+        let (slots, mask) = (&self.slots[..=self.mask() as usize], self.mask());
+        let position = |step| slots[(hash.wrapping_add(step) & mask) as usize] ^ (hash & !mask);
+        (0..PROBES).map(position).fold(EMPTY, u32::min)
+    }
+
+    /// As `get_mut`, but quicker if the guess is right.
+    #[inline(always)]
+    pub fn get_guessed(&mut self, guess: u32, key: &K) -> Option<&mut V> {
+        if self.entries.get(guess as usize).is_some_and(|entry| entry.0 == *key) {
+            return Some(&mut self.entries[guess as usize].1);
+        }
+        self.get_mut(key)
+    }
+
+    /// Folds in `row(0)` to `row(count - 1)`.
+    #[inline(always)]
+    pub fn fold<'a, T: 'a>(
+        &mut self,
+        count: usize,
+        row: impl Fn(usize) -> Row<'a, K, T> + Copy,
+        by: &impl Fold<T, Value = V>,
+        cold: bool,
+    ) {
+        if cold || self.is_large() {
+            let key = |number| (number < count).then(|| row(number).0);
+            let mut lookahead = Lookahead::start(self, key);
+            for number in 0..count {
+                let guess = lookahead.next(self, |ahead| key(number + ahead));
+                let (key, time, record) = row(number);
+                match self.entries.get_mut(guess as usize) {
+                    Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
+                    _ => _ = self.fold_one((key, time, record), by),
+                }
+            }
+            return;
+        }
+        let mut number = 0;
+        while number < count {
+            number = fold_hits(
+                &self.slots,
+                &mut self.entries,
+                self.hasher.clone(),
+                number..count,
+                row,
+                by,
+            );
+            if number < count {
+                self.detours += usize::from(self.fold_one(row(number), by));
+                number += 1;
+            }
+        }
+        // Each detour is a mispredicted branch, so a small table that is used much is made sparser.
+        if self.detours > self.slots.len() / 4 && self.slots.len() < SPARSE_SLOTS {
+            self.reindex(2 * self.slots.len());
+        }
+    }
+
+    /// Returns whether the key was there.
+    #[inline(always)]
+    pub fn fold_one<T>(
+        &mut self,
+        (key, time, record): Row<K, T>,
+        by: &impl Fold<T, Value = V>,
+    ) -> bool {
+        let hash = self.hash(key);
+        let found = self.probe(hash, key);
+        match found {
+            Ok(position) => by.add(&mut self.entries[position].1, time, record),
+            Err(index) => _ = self.push(hash, index, (key.clone(), by.create(time, record))),
+        }
+        found.is_ok()
+    }
+
+    /// Makes room for `entries` in all.
+    pub fn reserve(&mut self, entries: usize) {
+        self.entries.reserve_exact(entries.saturating_sub(self.entries.len()));
+        if slots_for(entries) > self.slots.len() {
+            self.reindex(slots_for(entries));
+        }
     }
 
     #[cold]
-    fn reindex(&mut self) {
-        let slots = slots_for(self.entries.len()).next_power_of_two().max(FEWEST_SLOTS);
-        let Ok(mask) = u32::try_from(slots - 1) else { fail("over 2^31 keys in one window") };
+    fn reindex(&mut self, slots: usize) {
+        self.detours = 0;
+        let slots = slots.next_power_of_two().max(FEWEST_SLOTS);
+        let Ok(mask) = u32::try_from(slots - 1) else { fail("over a billion keys in one window") };
         self.slots.clear();
-        self.slots.resize(slots, 0);
+        self.slots.resize(slots, EMPTY);
         for (position, (key, _)) in self.entries.iter().enumerate() {
             let hash = self.hash(key);
             let mut index = hash & mask;
-            while self.slots[index as usize] != 0 {
+            while self.slots[index as usize] != EMPTY {
                 index = index.wrapping_add(1) & mask;
             }
-            self.slots[index as usize] = (hash & !mask) | (position as u32 + 1);
+            self.slots[index as usize] = (hash & !mask) | position as u32;
         }
     }
 
@@ -151,44 +310,44 @@ impl<K: Key, V> Table<K, V> {
         let before = self.entries.len();
         self.entries.retain_mut(|(key, value)| keep(key, value));
         if self.entries.len() < before {
-            self.reindex();
+            self.reindex(slots_for(self.len()));
         }
     }
 
     /// Empties the table. It keeps its memory, unless it was using little of it.
     pub fn drain(&mut self) -> Drain<'_, (K, V)> {
         if self.slots.len() > 16 * slots_for(self.entries.len() + 8) {
-            self.slots = vec![0; FEWEST_SLOTS];
+            self.slots = vec![EMPTY; FEWEST_SLOTS];
             self.entries.shrink_to_fit();
         }
-        self.slots.fill(0);
+        self.slots.fill(EMPTY);
+        self.detours = 0;
         self.entries.drain(..)
-    }
-
-    /// The first step of a lookup that is to come.
-    #[inline(always)]
-    pub fn prefetch_slot(&self, hash: u32) {
-        prefetch(self.slots.as_ptr().wrapping_add((hash & self.mask()) as usize));
-    }
-
-    /// The second step.
-    #[inline(always)]
-    pub fn prefetch_entry(&self, hash: u32) {
-        let position = self.slots[(hash & self.mask()) as usize] & self.mask();
-        let end = self.entries.as_ptr().wrapping_add(position as usize);
-        prefetch(end.wrapping_sub(1));
-        prefetch(end.wrapping_byte_sub(1));
     }
 }
 
-#[inline(always)]
-#[allow(unsafe_code, unused_unsafe, unused_variables)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that reads nothing, so any address will do.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+/// Folds in rows for as long as each key is in its first slot, and returns where it stopped. As a
+/// function of its own, the loop keeps all that it needs in registers.
+#[inline(never)]
+fn fold_hits<'a, K: Key, T: 'a, V>(
+    slots: &[u32],
+    entries: &mut [(K, V)],
+    hasher: RandomState,
+    numbers: Range<usize>,
+    row: impl Fn(usize) -> Row<'a, K, T>,
+    by: &impl Fold<T, Value = V>,
+) -> usize {
+    let (mask, end) = (slots.len() - 1, numbers.end);
+    // These two checks stand in for the bounds checks of the whole loop.
+    let (slots, _) = (&slots[..=mask], row(end - 1));
+    for number in numbers {
+        let (key, time, record) = row(number);
+        match entries.get_mut(slots[hasher.hash_one(key) as usize & mask] as usize & mask) {
+            Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
+            _ => return number,
+        }
     }
+    end
 }
 
 #[cfg(test)]
@@ -212,35 +371,59 @@ mod tests {
         }
     }
 
+    /// Its result depends on the order of the rows.
+    struct Digest;
+
+    impl Fold<()> for Digest {
+        type Value = u32;
+
+        fn create(&self, time: i64, (): &()) -> u32 {
+            time as u32
+        }
+
+        fn add(&self, value: &mut u32, time: i64, (): &()) {
+            *value = (*value * 31 + time as u32) % 1009;
+        }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 12, ..Default::default() })]
 
         #[test]
-        fn behaves_as_a_plain_map(steps in vec((0..400u32, 0..600u16), 0..2000)) {
+        fn behaves_as_a_plain_map(steps in vec((0..1000u32, 0..40_000u16), 0..2000), keys in 1..40_000u16) {
             let (mut table, mut map) = (Table::default(), BTreeMap::new());
             for (step, key) in steps {
-                let key = Colliding(key);
+                let key = Colliding(key % keys);
                 match step {
                     0 => {
                         let drained: BTreeMap<_, _> = table.drain().collect();
                         prop_assert_eq!(drained, std::mem::take(&mut map));
                     }
-                    1..5 => {
+                    1 => {
                         table.retain(|_, sum| *sum % 2 == 0);
                         map.retain(|_, sum| *sum % 2 == 0);
                     }
-                    5..100 => prop_assert_eq!(table.get(&key), map.get(&key)),
+                    2 => table.reserve(key.0.into()),
+                    3..100 => prop_assert_eq!(table.get(&key), map.get(&key)),
+                    900.. => {
+                        let block: Vec<_> = (0..step as u16).map(|n| Colliding((key.0 + n % 800) % keys)).collect();
+                        let rows = block.iter().zip(0..).map(|(key, time)| (key, time, &()));
+                        table.fold(block.len(), |n| (&block[n], n as i64, &()), &Digest, step % 2 == 0);
+                        for (&key, time, ()) in rows {
+                            map.entry(key).and_modify(|v| Digest.add(v, time, &())).or_insert(time as u32);
+                        }
+                    }
                     _ => {
-                        let hash = table.hash(&key);
-                        table.prefetch_slot(hash);
-                        table.prefetch_entry(hash);
-                        let position = table.upsert(hash, key, step, |n| n, |sum, n| *sum += n);
+                        let guess = Lookahead::start(&table, |n| (n == 0).then_some(&key)).next(&table, |_| None);
+                        prop_assert_eq!(table.get_guessed(guess, &key), map.get_mut(&key));
+                        let position = table.upsert(key, step, |n| n, |sum, n| *sum += n);
                         *map.entry(key).or_default() += step;
                         prop_assert_eq!(table.entries()[position], (key, map[&key]));
                     }
                 }
                 prop_assert_eq!(table.len(), map.len());
             }
+            prop_assert_eq!(table.drain().collect::<BTreeMap<_, _>>(), map);
         }
     }
 }

@@ -15,6 +15,12 @@ pub trait Generator<T>: Send + 'static {
     /// The watermark now, or [`NO_WATERMARK`]. A value below an earlier one is ignored.
     fn current(&self) -> i64;
 
+    /// If the watermark is always the largest time seen minus a bound, that bound. Then the
+    /// generator may be shown only the largest time of a batch, with any one of its records.
+    fn bound(&self) -> Option<i64> {
+        None
+    }
+
     /// Learns what the clock reads.
     fn tick(&mut self, _now: i64) {}
 
@@ -47,6 +53,10 @@ impl<T> Generator<T> for Bounded {
         self.watermark = time.saturating_sub(self.bound);
     }
 
+    fn bound(&self) -> Option<i64> {
+        Some(self.bound)
+    }
+
     #[inline]
     fn current(&self) -> i64 {
         self.watermark
@@ -59,6 +69,10 @@ pub struct AtEnd;
 
 impl<T> Generator<T> for AtEnd {
     fn observe(&mut self, _: &T, _: i64) {}
+
+    fn bound(&self) -> Option<i64> {
+        Some(i64::MAX)
+    }
 
     fn current(&self) -> i64 {
         NO_WATERMARK

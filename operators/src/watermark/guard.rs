@@ -36,6 +36,14 @@ pub(super) struct Belief {
     pub first_suspect: Option<Suspect>,
 }
 
+impl Belief {
+    /// Takes a time that is not suspect.
+    #[inline]
+    pub fn believe(&mut self, time: i64) {
+        (self.largest, self.in_a_row) = (self.largest.max(Some(time)), 0);
+    }
+}
+
 impl Guard {
     /// The latest time that is not suspect.
     pub(super) fn limit(&self, belief: &Belief, now: i64) -> i64 {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Generator, Guard, Suspect, guard::Belief};
-use crate::{END_OF_TIME, NO_WATERMARK, Place};
+use crate::{END_OF_TIME, NO_WATERMARK, Place, Span};
 
 /// Runs a partition's generator behind its guard, and stamps its records.
 #[derive(Debug)]
@@ -54,6 +54,27 @@ impl<G> Timeline<G> {
         self.raise(self.generator.current());
     }
 
+    /// Observes a batch, whose times lie in `span`, without looking at each record, if it is plain
+    /// that none is suspect and that each is at least `margin` ahead of its stamp. Returns whether
+    /// it did.
+    pub fn skim<T>(&mut self, records: &[T], span: Span, margin: i64, now: i64) -> bool
+    where
+        G: Generator<T>,
+    {
+        let plain = span.least >= self.frontier.stamp.saturating_add(margin)
+            && self.generator.bound().is_some_and(|bound| span.disorder <= bound - margin)
+            && span.least > NO_WATERMARK
+            && self.belief.largest.is_some()
+            && span.largest <= self.guard.limit(&self.belief, now);
+        if let Some(record) = records.first().filter(|_| plain) {
+            self.belief.believe(span.largest);
+            self.generator.observe(record, span.largest);
+            self.raise(self.generator.current());
+            self.frontier.sequence += records.len() as u64;
+        }
+        plain
+    }
+
     /// Observes `records`, whose event times are `times`, and fills `stamps` with the watermark
     /// just before each. Returns whether any is a straggler: not ahead of its stamp.
     pub fn stamp<T>(
@@ -66,30 +87,27 @@ impl<G> Timeline<G> {
     where
         G: Generator<T>,
     {
-        let Self { generator, guard, belief, frontier } = self;
-        stamps.resize(records.len(), NO_WATERMARK);
-        let rows = records.iter().zip(times).zip(stamps.iter_mut());
-        let (mut watermark, mut straggles) = (frontier.stamp, false);
-        let mut step = |record, time, believed: Option<i64>, stamp: &mut i64| {
-            *stamp = watermark;
-            straggles |= time <= watermark;
+        let (mut straggles, mut limit) = (false, i64::MIN);
+        stamps.clear();
+        stamps.extend(records.iter().zip(times).map(|(record, &time)| {
+            let Place { stamp, sequence, .. } = self.frontier;
+            straggles |= time <= stamp;
+            // The limit only grows once there is a belief, so it is seldom worked out again.
+            let believed = if NO_WATERMARK < time && time < limit {
+                self.belief.believe(time);
+                Some(time)
+            } else {
+                let believed = self.guard.judge(&mut self.belief, Suspect { sequence, time }, now);
+                limit = believed.map_or(limit, |_| self.guard.limit(&self.belief, now));
+                believed
+            };
             if let Some(time) = believed {
-                generator.observe(record, time);
-                watermark = watermark.max(generator.current().min(END_OF_TIME - 1));
+                self.generator.observe(record, time);
+                self.raise(self.generator.current());
             }
-        };
-        let largest = times.iter().copied().max().filter(|&time| time != NO_WATERMARK);
-        // The limit only grows once there is a belief, so one look covers a batch that is within it.
-        if belief.largest.is_some() && largest.is_some_and(|t| t <= guard.limit(belief, now)) {
-            (belief.largest, belief.in_a_row) = (belief.largest.max(largest), 0);
-            rows.for_each(|((record, &time), stamp)| step(record, time, Some(time), stamp));
-        } else {
-            for (((record, &time), stamp), sequence) in rows.zip(frontier.sequence..) {
-                step(record, time, guard.judge(belief, Suspect { sequence, time }, now), stamp);
-            }
-        }
-        frontier.stamp = watermark;
-        frontier.sequence += records.len() as u64;
+            self.frontier.sequence += 1;
+            stamp
+        }));
         straggles
     }
 

@@ -1,6 +1,6 @@
 //! Windows that do not overlap, and the part that sliding windows share with them.
 
-use std::{collections::BTreeMap, iter::once, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use super::{Firing, Grid, Window, Windowed, early::Peek, fire};
 use crate::{
@@ -8,8 +8,25 @@ use crate::{
     StateSize,
     aggregate::Aggregate,
     combiner::Combiner,
-    state::{Panes, Table},
+    state::{Fold, Panes, Table},
 };
+
+/// Folds records into their aggregate alone.
+struct Plain<P>(P);
+
+impl<T, A: Aggregate<T>, P: Deref<Target = A>> Fold<T> for Plain<P> {
+    type Value = A::State;
+
+    #[inline(always)]
+    fn create(&self, _: i64, record: &T) -> A::State {
+        self.0.create(record)
+    }
+
+    #[inline(always)]
+    fn add(&self, state: &mut A::State, _: i64, record: &T) {
+        self.0.add(state, record);
+    }
+}
 
 /// The panes of windows that are fixed in time.
 pub(super) struct Store<K, T, A: Aggregate<T>> {
@@ -29,29 +46,25 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
         Self { aggregate, open, open_from: i64::MIN, kept, lateness, watermark: NO_WATERMARK }
     }
 
-    pub fn add(&mut self, items: impl ExactSizeIterator<Item = Item<K, T>>) {
-        let aggregate = &*self.aggregate;
-        self.open.fold(
-            items.map(|item| (item.key, item.time, item.record)),
-            |record| aggregate.create(&record),
-            |state, record| aggregate.add(state, &record),
-        );
+    pub fn add(&mut self, item: Item<K, T>) {
+        self.open.fold_one(item.row(), &Plain(&*self.aggregate));
     }
 
-    pub fn merge(&mut self, states: impl ExactSizeIterator<Item = (K, i64, A::State)>) {
-        let aggregate = &*self.aggregate;
-        self.open.fold(states, |state| state, |state, other| aggregate.merge(state, other));
+    /// Takes all of `items` but those before `open_from`.
+    pub fn add_open(&mut self, items: &mut Vec<Item<K, T>>) {
+        self.open.take_from(self.open_from, items, &Plain(&*self.aggregate));
     }
 
     pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
-        self.merge(fragments.drain(..).map(|(key, part)| (key, part.last, part.state)));
+        let merge = |state: &mut _, other| self.aggregate.merge(state, other);
+        self.open.merge(fragments.drain(..), |fragment| fragment.state, merge);
     }
 
     /// Merges `state` into a pane that has fired, and returns the key's state there.
     pub fn keep(&mut self, start: i64, key: K, state: A::State) -> &A::State {
         let table = self.kept.entry(start).or_default();
         let merge = |state: &mut _, other| self.aggregate.merge(state, other);
-        let position = table.upsert(table.hash(&key), key, state, |state| state, merge);
+        let position = table.upsert(key, state, |state| state, merge);
         &table.entries()[position].1
     }
 
@@ -63,12 +76,10 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     }
 
     pub fn combiner(&self) -> Box<dyn Combine<K, T, A::State>> {
-        let (creator, adder) = (Arc::clone(&self.aggregate), Arc::clone(&self.aggregate));
         Box::new(Combiner {
             panes: Panes::new(self.open.grid().clone()),
             reach: 0,
-            create: move |_, record: &T| creator.create(record),
-            add: move |state: &mut A::State, _, record: &T| adder.add(state, record),
+            fold: Plain(Arc::clone(&self.aggregate)),
             fragment: |start, state| Fragment { first: start, last: start, state },
         })
     }
@@ -90,7 +101,9 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
         match piece {
-            Saved::Pane(start, state) => self.merge(once((key, start, state))),
+            Saved::Pane(start, state) => self
+                .open
+                .merge_one(key, start, state, |state, other| self.aggregate.merge(state, other)),
             Saved::Kept(start, state) => _ = self.keep(start, key, state),
             _ => return false,
         }
@@ -123,7 +136,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         let store = &mut self.0;
         match store.open.grid().window(item.time) {
             None => out.in_no_window(),
-            Some(window) if window.end > store.watermark => store.add(once(item)),
+            Some(window) if window.end > store.watermark => store.add(item),
             Some(window) => {
                 let state = store.aggregate.create(&item.record);
                 let state = store.keep(window.start, item.key.clone(), state).clone();
@@ -137,11 +150,10 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         items: &mut Vec<Item<K, T>>,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        let (open_from, gaps) = (self.0.open_from, self.0.open.grid().has_gaps());
-        for item in items.extract_if(.., |item| item.time < open_from || gaps) {
-            self.record(item, Place::FIRST, out);
+        if !self.0.open.grid().has_gaps() {
+            self.0.add_open(items);
         }
-        self.0.add(items.drain(..));
+        items.drain(..).for_each(|item| self.record(item, Place::FIRST, out));
     }
 
     fn is_late(&self, time: i64, watermark: i64) -> bool {

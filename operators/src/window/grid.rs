@@ -5,8 +5,6 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::Window;
 use crate::time::saturate;
 
-const DAY: i64 = 86_400_000;
-
 /// Cuts time into panes at every start and end of a window, so that all the records of a pane
 /// share their windows.
 #[derive(Clone, Debug)]
@@ -101,14 +99,6 @@ impl Grid {
         match &self.0 {
             Shape::Even(even) if even.first_start(time) > time.into() => None,
             _ => Some(self.pane(time)),
-        }
-    }
-
-    /// Roughly where panes start, and how far apart.
-    pub(crate) fn period(&self) -> (i64, i64) {
-        match &self.0 {
-            Shape::Even(even) => (even.offset, even.slide),
-            Shape::Days(zone) => (day(zone, 0).start, DAY),
         }
     }
 }

@@ -5,7 +5,12 @@
 //! fragment moves on into the next pane if that continues it, and otherwise waits for its end. So
 //! a session always lives in the pane of its last record.
 
-use std::{collections::BTreeMap, iter::once, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    iter::once,
+    sync::Arc,
+};
 
 use super::{Firing, Window, Windowed, early::Peek, fire, grid::Even};
 use crate::{
@@ -13,19 +18,17 @@ use crate::{
     StateSize,
     aggregate::Aggregate,
     combiner::Combiner,
-    state::{Panes, Table, Timers},
+    prefetch::prefetch,
+    state::{Backlog, Fold, Lookahead, Panes, Table},
 };
-
-/// Fragments whose lookups in the next pane wait for memory together.
-const BLOCK: usize = 64;
 
 pub(super) struct Merging<K, T, A: Aggregate<T>> {
     rules: Rules<A>,
     open: Panes<K, Fragment<A::State>>,
     /// By the start of the pane.
     sealed: BTreeMap<i64, Sealed<K, A::State>>,
-    /// The pane and position of each sealed session that has not fired, by its end.
-    ends: Timers<(i64, usize)>,
+    ends: Ends,
+    backlog: Backlog<K, T>,
     watermark: i64,
 }
 
@@ -38,15 +41,25 @@ struct Rules<A> {
     lateness: i64,
 }
 
-#[inline]
-fn single<T, A: Aggregate<T>>(by: &A, time: i64, record: &T) -> Fragment<A::State> {
-    Fragment { first: time, last: time, state: by.create(record) }
+impl<A> Clone for Rules<A> {
+    fn clone(&self) -> Self {
+        Self { aggregate: Arc::clone(&self.aggregate), ..*self }
+    }
 }
 
-#[inline]
-fn extend<T, A: Aggregate<T>>(by: &A, session: &mut Fragment<A::State>, time: i64, record: &T) {
-    (session.first, session.last) = (session.first.min(time), session.last.max(time));
-    by.add(&mut session.state, record);
+impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
+    type Value = Fragment<A::State>;
+
+    #[inline(always)]
+    fn create(&self, time: i64, record: &T) -> Self::Value {
+        Fragment { first: time, last: time, state: self.aggregate.create(record) }
+    }
+
+    #[inline(always)]
+    fn add(&self, session: &mut Self::Value, time: i64, record: &T) {
+        (session.first, session.last) = (session.first.min(time), session.last.max(time));
+        self.aggregate.add(&mut session.state, record);
+    }
 }
 
 /// Merges the later into the earlier, so that a long session's contents are not copied.
@@ -113,36 +126,29 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
             rules: Rules { aggregate, gap, lateness },
             open: Panes::new(Even::tumbling(gap).into()),
             sealed: BTreeMap::new(),
-            ends: Timers::default(),
+            ends: Ends::default(),
+            backlog: Backlog::new(),
             watermark: NO_WATERMARK,
         }
     }
 
-    fn add(&mut self, items: impl ExactSizeIterator<Item = Item<K, T>>) {
+    fn merge(&mut self, key: K, fragment: Fragment<A::State>) {
         let aggregate = &*self.rules.aggregate;
-        self.open.fold(
-            items.map(|item| (item.key, item.time, (item.time, item.record))),
-            |(time, record)| single(aggregate, time, &record),
-            |session, (time, record)| extend(aggregate, session, time, &record),
-        );
-    }
-
-    fn merge(&mut self, fragments: impl ExactSizeIterator<Item = (K, Fragment<A::State>)>) {
-        let aggregate = &*self.rules.aggregate;
-        let rows = fragments.map(|(key, fragment)| (key, fragment.last, fragment));
-        self.open.fold(rows, |fragment| fragment, |session, other| join(aggregate, session, other));
+        self.open.merge_one(key, fragment.last, fragment, |session, other| {
+            join(aggregate, session, other)
+        });
     }
 
     /// Puts a session that touches no sealed one where it belongs.
     fn settle(&mut self, key: K, session: Fragment<A::State>) {
         let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
         if pane.end > self.watermark {
-            return self.merge(once((key, session)));
+            return self.merge(key, session);
         }
         let table = self.sealed.entry(pane.start).or_default();
         let position = table.insert(key, Some(session));
         if end > self.watermark {
-            self.ends.push(end, (pane.start, position));
+            self.ends.joined.insert((end, position));
         }
     }
 
@@ -174,14 +180,14 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         let next = current.and_then(|table| table.get_mut(&key));
         if let Some(next) = next.filter(|next| next.first <= end) {
             touched.into_iter().for_each(|session| join(aggregate, next, session));
-            return extend(aggregate, next, time, &record);
+            return rules.add(next, time, &record);
         }
         let session = match touched {
             Some(mut session) => {
-                extend(aggregate, &mut session, time, &record);
+                rules.add(&mut session, time, &record);
                 session
             }
-            None => single(aggregate, time, &record),
+            None => rules.create(time, &record),
         };
         let window = rules.window(&session);
         if window.is_closed(rules.lateness, watermark) {
@@ -201,29 +207,30 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     ) {
         let (rules, mut waiting) = (&self.rules, Vec::new());
         self.open.pop(|mut entries, open| {
-            let mut next = open.table_mut(pane.end);
-            while entries.len() > 0 {
-                if let Some(next) = &next {
-                    let block = entries.as_slice().iter().take(BLOCK);
-                    block.clone().for_each(|(key, _)| next.prefetch_slot(next.hash(key)));
-                    block.for_each(|(key, _)| next.prefetch_entry(next.hash(key)));
-                }
-                for (key, session) in entries.by_ref().take(BLOCK) {
-                    let next = next.as_mut().and_then(|next| next.get_mut(&key));
-                    let Some(mut session) = rules.carry(session, next) else { continue };
-                    let end = rules.window(&session).end;
-                    if end > rise.0 {
-                        self.ends.push(end, (pane.start, waiting.len()));
-                    } else {
-                        let Some(kept) = rules.fire(&key, session, rise, out) else { continue };
-                        session = kept;
-                    }
+            let Some(next) = open.table_mut(pane.end) else {
+                return waiting.extend(entries.map(|(key, session)| (key, Some(session))));
+            };
+            let mut lookahead =
+                Lookahead::start(next, |n| entries.as_slice().get(n).map(|entry| &entry.0));
+            loop {
+                let guess =
+                    lookahead.next(next, |n| entries.as_slice().get(n).map(|entry| &entry.0));
+                let Some((key, session)) = entries.next() else { break };
+                if let Some(session) = rules.carry(session, next.get_guessed(guess, &key)) {
                     waiting.push((key, Some(session)));
                 }
             }
         });
-        if !waiting.is_empty() {
+        let mut ends = Vec::with_capacity(waiting.len());
+        for (position, (key, slot)) in waiting.iter_mut().enumerate() {
+            match slot.as_ref().map(|session| rules.window(session).end) {
+                Some(end) if end > rise.0 => ends.push((end, position)),
+                _ => *slot = slot.take().and_then(|session| rules.fire(key, session, rise, out)),
+            }
+        }
+        if !ends.is_empty() || waiting.iter().any(|(_, slot)| slot.is_some()) {
             self.sealed.insert(pane.start, waiting.into_iter().collect());
+            self.ends.load(ends);
         }
     }
 
@@ -234,27 +241,67 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         rise: (i64, Firing),
         out: &mut dyn Emit<Windowed<K, A::Output>>,
     ) {
-        while let Some((end, mut due)) = self.ends.pop(through) {
-            // Each straggler that joins a session asks for its end again.
-            due.sort_unstable();
-            due.dedup();
-            let mut next = self.open.table_mut(self.open.grid().pane(end).start);
-            for (pane, position) in due {
-                let Some(table) = self.sealed.get_mut(&pane) else { continue };
-                let (key, slot) = table.at(position);
-                // A straggler may have moved the session's end.
-                if let Some(session) = slot.take_if(|session| self.rules.window(session).end == end)
-                {
-                    let next = next.as_mut().and_then(|next| next.get_mut(key));
-                    let ended = self.rules.carry(session, next);
-                    *slot = ended.and_then(|session| self.rules.fire(key, session, rise, out));
-                }
+        let due = self.ends.pop(through);
+        let (Some(&(end, _)), Some(mut sealed)) = (due.first(), self.sealed.last_entry()) else {
+            return;
+        };
+        let (table, mut none) = (sealed.get_mut(), Table::default());
+        let next = self.open.table_mut(self.open.grid().pane(end).start).unwrap_or(&mut none);
+        let mut lookahead =
+            Lookahead::start(next, |n| due.get(n).map(|due| &table.entries()[due.1].0));
+        for (number, &(end, position)) in due.iter().enumerate() {
+            let guess =
+                lookahead.next(next, |n| due.get(number + n).map(|due| &table.entries()[due.1].0));
+            if let Some(&(_, later)) = due.get(number + 64) {
+                prefetch(&table.entries()[later]);
+            }
+            let (key, slot) = table.at(position);
+            // A straggler may have moved the session's end.
+            if let Some(session) = slot.take_if(|session| self.rules.window(session).end == end) {
+                let ended = self.rules.carry(session, next.get_guessed(guess, key));
+                *slot = ended.and_then(|session| self.rules.fire(key, session, rise, out));
             }
         }
     }
 }
 
-impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
+/// The ends and positions of the sessions that have not fired. All are in the last sealed pane,
+/// since those of any earlier one have ended.
+#[derive(Default)]
+struct Ends {
+    /// Those that were there when it was sealed, latest first.
+    sealed: Vec<(i64, usize)>,
+    /// Those that stragglers have made or joined since.
+    joined: BTreeSet<(i64, usize)>,
+}
+
+impl Ends {
+    fn load(&mut self, mut ends: Vec<(i64, usize)>) {
+        ends.sort_unstable_by_key(|&(end, _)| Reverse(end));
+        self.sealed = ends;
+    }
+
+    fn pop(&mut self, through: i64) -> Vec<(i64, usize)> {
+        let mut due = self.sealed.split_off(self.sealed.partition_point(|&(end, _)| end > through));
+        if self.joined.first().is_some_and(|&(end, _)| end <= through) {
+            let later = self.joined.split_off(&(through, usize::MAX));
+            due.extend(std::mem::replace(&mut self.joined, later));
+            due.sort_unstable();
+            due.dedup();
+        }
+        due
+    }
+
+    fn earliest(&self) -> Option<i64> {
+        self.sealed.last().into_iter().chain(self.joined.first()).map(|&(end, _)| end).min()
+    }
+
+    fn len(&self) -> usize {
+        self.sealed.len() + self.joined.len()
+    }
+}
+
+impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Merging<K, T, A>
 {
     fn intake(&self) -> Intake {
@@ -267,7 +314,11 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         _: Place,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        if item.time > self.watermark { self.add(once(item)) } else { self.straggler(item, out) }
+        if item.time > self.watermark {
+            self.open.fold_one(item.row(), &self.rules);
+        } else {
+            self.straggler(item, out);
+        }
     }
 
     fn records(
@@ -275,27 +326,29 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         items: &mut Vec<Item<K, T>>,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        let watermark = self.watermark;
-        items
-            .extract_if(.., |item| item.time <= watermark)
-            .for_each(|item| self.straggler(item, out));
-        self.add(items.drain(..));
+        if self.open.are_large() {
+            self.backlog.take(items, self.watermark, &mut self.open, &self.rules);
+        }
+        self.open.take_from(self.watermark.saturating_add(1), items, &self.rules);
+        items.drain(..).for_each(|item| self.straggler(item, out));
     }
 
     fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
-        let (creator, adder) =
-            (Arc::clone(&self.rules.aggregate), Arc::clone(&self.rules.aggregate));
         Some(Box::new(Combiner {
             panes: Panes::new(self.open.grid().clone()),
             reach: self.rules.gap,
-            create: move |time, record: &T| single(&*creator, time, record),
-            add: move |session: &mut _, time, record: &T| extend(&*adder, session, time, record),
+            fold: self.rules.clone(),
             fragment: |_, fragment| fragment,
         }))
     }
 
     fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
-        self.merge(fragments.drain(..));
+        let aggregate = &*self.rules.aggregate;
+        self.open.merge(
+            fragments.drain(..),
+            |fragment| fragment,
+            |session, other| join(aggregate, session, other),
+        );
     }
 
     fn advance(
@@ -304,7 +357,13 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         firing: Firing,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        while let Some(pane) = self.open.first_ended(watermark) {
+        loop {
+            // A pane takes its backlog before the one before it is sealed.
+            let next = self.open.first().map_or(watermark, |pane| pane.end.min(watermark));
+            if self.backlog.fold_first(next, &mut self.open, &self.rules) {
+                continue;
+            }
+            let Some(pane) = self.open.first_ended(watermark) else { break };
             self.end_sessions(pane.end, (watermark, firing), out);
             self.seal_first(pane, (watermark, firing), out);
         }
@@ -321,11 +380,17 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     }
 
     fn next_firing(&self) -> Option<i64> {
-        self.open.first().map(|pane| pane.end).into_iter().chain(self.ends.earliest()).min()
+        self.open
+            .first()
+            .into_iter()
+            .chain(self.backlog.first())
+            .map(|pane| pane.end)
+            .chain(self.ends.earliest())
+            .min()
     }
 
     fn size(&self) -> StateSize {
-        let (open, ending) = (self.open.size(), self.ends.len());
+        let (open, ending) = (self.open.size(), self.ends.len() + self.backlog.len());
         StateSize { panes: open.panes + ending.min(1), entries: open.entries + ending }
     }
 
@@ -334,6 +399,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         let sealed = sealed.filter_map(|(key, session)| Some((key, session.as_ref()?)));
         let all = sealed.chain(self.open.iter().map(|(_, key, session)| (key, session)));
         saved.extend(all.map(|(key, session)| (key.clone(), Saved::Session(session.clone()))));
+        let single = |item: &Item<K, T>| Saved::Session(self.rules.create(item.time, &item.record));
+        saved.extend(self.backlog.iter().map(|item| (item.key.clone(), single(item))));
     }
 
     fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {

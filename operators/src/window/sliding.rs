@@ -1,6 +1,6 @@
 //! Windows that overlap. A record updates one pane, whatever the overlap.
 
-use std::{iter::once, sync::Arc};
+use std::sync::Arc;
 
 use super::{Firing, Window, Windowed, early::Peek, fire, fixed::Store, grid::Even, track::Track};
 use crate::{
@@ -20,7 +20,7 @@ pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
 }
 
 fn track_of<K: Key, S: Clone>(tracks: &mut Table<K, Track<S>>, key: K) -> &mut Track<S> {
-    let position = tracks.upsert(tracks.hash(&key), key, (), |()| Track::new(), |_, ()| {});
+    let position = tracks.upsert(key, (), |()| Track::new(), |_, ()| {});
     tracks.at(position).1
 }
 
@@ -49,6 +49,7 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
     fn fire(&mut self, start: i128, firing: Firing, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.store;
         let (aggregate, window) = (&**aggregate, self.shape.window(start));
+        self.tracks.entries().iter().for_each(|(_, track)| track.prefetch());
         while let Some(pane) = open.first_ended(window.end) {
             // Ends that saturate look alike, so the start has to tell.
             if i128::from(pane.start) >= start + i128::from(self.shape.size) {
@@ -87,7 +88,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         if item.time >= self.store.open_from {
-            return self.store.add(once(item));
+            return self.store.add(item);
         }
         if self.is_late(item.time, self.store.watermark) {
             return self.store.late(item, out);
@@ -117,11 +118,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         items: &mut Vec<Item<K, T>>,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        let open_from = self.store.open_from;
-        for item in items.extract_if(.., |item| item.time < open_from) {
-            self.record(item, Place::FIRST, out);
-        }
-        self.store.add(items.drain(..));
+        self.store.add_open(items);
+        items.drain(..).for_each(|item| self.record(item, Place::FIRST, out));
     }
 
     fn is_late(&self, time: i64, watermark: i64) -> bool {

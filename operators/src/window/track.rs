@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use crate::{
     Saved,
     aggregate::{Aggregate, absorb, merged},
+    prefetch::prefetch,
 };
 
 /// A queue of panes whose total costs a few merges, however many it holds: the "two stacks".
@@ -42,6 +43,14 @@ impl<S: Clone> Track<S> {
             by.merge(&mut self.panes[index].1, state);
         } else {
             self.panes.insert(index, (start, state));
+        }
+    }
+
+    /// Asks for the two ends, which the next firing will use.
+    pub fn prefetch(&self) {
+        if let Some((first, last)) = self.panes.front().zip(self.panes.back()) {
+            prefetch(first);
+            prefetch(std::ptr::from_ref(last).wrapping_add(2).wrapping_byte_sub(1));
         }
     }
 
