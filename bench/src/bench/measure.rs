@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use weirline::{
     Checkpoints, Contents, Count, Days, Job, Late, Sessions, Sliding, Source, Status, Stream, Sum,
     Tumbling, Windowed,
+    aggregate::Pile,
     checkpoint::Keeps,
     millis, source,
     window::{TimeZone, Windows},
@@ -85,8 +86,8 @@ impl Setup {
         let schedule =
             self.rate.map(|rate| Schedule { start, per_second: rate as f64 / partitions as f64 });
         let partitions = (0..partitions).map(|partition| match events.are_plain() {
-            true => self.source(partition, events.plain::<K>(partition), schedule),
-            false => self.source(partition, events.shaped::<K>(partition), schedule),
+            true if schedule.is_none() => Box::new(events.plain::<K>(partition)),
+            _ => self.source(partition, events.shaped::<K>(partition), schedule),
         });
 
         let job = job
@@ -168,9 +169,9 @@ impl Setup {
 type Row<K> = Windowed<K, (u64, u64)>;
 
 /// A kind of job that can run every workload with keys `K`.
-trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Vec<u64>, Event<K>> {}
+trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Pile<u64>, Event<K>> {}
 
-impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Vec<u64>, Event<K>>> Runs<K> for M {}
+impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Pile<u64>, Event<K>>> Runs<K> for M {}
 
 fn query<K: EventKey, M: Runs<K>>(
     events: Stream<Event<K>, M>,
@@ -178,8 +179,8 @@ fn query<K: EventKey, M: Runs<K>>(
     tally: &Arc<Mutex<Tally>>,
 ) -> Stream<Row<K>, M> {
     // These are not closures, so that jobs with and without checkpoints share their operators' code.
-    fn key<K: Clone>(event: &Event<K>) -> K {
-        event.key.clone()
+    fn key<K>(event: &Event<K>) -> &K {
+        &event.key
     }
     fn value<K>(event: &Event<K>) -> u64 {
         event.value
@@ -190,7 +191,7 @@ fn query<K: EventKey, M: Runs<K>>(
         setup: Setup,
         tally: Arc<Mutex<Tally>>,
     ) -> Stream<Row<K>, M> {
-        let mut windows = events.key_by(key).window(windows);
+        let mut windows = events.key_by_ref(key).window(windows);
         if setup.conditions.may_be_late() {
             note_late(windows.late(), tally);
         }

@@ -56,7 +56,7 @@ impl Query {
         &self,
         rows: Stream<Row, M>,
     ) -> (Stream<Outcome, M>, Stream<Late<Row>, M>) {
-        let keyed = rows.key_by(|row| row.key.clone());
+        let keyed = rows.key_by_ref(|row| &row.key);
         let mut windows = keyed.window(self.window.clone()).allowed_lateness(self.allowed_lateness);
         let late = windows.late();
         let results = match self.totals.clone() {

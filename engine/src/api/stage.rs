@@ -126,7 +126,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         {
             watermark = Some(saved);
             exchange.high.store(saved, SeqCst);
-            pieces.into_iter().for_each(|piece| shares[exchange.router.owner(&piece.0)].push(piece));
+            pieces
+                .into_iter()
+                .for_each(|piece| shares[exchange.router.owner(&piece.0)].push(piece));
         }
         for (index, share) in shares.into_iter().enumerate() {
             let seat = build.seat(*node, Role::Worker, index)?;

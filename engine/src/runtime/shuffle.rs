@@ -244,7 +244,9 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         let Chunk { records, times, .. } = &*sure;
         let mut borrowed = Vec::new();
         let keys_of_records = blame.run(|| {
-            if records.first().and_then(|record| key.borrow(record)).is_none() {
+            // A key that owns nothing is as cheap to copy as to point at.
+            let borrows = records.first().and_then(|record| key.borrow(record)).is_some();
+            if !(borrows && std::mem::needs_drop::<K>()) {
                 keys.extend(records.iter().map(|record| key.key(record)));
                 return Keys::Owned(keys);
             }
