@@ -1,9 +1,12 @@
 //! The slow reference model, and what the tests share.
 
+mod alone;
 pub mod arbitrary;
 pub mod model;
+pub mod restart;
 mod setup;
 mod wait;
 
+pub use alone::alone;
 pub use setup::Setup;
 pub use wait::{eventually, finish, join};

@@ -39,8 +39,8 @@ impl Setup {
             .pre_aggregate(self.pre_aggregate)
     }
 
-    /// Has `job` read `feed`.
-    pub fn read<M>(&self, job: &Job<M>, feed: &Feed) -> Stream<Event, M> {
+    /// The watermarks of `feed`.
+    pub fn watermarks(&self, feed: &Feed) -> Watermarks<Event> {
         let (time, promise) = (|event: &Event| event.time, feed.promise);
         let watermarks = match promise.every {
             1 => Watermarks::bounded(time, millis(promise.bound)),
@@ -56,6 +56,11 @@ impl Setup {
         if let Some(drift) = self.max_drift {
             watermarks = watermarks.max_drift(millis(drift));
         }
+        watermarks
+    }
+
+    /// Has `job` read `feed`.
+    pub fn read<M>(&self, job: &Job<M>, feed: &Feed) -> Stream<Event, M> {
         let partition = |events: Vec<Event>| -> Box<dyn Source<Record = Event>> {
             if self.feeders {
                 Box::new(source::iter(events))
@@ -63,6 +68,6 @@ impl Setup {
                 Box::new(source::collection(events))
             }
         };
-        job.read(feed.partitions.iter().cloned().map(partition), watermarks)
+        job.read(feed.partitions.iter().cloned().map(partition), self.watermarks(feed))
     }
 }

@@ -14,8 +14,6 @@ use serde::de::{
 };
 
 const ATTEMPTS: usize = 1000;
-/// How deep a made-up value may be.
-const DEPTH: usize = 48;
 /// One of these suits most types that parse a string.
 const TEXTS: [&str; 12] = [
     "",
@@ -23,7 +21,7 @@ const TEXTS: [&str; 12] = [
     "a",
     "2000-01-01T00:00:00Z",
     "2000-01-01T00:00:00",
-    "2000-01-01T00:00:00+00:00[UTC]",
+    "2000-01-01T00:00:00+01:00[+01:00]",
     "2000-01-01",
     "00:00:00",
     "PT1S",
@@ -78,7 +76,7 @@ struct Attempt {
     /// Which option each choice takes, and of how many.
     choices: Vec<(usize, usize)>,
     made: usize,
-    /// The visitors along the route. Their names only reveal recursion, and are never stored.
+    /// The visitors of the values that hold the current one. Their names only reveal recursion, and are never stored.
     above: Vec<&'static str>,
     found: Option<Part>,
 }
@@ -117,20 +115,22 @@ impl<'a> Probe<'a> {
     /// Notes what visitor `V` asks for. Returns which of its parts the route goes on to.
     fn meet<V>(&mut self, part: impl FnOnce() -> Part) -> Result<Option<usize>, Error> {
         let (visitor, above) = (type_name::<V>(), &mut self.attempt.above);
-        match self.route {
-            Some([next, ..]) => {
-                above.push(visitor);
-                Ok(Some(*next))
-            }
+        above.truncate(self.depth);
+        let mut again = (1..).zip(above.iter().rev()).filter(|(_, other)| **other == visitor);
+        let next = match self.route {
+            Some([next, ..]) => Some(*next),
             Some([]) if self.attempt.describes => {
-                let again = above.iter().rev().position(|&other| other == visitor);
-                let again = again.map(|up| known(format!("the type {} levels up", up + 1), &[]));
+                let again =
+                    again.next().map(|(up, _)| known(format!("the type {up} levels up"), &[]));
                 self.attempt.found = Some(again.unwrap_or_else(part));
-                give_up()
+                return give_up();
             }
-            _ if self.depth > DEPTH => give_up(),
-            _ => Ok(None),
-        }
+            // The route passes a type once, and a made-up value need not hold its own type.
+            _ if again.count() > 1 => return give_up(),
+            _ => None,
+        };
+        above.push(visitor);
+        Ok(next)
     }
 
     /// Meets a value without parts, and chooses among so many `options` for it.
