@@ -26,6 +26,7 @@ const PASTIMES: [Pastime; 6] = [
     ("checkpoint", "▚", "blue", |thread| thread.checkpointing),
     ("waiting", "·", "dim", |thread| thread.waiting),
 ];
+const MOST_ROWS: usize = 13;
 const BAR: usize = 24;
 /// The seconds that rates, shares and the diagnosis go by.
 const RECENT: f64 = 1.0;
@@ -106,18 +107,18 @@ impl Watch {
         let words = format!("{diagnosis} {}", (self.remedy)(diagnosis.cause));
         let words = wrap(&words, width);
         let tables = [partitions(status, &recent), threads(&recent), workers(&recent)];
-        // The tables come first and keep their size, so that they do not jump as the words change.
-        let mut room = height.saturating_sub(lines.len() + words.len().max(4) + 1);
-        for (table, tables_left) in tables.into_iter().zip([3, 2, 1]) {
-            let (fits, before) = ((room / tables_left).saturating_sub(1).clamp(2, 13), lines.len());
-            let hidden = table.len().saturating_sub(fits);
-            lines.extend(table.into_iter().take(fits));
-            lines.push(if hidden > 0 {
-                paint("dim", &format!("… {hidden} more"))
-            } else {
-                String::new()
+        // The words come last and have room to spare, so that the tables do not jump as they change.
+        let room = height.saturating_sub(lines.len() + words.len().max(5) + 1);
+        let needed =
+            |rows: usize| tables.iter().map(|table| table.len().min(rows) + 1).sum::<usize>();
+        let rows = (2..=MOST_ROWS).rfind(|&rows| needed(rows) <= room).unwrap_or(2);
+        for table in &tables {
+            lines.extend(table.iter().take(rows).cloned());
+            lines.push(match table.get(rows..) {
+                None | Some([]) => String::new(),
+                Some([last]) => last.clone(),
+                Some(hidden) => paint("dim", &format!("… {} more", hidden.len())),
             });
-            room = room.saturating_sub(lines.len() - before);
         }
         lines.extend(words);
         let lines = lines.iter().take(height.saturating_sub(1));
@@ -204,7 +205,7 @@ fn partitions(status: &Status, recent: &Status) -> Vec<String> {
 fn threads(recent: &Status) -> Vec<String> {
     let mut all: Vec<_> = recent.threads.iter().collect();
     if all.len() > 8 {
-        all.sort_by(|a, b| (a.waiting + a.paused).total_cmp(&(b.waiting + b.paused)));
+        all.sort_by(|a, b| (b.busy + b.in_sink).total_cmp(&(a.busy + a.in_sink)));
     }
     let row = |thread: &ThreadStatus| {
         let (mut bar, mut words, mut reached, mut drawn) = (String::new(), Vec::new(), 0.0, 0);

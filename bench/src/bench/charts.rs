@@ -1,8 +1,8 @@
 //! Measurements, as charts.
 
-use super::{Repeats, table::contrast};
+use super::{Repeats, Setup, table::contrast};
 use crate::args::Mode;
-use crate::report::{Axis, Bar, Chart, Panel, Plot, Point, Series, number};
+use crate::report::{Axis, Bar, Chart, Panel, Plot, Point, Series, cores, number};
 
 /// Something that a run measures.
 struct Quantity {
@@ -84,7 +84,23 @@ fn side_by_side(runs: &[Repeats]) -> Chart {
     if let Some(Panel { label, bars }) = panels.first().filter(|_| finding.is_empty()) {
         finding = extremes(label, bars.iter().filter_map(|b| Some((b.name.clone(), b.point?.y))));
     }
-    Chart::new("contrast", "Punctuated against periodic watermarks", Plot::Bars { panels }, finding)
+    let Setup { sources, workers, .. } = runs[0].setup();
+    let mut note = format!("{sources} sources and {workers} workers on {} cores.", cores());
+    if runs.iter().any(|repeats| repeats.runs.len() > 1) {
+        note += " Medians, with whiskers over the repeats.";
+    }
+    if let Some(rate) = runs.iter().find_map(|repeats| repeats.setup().rate) {
+        let kept_up =
+            runs.iter().filter_map(|repeats| repeats.median().latency).all(|l| l.sustained);
+        let caveat = if kept_up { "" } else { ", which not every run sustained" };
+        note += &format!(" Latency at {} events/s{caveat}.", number(rate as f64));
+    }
+    Chart::new(
+        "contrast",
+        "Punctuated against periodic watermarks",
+        Plot::Bars { panels, note },
+        finding,
+    )
 }
 
 /// Each setup as a line over the swept values.

@@ -55,9 +55,13 @@ impl Group {
         self.count += other.count;
         self.sum += other.sum;
         self.values.extend(&other.values);
-        self.first = self.first.min(other.first);
-        self.last = self.last.max(other.last);
-        self.reach = self.reach.min(other.reach);
+        self.cover(other.first, other.last, other.reach);
+    }
+
+    fn cover(&mut self, first: i64, last: i64, reach: i64) {
+        self.first = self.first.min(first);
+        self.last = self.last.max(last);
+        self.reach = self.reach.min(reach);
     }
 }
 
@@ -152,9 +156,11 @@ pub fn answer<K: EventKey>(setup: Setup, late: &[Digest]) -> Result<Answer> {
                 }
                 let cell = reference.cells.entry(time - time.rem_euclid(grain)).or_default();
                 let group = cell.entry(key).or_default();
-                let (first, last, values) = (time, time, Vec::new());
-                group.merge(&Group { count: 1, sum: value, values, first, last, reach });
-                group.values.extend(setup.workload.median.then_some(value));
+                (group.count, group.sum) = (group.count + 1, group.sum + value);
+                group.cover(time, time, reach);
+                if setup.workload.median {
+                    group.values.push(value);
+                }
             }
         }
         let lowest = partitions.iter().map(|partition| partition.1).min();

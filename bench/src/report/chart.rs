@@ -26,7 +26,11 @@ pub enum Plot {
         band: Option<([f64; 2], String)>,
     },
     /// Panels side by side, which have the same rows.
-    Bars { panels: Vec<Panel> },
+    Bars {
+        panels: Vec<Panel>,
+        /// How they were measured.
+        note: String,
+    },
 }
 
 #[derive(Clone, Serialize)]
@@ -118,7 +122,7 @@ impl Chart {
                     points.map(|(line, p)| row(&line.name, name(p.x), p)).collect(),
                 )
             }
-            Plot::Bars { panels } => {
+            Plot::Bars { panels, .. } => {
                 let bars =
                     panels.iter().flat_map(|panel| panel.bars.iter().map(move |bar| (panel, bar)));
                 let rows = bars.filter_map(|(panel, bar)| {

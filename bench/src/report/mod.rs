@@ -83,11 +83,12 @@ impl Outputs {
             fs::create_dir_all(dir).with_context(|| cannot_write(dir))?;
         }
         if let Some(path) = &self.report {
-            fs::File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .with_context(|| cannot_write(path))?;
+            let is_new = path.symlink_metadata().is_err();
+            let file = fs::File::options().append(true).create(true).open(path);
+            file.map(drop).with_context(|| cannot_write(path))?;
+            if is_new {
+                fs::remove_file(path)?;
+            }
         }
         Ok(())
     }

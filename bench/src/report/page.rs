@@ -90,7 +90,7 @@ mod tests {
             Chart::new(
                 "b",
                 name(),
-                Plot::Bars { panels: vec![Panel { label: name(), bars }] },
+                Plot::Bars { panels: vec![Panel { label: name(), bars }], note: name() },
                 name(),
             ),
         ];
@@ -103,6 +103,6 @@ mod tests {
         };
         let page = page(&name(), name(), &[section]).unwrap();
         assert!(!page.contains("<script"));
-        assert_eq!(page.matches("&lt;script&gt;").count(), 14);
+        assert_eq!(page.matches("&lt;script&gt;").count(), 15);
     }
 }

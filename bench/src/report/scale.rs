@@ -42,6 +42,15 @@ impl Scale {
         };
         Self { axis: axis.clone(), range, ticks }
     }
+
+    /// On a logarithmic scale, puts the ticks at `settings` if those are few and well apart.
+    pub fn marking(self, settings: impl Iterator<Item = f64>) -> Self {
+        let mut ticks: Vec<_> = settings.collect();
+        ticks.sort_by(f64::total_cmp);
+        ticks.dedup();
+        let apart = ticks.len() <= 9 && ticks.windows(2).all(|pair| pair[1] >= 2.0 * pair[0]);
+        if self.axis.log && apart { Self { ticks, ..self } } else { self }
+    }
 }
 
 impl Ranged for Scale {

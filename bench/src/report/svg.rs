@@ -38,8 +38,8 @@ const DOTTED: usize = 16;
 pub fn svg(chart: &Chart) -> Result<String> {
     let height = match &chart.plot {
         Plot::Lines { series, .. } => legend(series).1 + 330,
-        Plot::Bars { panels } => {
-            TOP + 28 + BAR_ROW * panels.first().map_or(0, |p| p.bars.len() as i32)
+        Plot::Bars { panels, .. } => {
+            TOP + 56 + BAR_ROW * panels.first().map_or(0, |p| p.bars.len() as i32)
         }
     };
     let mut svg = String::new();
@@ -50,7 +50,10 @@ pub fn svg(chart: &Chart) -> Result<String> {
     area.draw_text(&chart.title, &bold, (MARGIN, 22))?;
     match &chart.plot {
         Plot::Lines { x, y, series, band } => lines(&area, [x, y], series, band.as_ref())?,
-        Plot::Bars { panels } => bars(&area, panels)?,
+        Plot::Bars { panels, note } => {
+            bars(&area, panels)?;
+            area.draw_text(note, &font(15, &FAINT, HPos::Left), (MARGIN, height - 18))?;
+        }
     }
     area.present()?;
     drop(area);
@@ -94,9 +97,11 @@ fn lines(
     band: Option<&([f64; 2], String)>,
 ) -> Result<()> {
     let points = || series.iter().flat_map(|line| &line.points);
-    let across = Scale::new(x, points().map(|point| point.x));
+    let across =
+        Scale::new(x, points().map(|point| point.x)).marking(points().map(|point| point.x));
     let up = Scale::new(y, points().flat_map(|point| point.spread.unwrap_or([point.y; 2])));
     let (places, top) = legend(series);
+    let top = top + if band.is_some() { 12 } else { 0 };
     let mut plot = ChartBuilder::on(area)
         .margin(MARGIN / 2)
         .margin_top(top)
@@ -111,7 +116,7 @@ fn lines(
             [(left, top), (right, bottom)],
             RGBColor(253, 246, 227).filled(),
         ))?;
-        area.draw_text(name, &font(15, &FAINT, HPos::Center), ((left + right) / 2, top - 7))?;
+        area.draw_text(name, &font(15, &FAINT, HPos::Center), ((left + right) / 2, top - 9))?;
     }
     plot.configure_mesh()
         .bold_line_style(GRID)

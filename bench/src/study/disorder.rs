@@ -110,7 +110,7 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
             "Records lost by bound",
             "Late records (%)",
             lost,
-            ["The late records are", "%"],
+            ["The share of records that are late is", "%"],
         ),
         by_bound(
             "latency",

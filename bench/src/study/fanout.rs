@@ -135,7 +135,9 @@ fn by_threads(rig: &mut Rig, settings: &Settings) -> Result<[Chart; 2]> {
         let (measured, each) = (&messages[mode.position()].points, model(mode, rises));
         let shares = measured.iter().map(|point| 100.0 * point.y / (point.x * point.x * each));
         let (least, most) = (shares.clone().fold(f64::MAX, f64::min), shares.fold(0.0, f64::max));
-        (format!("{least:.0}–{most:.0}%"), number(PROJECTED * PROJECTED * each))
+        let [least, most] = [least, most].map(f64::round);
+        let range = if least == most { format!("{most}%") } else { format!("{least}–{most}%") };
+        (range, number(PROJECTED * PROJECTED * each))
     });
     let [periodic, coalesced, immediate] = verdicts;
     let finding = format!(

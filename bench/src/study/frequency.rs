@@ -12,7 +12,8 @@ use crate::{
 pub const SCENARIO: Scenario = Scenario {
     name: "frequency",
     about: "The generator raises the watermark once in so many records. Immediate delivery flushes \
-            and broadcasts each one; coalesced delivery lets the newest ride on the next batch.",
+            and broadcasts each one, in batches of at most 256 records; \
+            coalesced delivery lets the newest ride on the next batch.",
     settings: &[
         Setting::new(
             "every",
@@ -27,7 +28,7 @@ pub const SCENARIO: Scenario = Scenario {
             "events in a run for throughput; fewer if each watermark is sent",
         ),
         Setting::new("repeat", "3", Kind::Count(1000), "runs for each figure of throughput"),
-        Setting::rate("1000000"),
+        Setting::rate("500000"),
         Setting::duration("400ms"),
         Setting::SOURCES,
         Setting::WORKERS,

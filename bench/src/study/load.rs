@@ -22,7 +22,7 @@ pub const SCENARIO: Scenario = Scenario {
             "events a second to offer",
         ),
         Setting::new("refine", "2", Kind::Count(10), "runs that narrow down the highest rate"),
-        Setting::duration("800ms"),
+        Setting::duration("600ms"),
         Setting::SOURCES,
         Setting::WORKERS,
     ],
@@ -93,30 +93,34 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
         )
     };
 
-    let panel = |label: &str, of: fn(&[Measurement]) -> Option<&Measurement>| {
-        let bar = |(mode, runs): (&Mode, &Vec<_>)| {
-            let point = of(runs).map(|run| (0.0, rate(run) / 1e6).into());
-            Bar { name: mode.label(), colour: mode.position(), point }
-        };
-        Panel { label: label.into(), bars: modes().map(bar).collect() }
+    let highest = |runs: &[Measurement]| runs.iter().rfind(|run| is_sustained(run)).map(rate);
+    let bar = |(mode, runs): (&Mode, &Vec<_>)| {
+        let point = highest(runs).map(|rate| (0.0, rate / 1e6).into());
+        Bar { name: mode.label(), colour: mode.position(), point }
     };
-    let panels = vec![
-        panel("Highest sustained (M events/s)", |runs| runs.iter().rfind(|run| is_sustained(run))),
-        panel("Lowest not sustained (M events/s)", |runs| {
-            runs.iter().find(|run| !is_sustained(run))
-        }),
-    ];
-    let [periodic, coalesced, immediate] = [0, 1, 2].map(|row| {
-        panels[0].bars[row]
-            .point
-            .map_or("none of the rates".into(), |p| format!("{} M events/s", number(p.y)))
+    let panels =
+        vec![Panel { label: "Rate (M events/s)".into(), bars: modes().map(bar).collect() }];
+    let note = "The highest rate offered at which a run kept to its schedule.".into();
+    let [periodic, coalesced, immediate] = [0, 1, 2].map(|mode| {
+        match (highest(&runs[mode]), runs[mode].iter().find(|run| !is_sustained(run))) {
+            (Some(high), Some(run)) => {
+                format!("{} events/s but not {}", number(high), number(rate(run)))
+            }
+            (Some(high), None) => format!("every rate up to {} events/s", number(high)),
+            (None, _) => "none of the rates".into(),
+        }
     });
     let finding = format!(
-        "Periodic watermarks sustained {periodic}, coalesced ones {coalesced}, and sending every one {immediate}."
+        "Periodic watermarks sustained {periodic}; coalesced ones {coalesced}; and sending every one {immediate}."
     );
     Ok(vec![
         latency("median", "median", Measurement::median_ms),
         latency("p99", "99th percentile", |run| Some(run.micros()?.p99 as f64 / 1e3)),
-        Chart::new("sustained", "The highest sustainable rate", Plot::Bars { panels }, finding),
+        Chart::new(
+            "sustained",
+            "The highest sustainable rate",
+            Plot::Bars { panels, note },
+            finding,
+        ),
     ])
 }

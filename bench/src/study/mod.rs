@@ -158,7 +158,7 @@ fn figures(plot: &Plot) -> Option<String> {
                 [&*x.label].into_iter().chain(series.iter().map(|line| &*line.name)).collect();
             Some(format!("{}:\n\n{}", y.label, table(&header, 0, xs.into_iter().map(row))))
         }
-        Plot::Bars { panels } => {
+        Plot::Bars { panels, .. } => {
             let rows = panels.first()?.bars.iter().enumerate().map(|(row, bar)| {
                 let cells =
                     panels.iter().map(|p| number(p.bars[row].point.map_or(f64::NAN, |p| p.y)));

@@ -53,7 +53,7 @@ fn queued(status: &Status, _: &Status) -> f64 {
 /// When a line first reaches half of 100%, in words.
 fn onset(line: &Series, from: f64) -> String {
     let first = line.points.iter().find(|point| point.x > from && point.y >= 50.0);
-    first.map_or("never".into(), |point| format!("after {:.1} s", point.x - from))
+    first.map_or("at no time".into(), |point| format!("after {:.1} s", point.x - from))
 }
 
 /// Each link of the chain, in one run.
@@ -109,7 +109,7 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
                 "A channel holds up to",
             ],
             queued,
-            &|line| format!("{} batches", number(line.peak())),
+            &|line| format!("{} batches", line.peak().round()),
         ),
         chart(
             [
