@@ -191,7 +191,7 @@ fn partitions(status: &Status, recent: &Status) -> Vec<String> {
     let rows = all.into_iter().map(|(now, lately)| {
         row([
             &name(status, now.operator, now.index),
-            &format!("{:?}", now.state).to_lowercase(),
+            &now.state.to_string(),
             &moment(now.watermark),
             &seconds(now.lag_ms),
             &number(lately.records as f64 / recent.seconds),

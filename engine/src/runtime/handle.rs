@@ -26,7 +26,15 @@ impl Handle {
     /// Why the next window has not fired, going by the last one to two seconds. To choose the
     /// stretch of time, use [`Status::diagnose`].
     pub fn diagnosis(&self) -> Diagnosis {
-        self.0.board.diagnosis()
+        self.0.board.diagnosed_status().1
+    }
+
+    /// Gives the job's status and diagnosis to the `metrics` recorder, in series that have the label
+    /// `pipeline="name"`. Call it as often as you want them refreshed.
+    #[cfg(feature = "metrics")]
+    pub fn record_metrics(&self, name: &str) {
+        let (status, diagnosis) = self.0.board.diagnosed_status();
+        crate::status::metrics::record(name, &status, &diagnosis);
     }
 
     /// Reads what the inputs have accepted, then fires every open window, marked

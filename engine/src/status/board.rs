@@ -154,9 +154,11 @@ impl Board {
     }
 
     /// Goes by the last one to two rounds of the watchdog.
-    pub fn diagnosis(&self) -> Diagnosis {
+    pub fn diagnosed_status(&self) -> (Status, Diagnosis) {
         let earlier = Arc::clone(&self.rounds.lock()[0]);
-        self.status().diagnose(&earlier)
+        let status = self.status();
+        let diagnosis = status.diagnose(&earlier);
+        (status, diagnosis)
     }
 
     /// Makes the watchdog's round if it is due, and returns when the next one is. `elapsed` is what

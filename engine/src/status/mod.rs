@@ -5,8 +5,12 @@ mod diagnosis;
 mod gauges;
 mod inquiry;
 mod interval;
+#[cfg(feature = "metrics")]
+pub(crate) mod metrics;
 mod report;
 mod watchdog;
+
+use std::fmt;
 
 use serde::Serialize;
 pub use weirline_operators::{InputState, StateSize, watermark::Suspect};
@@ -81,6 +85,13 @@ pub enum PartitionState {
     Paused,
     /// It has ended.
     Ended,
+}
+
+impl fmt::Display for PartitionState {
+    /// Writes its name, as serde does.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// One thread. Its times are in seconds, since the job started.

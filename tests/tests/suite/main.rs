@@ -10,6 +10,7 @@ mod finishing;
 mod functions;
 mod hazards;
 mod layouts;
+mod metrics;
 mod notes;
 mod restore;
 mod snapshots;
