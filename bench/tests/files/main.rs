@@ -5,6 +5,7 @@ mod forms;
 #[cfg(unix)]
 mod live;
 mod manual;
+mod measuring;
 mod profile;
 mod queries;
 #[cfg(unix)]
