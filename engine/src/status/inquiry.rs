@@ -11,6 +11,11 @@ use super::{
 const BLOCKED: f64 = 0.25;
 /// A thread that does one thing for this share of its time has room for no more of it.
 const SATURATED: f64 = 0.8;
+/// A worker that waits for input for this share of its time holds nobody up. Its senders were
+/// blocked by a burst, or while it had no core.
+const SLACK: f64 = 0.5;
+/// Fewer seconds than this are no evidence, whatever share they are.
+const BRIEF: f64 = 0.05;
 /// A storm is at least so many watermarks a second, with at most so many records to each.
 const STORM: (f64, u64) = (10_000.0, 4);
 /// A hot key's worker has at least so many times its due, and the key this share of that.
@@ -199,14 +204,13 @@ impl<'a> Inquiry<'a> {
 
     /// What holds a thread up, if anything does.
     fn pressure_on(&self, thread: &ThreadStatus) -> Option<Finding> {
-        let mostly = |seconds| thread.share(seconds) >= SATURATED;
-        if thread.share(thread.blocked) >= BLOCKED {
-            self.follow(thread)
-        } else if mostly(thread.in_sink) || mostly(thread.checkpointing) {
-            self.bottleneck(thread)
-        } else {
-            self.storm_round(thread).filter(|_| mostly(thread.busy + thread.blocked))
+        let takes = |seconds, share| seconds >= BRIEF && thread.share(seconds) >= share;
+        if takes(thread.in_sink, SATURATED) || takes(thread.checkpointing, SATURATED) {
+            return self.bottleneck(thread);
         }
+        let downstream = takes(thread.blocked, BLOCKED).then(|| self.follow(thread)).flatten();
+        let is_full = takes(thread.busy + thread.blocked, SATURATED);
+        downstream.or_else(|| is_full.then(|| self.storm_round(thread)).flatten())
     }
 
     /// Goes to the worker that a thread has waited for longest.
@@ -216,6 +220,9 @@ impl<'a> Inquiry<'a> {
             (other.role, other.operator, other.index)
                 == (Role::Worker, worst.operator, worst.worker)
         })?;
+        if next.share(next.waiting) >= SLACK {
+            return None;
+        }
         let passes_it_on = next.blocked > next.busy.max(next.in_sink);
         let (cause, words) = if passes_it_on { self.follow(next) } else { self.bottleneck(next) }?;
         let (title, time) = (self.title(next), of_the_time(thread, worst.seconds));
@@ -301,5 +308,52 @@ fn length(millis: f64) -> String {
         ..3e5 => format!("{:.0} s", millis / 1e3),
         ..1.8e7 => format!("{:.0} min", millis / 6e4),
         _ => format!("{:.0} h", millis / 3.6e6),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::{Activity, Blockage, Counts, OperatorCounts};
+
+    /// A source that was always blocked, on a worker that was busy for `share` of `seconds`.
+    fn cause(seconds: f64, share: f64) -> Cause {
+        let worker = ThreadStatus {
+            operator: 1,
+            role: Role::Worker,
+            index: 0,
+            activity: Activity::Busy,
+            busy: share * seconds,
+            blocked: 0.0,
+            blocked_on: Vec::new(),
+            in_sink: 0.0,
+            paused: 0.0,
+            waiting: (1.0 - share) * seconds,
+            checkpointing: 0.0,
+        };
+        let source = ThreadStatus {
+            operator: 0,
+            role: Role::Source,
+            busy: 0.0,
+            waiting: 0.0,
+            blocked: seconds,
+            blocked_on: vec![Blockage { operator: 1, worker: 0, seconds }],
+            ..worker.clone()
+        };
+        let status = Status {
+            seconds,
+            operators: vec![OperatorCounts { name: "a".into(), counts: Counts::default() }; 2],
+            threads: vec![source, worker],
+            workers: vec![WorkerStatus { operator: 1, thread: 1, ..WorkerStatus::default() }],
+            ..Status::default()
+        };
+        status.diagnose(&Status::default()).cause
+    }
+
+    #[test]
+    fn a_worker_is_blamed_only_if_it_has_been_busy_for_a_while() {
+        assert_eq!(cause(1.0, 0.9), Cause::BusyWorker { worker: 0 });
+        assert_eq!(cause(1.0, 0.1), Cause::Healthy);
+        assert_eq!(cause(0.001, 0.9), Cause::Healthy);
     }
 }

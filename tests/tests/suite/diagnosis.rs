@@ -37,7 +37,8 @@ fn endless() -> [impl Source<Record = Record>; 2] {
 
 /// A job that counts two pushed partitions, into a later stage that holds no windows.
 fn pushed(watermarks: Watermarks<Record>) -> ([Input<Record>; 2], Running) {
-    let (job, (first, one), (second, other)) = (job(), source::input(), source::input());
+    let job = job().channel_capacity(64);
+    let ((first, one), (second, other)) = (source::input(), source::input());
     counts(job.read([one, other], watermarks)).ordered().for_each(drop);
     ([first, second], job.spawn().unwrap())
 }
