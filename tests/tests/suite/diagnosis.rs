@@ -124,6 +124,10 @@ fn input_that_is_all_idle_is_quiet_too() {
     send(&job, &inputs, &[1000, 2000]);
     let earlier = eventually(&job, |status| {
         status.partitions.iter().all(|p| p.state == PartitionState::Idle)
+            && status
+                .workers
+                .iter()
+                .all(|w| w.watermark == Some(2000) && w.waits_for_thread.is_none())
     });
     assert_eq!(job.status().diagnose(&earlier).cause, Cause::AllQuiet);
 }

@@ -167,6 +167,7 @@ fn an_ended_partition_beside_an_idle_one_does_not_end_time() {
         send(&b, [At(2), Mark(6)]);
         settle(&job, 0, 2, Ended);
         settle(&job, 1, 2, Quiet);
+        reach(&job, 6);
         clock.set(1000);
         settle(&job, 1, 2, Idle);
         assert_eq!(held_by(&job, None), [Some(6); 2]);
