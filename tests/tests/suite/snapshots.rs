@@ -1,6 +1,6 @@
 //! Every operator gives the same output when it is saved and restored between any two steps.
 
-use std::{fmt::Debug, sync::Arc};
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
 
 use proptest::{collection::vec, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
@@ -181,4 +181,29 @@ fn results_that_wait_for_their_order_keep_it() {
     }
     current.progress(0, Place::at(20), InputState::Active, &mut effects);
     assert_eq!(effects.results, [result(0, 10), result(3, 10), result(1, 20), result(2, 20)]);
+}
+
+#[test]
+fn sessions_of_so_many_keys_that_records_wait_to_be_folded() {
+    let play = |restarts| {
+        let (windows, options) = (Shape::Sessions { gap: 10 }, WindowOptions::default());
+        let operator = move || windows.operator(Arc::new(Max::of(value)), &options);
+        let mut player = Player::new(1, |_, record| record, operator).unwrap();
+        let mut effects = Effects::default();
+        for round in 0..4 {
+            let item = |n: i64| {
+                let (key, time) = (n.to_string(), 10 * round + 1 + n * (round + 1) % 9);
+                Item { record: Record(key.clone(), time, n ^ round), key, time }
+            };
+            player.task.records(&mut (0..20_000).map(item).collect(), &mut effects);
+            if restarts && round == 2 {
+                player.restart().unwrap();
+            }
+            let state = if round < 3 { InputState::Active } else { InputState::Ended };
+            player.task.progress(0, Place::at(10 * round + 10), state, &mut effects);
+        }
+        BTreeSet::from_iter(effects.results.into_iter().map(|r| (r.key, r.window, r.value)))
+    };
+    let plain = play(false);
+    assert!(plain.len() > 20_000 && plain == play(true));
 }

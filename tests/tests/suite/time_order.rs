@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use weirline::{Context, Counted, KeyedFunction, NO_WATERMARK, Timer};
+use weirline::{Context, Counted, Job, KeyedFunction, NO_WATERMARK, Timer, Watermarks, source};
 use weirline_tests::{
     arbitrary::{cases, feed, punctual_feed, setup, shape},
     finish,
-    model::{self, Element, Event, Feed},
+    model::{self, Element, Event, Feed, Shape},
 };
 
 /// The records that are not behind the watermark in order of time, and how many others there are.
@@ -62,6 +62,25 @@ impl KeyedFunction<u8, Event> for Echo {
 
     fn on_record(&self, event: Event, _: &mut Option<()>, cx: &mut Context<u8, Event>) {
         cx.emit(event);
+    }
+}
+
+#[test]
+fn windows_of_thousands_of_records_keep_their_order() {
+    let sliding = Shape::Sliding { size: 3000, slide: 700, offset: 0 };
+    for shape in [sliding, Shape::Sessions { gap: 3 }, Shape::Sessions { gap: 900 }] {
+        let job = Job::new();
+        let times = [0, 1].map(|odd| source::collection((0..5000).rev().map(move |n| 2 * n + odd)));
+        let keyed = job.read(times, Watermarks::at_end(|&time: &i64| time)).key_by(|_| ());
+        let lists = keyed.in_time_order().window(shape).apply(|times| times).collect();
+        finish(job);
+        let lists = lists.take();
+        assert!(!lists.is_empty());
+        for list in lists {
+            assert!(
+                list.value.into_iter().eq(list.window.start.max(0)..list.window.end.min(10_000))
+            );
+        }
     }
 }
 
