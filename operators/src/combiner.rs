@@ -54,8 +54,11 @@ impl<K: Key, V, S, F> Combiner<K, V, S, F> {
         F: Fold<T, Value = V>,
     {
         let (times, records) = (&times[..keys.len()], &records[..keys.len()]);
-        let row = move |number: usize| (keys[number].borrow(), times[number], &records[number]);
-        self.panes.fold(keys.len(), row, span, &self.fold);
+        let from = move |first: usize| {
+            let rows = keys[first..].iter().zip(&times[first..]).zip(&records[first..]);
+            rows.map(|((key, &time), record)| (key.borrow(), time, record))
+        };
+        self.panes.fold(keys.len(), from, span, &self.fold);
     }
 }
 

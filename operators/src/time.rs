@@ -76,16 +76,47 @@ impl Span {
     #[inline(always)]
     pub fn of(mut times: impl Iterator<Item = i64>) -> Self {
         let Some(first) = times.next() else { return Self::ANY };
-        let span =
-            times.fold(Self { least: first, largest: first, disorder: -1 }, |span, time| Self {
-                least: span.least.min(time),
-                largest: span.largest.max(time),
-                disorder: span.disorder.max(span.largest.wrapping_sub(time)),
-            });
-        if span.largest.checked_sub(span.least).is_some() {
-            span
-        } else {
-            Self { disorder: i64::MAX, ..span }
-        }
+        let mut survey = Survey::from(first);
+        times.for_each(|time| survey.add(time));
+        survey.span()
+    }
+
+    /// Appends `times` to `list`, and returns their span.
+    #[inline(always)]
+    pub fn collect(mut times: impl Iterator<Item = i64>, list: &mut Vec<i64>) -> Self {
+        let Some(first) = times.next() else { return Self::ANY };
+        let mut survey = Survey::from(first);
+        list.push(first);
+        #[allow(clippy::manual_inspect, reason = "`inspect` hides the length from `extend`")]
+        list.extend(times.map(|time| {
+            survey.add(time);
+            time
+        }));
+        survey.span()
+    }
+}
+
+struct Survey {
+    least: i64,
+    largest: i64,
+    /// The smallest step up from the largest time so far.
+    step: i64,
+}
+
+impl Survey {
+    fn from(first: i64) -> Self {
+        Self { least: first, largest: first, step: 1 }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, time: i64) {
+        self.step = self.step.min(time.wrapping_sub(self.largest));
+        (self.least, self.largest) = (self.least.min(time), self.largest.max(time));
+    }
+
+    fn span(self) -> Span {
+        let Self { least, largest, step } = self;
+        let wrapped = largest.checked_sub(least).is_none();
+        Span { least, largest, disorder: if wrapped { i64::MAX } else { -step } }
     }
 }

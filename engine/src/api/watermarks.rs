@@ -54,11 +54,7 @@ impl<T: 'static> Watermarks<T> {
     ) -> Self {
         Self(generator.map(|generator| Strategy {
             timestamps: Arc::new(move |records: &[T], now, times: &mut Vec<i64>| {
-                times.resize(records.len(), 0);
-                Span::of(records.iter().zip(times).map(|(record, slot)| {
-                    *slot = time(record, now);
-                    *slot
-                }))
+                Span::collect(records.iter().map(|record| time(record, now)), times)
             }),
             timeline: Box::new(move |partition, guard| {
                 Box::new(Timeline::new(partition, generator.clone(), guard))

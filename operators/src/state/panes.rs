@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, ops::RangeBounds, vec::Drain};
 
+use foldhash::fast::RandomState;
+
 use super::{Fold, Lookahead, Row, Table};
 use crate::{
     Fragment, Item, Key, Span, StateSize,
@@ -23,6 +25,7 @@ pub(crate) struct Panes<K, V> {
     /// From a pane's start to its end and its position in `tables`.
     by_start: BTreeMap<i64, (i64, usize)>,
     tables: Vec<Table<K, V>>,
+    hasher: RandomState,
     free: Vec<usize>,
     /// The pane that was last looked for.
     recent: Option<(Window, usize)>,
@@ -35,8 +38,8 @@ pub(crate) struct Panes<K, V> {
 
 impl<K: Key, V> Panes<K, V> {
     pub fn new(grid: Grid) -> Self {
-        let (by_start, tables, free, numbers) = Default::default();
-        Self { grid, by_start, tables, free, recent: None, entries: 0, usual: 0, numbers }
+        let (by_start, tables, hasher, free, numbers) = Default::default();
+        Self { grid, by_start, tables, hasher, free, recent: None, entries: 0, usual: 0, numbers }
     }
 
     pub fn grid(&self) -> &Grid {
@@ -67,6 +70,11 @@ impl<K: Key, V> Panes<K, V> {
             Some((pane, position)) if (pane.start..pane.end).contains(&time) => position,
             _ => self.find(time),
         };
+        self.add_to(position, add);
+    }
+
+    #[inline(always)]
+    fn add_to(&mut self, position: usize, add: impl FnOnce(&mut Table<K, V>)) {
         let table = &mut self.tables[position];
         let before = table.len();
         add(table);
@@ -85,7 +93,9 @@ impl<K: Key, V> Panes<K, V> {
             _ => {
                 let (pane, position) =
                     (self.grid.pane(time), self.free.pop().unwrap_or(self.tables.len()));
-                self.tables.resize_with(self.tables.len().max(position + 1), Table::default);
+                if position == self.tables.len() {
+                    self.tables.push(Table::with_hasher(self.hasher.clone()));
+                }
                 self.by_start.insert(pane.start, (pane.end, position));
                 (pane, position)
             }
@@ -98,21 +108,68 @@ impl<K: Key, V> Panes<K, V> {
         self.with_table(row.1, |table| _ = table.fold_one(row, by));
     }
 
-    /// Folds in `row(0)` to `row(count - 1)`, whose times lie in `span`.
+    /// Folds in `count` rows whose times lie in `span`. `from` gives those from any number on.
     #[inline(always)]
-    pub fn fold<'a, T: 'a>(
+    pub fn fold<'a, T: 'a, R: Iterator<Item = Row<'a, K, T>>>(
+        &mut self,
+        count: usize,
+        from: impl Fn(usize) -> R + Copy,
+        span: Span,
+        by: &impl Fold<T, Value = V>,
+    ) {
+        let small = |time| {
+            let (_, &(end, position)) = self.by_start.range(..=time).next_back()?;
+            (time < end && !self.tables[position].is_large()).then_some((end, position))
+        };
+        let first = small(span.least);
+        match (first, first.and_then(|(end, _)| small(end))) {
+            (Some((end, only)), _) if span.largest < end => {
+                self.fold_small([only], |_| 0, from, by)
+            }
+            (Some((cut, first)), Some((end, second))) if span.largest < end => {
+                self.fold_small([first, second], move |time| usize::from(time >= cut), from, by);
+            }
+            _ => self.fold_by_pane(
+                count,
+                move |number| from(number).next().expect("it is below the count"),
+                span,
+                by,
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn fold_small<'a, const N: usize, T: 'a, R: Iterator<Item = Row<'a, K, T>>>(
+        &mut self,
+        positions: [usize; N],
+        pick: impl Fn(i64) -> usize + Copy,
+        from: impl Fn(usize) -> R,
+        by: &impl Fold<T, Value = V>,
+    ) {
+        let mut done = 0;
+        loop {
+            let tables =
+                self.tables.get_disjoint_mut(positions).expect("each pane has its own table");
+            let Some(hits) = Table::fold_hits(tables, pick, from(done), by) else { return };
+            let Some(row) = from(done + hits).next() else { return };
+            self.add_to(positions[pick(row.1)], |table| table.fold_miss(row, by));
+            done += hits + 1;
+        }
+    }
+
+    #[inline(always)]
+    fn fold_by_pane<'a, T: 'a>(
         &mut self,
         count: usize,
         row: impl Fn(usize) -> Row<'a, K, T> + Copy,
         span: Span,
         by: &impl Fold<T, Value = V>,
     ) {
-        let cold = self.entries * size_of::<(K, V)>() > CACHED_BYTES;
         if span.largest < self.pane(span.least).end {
             return self.with_table(
                 span.least,
                 #[inline(always)]
-                |table| table.fold(count, row, by, cold),
+                |table| table.fold_ahead(count, row, by),
             );
         }
         let mut buffers = std::mem::take(&mut self.numbers);
@@ -138,7 +195,7 @@ impl<K: Key, V> Panes<K, V> {
                     self.with_table(
                         span.least,
                         #[inline(always)]
-                        |table| table.fold(part.len(), row, by, cold),
+                        |table| table.fold_ahead(part.len(), row, by),
                     );
                 } else {
                     let cut = self.grid.pane(span.least.midpoint(span.largest)).start.max(pane.end);
@@ -164,7 +221,7 @@ impl<K: Key, V> Panes<K, V> {
         by: &impl Fold<T, Value = V>,
     ) {
         if !items.is_empty() {
-            self.fold(items.len(), move |number| items[number].row(), span, by);
+            self.fold(items.len(), move |number| items[number..].iter().map(Item::row), span, by);
         }
     }
 
@@ -232,7 +289,8 @@ impl<K: Key, V> Panes<K, V> {
     /// Removes the first pane, and gives its entries to `take` along with the panes that remain.
     pub fn pop(&mut self, take: impl FnOnce(Drain<'_, (K, V)>, &mut Self)) {
         let Some((_, (_, position))) = self.by_start.pop_first() else { return };
-        let mut table = std::mem::take(&mut self.tables[position]);
+        let mut table =
+            std::mem::replace(&mut self.tables[position], Table::with_hasher(self.hasher.clone()));
         (self.recent, self.usual) = (None, table.len());
         self.entries -= table.len();
         take(table.drain(), self);

@@ -4,7 +4,7 @@
 //! under an index of four bytes a slot. Unlike a library's table, it can prefetch what lookups
 //! that are still to come will need.
 
-use std::{hash::BuildHasher, ops::Range, vec::Drain};
+use std::{hash::BuildHasher, vec::Drain};
 
 use foldhash::fast::RandomState;
 
@@ -14,8 +14,8 @@ const FEWEST_SLOTS: usize = 8;
 const EMPTY: u32 = u32::MAX;
 /// A table with no more slots is likely to be in cache.
 const CACHED_SLOTS: usize = 65_536;
-/// A table is not made sparser past this, to keep it so.
-const SPARSE_SLOTS: usize = 16_384;
+/// With no more entries, a table can afford a sparse index.
+const SMALL: usize = 2048;
 /// How many lookups ahead an entry is prefetched. Its slot is prefetched twice as far ahead.
 const AHEAD: usize = 16;
 
@@ -29,10 +29,15 @@ pub(crate) struct Table<K, V> {
     detours: usize,
 }
 
+impl<K, V> Table<K, V> {
+    pub fn with_hasher(hasher: RandomState) -> Self {
+        Self { slots: vec![EMPTY; FEWEST_SLOTS], entries: Vec::new(), hasher, detours: 0 }
+    }
+}
+
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        let (entries, hasher, detours) = Default::default();
-        Self { slots: vec![EMPTY; FEWEST_SLOTS], entries, hasher, detours }
+        Self::with_hasher(RandomState::default())
     }
 }
 
@@ -47,7 +52,7 @@ impl<K: Key, V> FromIterator<(K, V)> for Table<K, V> {
 
 /// Few keys should be further from home than a guess looks.
 fn slots_for(entries: usize) -> usize {
-    entries * if entries <= 2048 { 5 } else { 2 }
+    entries * if entries <= SMALL { 5 } else { 2 }
 }
 
 /// How records become the value that a table keeps for their key.
@@ -104,7 +109,7 @@ impl Lookahead {
     #[inline(always)]
     fn fetch_entry<K: Key, V>(&mut self, table: &Table<K, V>, number: usize) {
         let guess = &mut self.ring[number % (4 * AHEAD)];
-        *guess = table.likely::<3>(*guess).min(table.len() as u32);
+        *guess = table.likely(*guess).min(table.len() as u32);
         let entry = table.entries.as_ptr().wrapping_add(*guess as usize);
         prefetch(entry);
         prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
@@ -204,13 +209,15 @@ impl<K: Key, V> Table<K, V> {
         self.upsert(key, value, |value| value, |old, new| *old = new)
     }
 
-    /// The entry that `hash` probably names, looking at `PROBES` slots without a branch. Where hash
+    /// The entry that `hash` probably names, looking at three slots without a branch. Where hash
     /// bits differ or a slot is empty, the position comes out too large to be an entry's.
     #[inline(always)]
-    fn likely<const PROBES: u32>(&self, hash: u32) -> u32 {
-        let (slots, mask) = (&self.slots[..=self.mask() as usize], self.mask());
-        let position = |step| slots[(hash.wrapping_add(step) & mask) as usize] ^ (hash & !mask);
-        (0..PROBES).map(position).fold(EMPTY, u32::min)
+    fn likely(&self, hash: u32) -> u32 {
+        let mask = self.slots.len() - 1;
+        let slots = &self.slots[..=mask];
+        let position =
+            |step| slots[(hash as usize + step as usize) & mask] ^ (hash & !(mask as u32));
+        (0..3).map(position).fold(EMPTY, u32::min)
     }
 
     /// As `get_mut`, but quicker if the guess is right.
@@ -222,46 +229,61 @@ impl<K: Key, V> Table<K, V> {
         self.get_mut(key)
     }
 
-    /// Folds in `row(0)` to `row(count - 1)`.
+    /// Folds in `row(0)` to `row(count - 1)`, prefetching for each.
     #[inline(always)]
-    pub fn fold<'a, T: 'a>(
+    pub fn fold_ahead<'a, T: 'a>(
         &mut self,
         count: usize,
-        row: impl Fn(usize) -> Row<'a, K, T> + Copy,
+        row: impl Fn(usize) -> Row<'a, K, T>,
         by: &impl Fold<T, Value = V>,
-        cold: bool,
     ) {
-        if cold || self.is_large() {
-            let key = |number| (number < count).then(|| row(number).0);
-            let mut lookahead = Lookahead::start(self, key);
-            for number in 0..count {
-                let guess = lookahead.next(self, |ahead| key(number + ahead));
-                let (key, time, record) = row(number);
-                match self.entries.get_mut(guess as usize) {
-                    Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
-                    _ => _ = self.fold_one((key, time, record), by),
-                }
-            }
-            return;
-        }
-        let mut number = 0;
-        while number < count {
-            number = fold_hits(
-                &self.slots,
-                &mut self.entries,
-                self.hasher.clone(),
-                number..count,
-                row,
-                by,
-            );
-            if number < count {
-                self.detours += usize::from(self.fold_one(row(number), by));
-                number += 1;
+        let key = |number| (number < count).then(|| row(number).0);
+        let mut lookahead = Lookahead::start(self, key);
+        for number in 0..count {
+            let guess = lookahead.next(self, |ahead| key(number + ahead));
+            let (key, time, record) = row(number);
+            match self.entries.get_mut(guess as usize) {
+                Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
+                _ => _ = self.fold_one((key, time, record), by),
             }
         }
-        // Each detour is a mispredicted branch, so a small table that is used much is made sparser.
-        if self.detours > self.slots.len() / 4 && self.slots.len() < SPARSE_SLOTS {
-            self.reindex(2 * self.slots.len());
+    }
+
+    /// Folds in rows, each into the table that `pick` gives for its time, for as long as each key
+    /// is in its first slot. Returns the number of the first that is not. The tables must share
+    /// their hasher.
+    #[inline(never)]
+    pub fn fold_hits<'a, const N: usize, T: 'a>(
+        tables: [&mut Self; N],
+        pick: impl Fn(i64) -> usize,
+        mut rows: impl Iterator<Item = Row<'a, K, T>>,
+        by: &impl Fold<T, Value = V>,
+    ) -> Option<usize> {
+        // As a function of its own, with these at hand, the loop keeps all it needs in registers.
+        let hasher = tables[0].hasher.clone();
+        let mut tables = tables.map(|table| {
+            let mask = table.mask() as usize;
+            (mask, &table.slots[..=mask], table.entries.as_mut_slice())
+        });
+        rows.position(|(key, time, record)| {
+            let (mask, slots, entries) = &mut tables[pick(time)];
+            let position = slots[hasher.hash_one(key) as usize & *mask] as usize & *mask;
+            let hit = entries.get_mut(position).filter(|entry| entry.0 == *key);
+            hit.map(|entry| by.add(&mut entry.1, time, record)).is_none()
+        })
+    }
+
+    /// Takes a row at which `fold_hits` stopped. Each such stop is a mispredicted branch, so a
+    /// small table that has many is made sparser.
+    #[inline(always)]
+    pub fn fold_miss<T>(&mut self, row: Row<K, T>, by: &impl Fold<T, Value = V>) {
+        self.detours += usize::from(self.fold_one(row, by));
+        let slots = self.slots.len();
+        if self.detours > slots / 4
+            && slots < CACHED_SLOTS.min(48 * self.len())
+            && self.len() <= SMALL
+        {
+            self.reindex(2 * slots);
         }
     }
 
@@ -326,30 +348,6 @@ impl<K: Key, V> Table<K, V> {
     }
 }
 
-/// Folds in rows for as long as each key is in its first slot, and returns where it stopped. As a
-/// function of its own, the loop keeps all that it needs in registers.
-#[inline(never)]
-fn fold_hits<'a, K: Key, T: 'a, V>(
-    slots: &[u32],
-    entries: &mut [(K, V)],
-    hasher: RandomState,
-    numbers: Range<usize>,
-    row: impl Fn(usize) -> Row<'a, K, T>,
-    by: &impl Fold<T, Value = V>,
-) -> usize {
-    let (mask, end) = (slots.len() - 1, numbers.end);
-    // These two checks stand in for the bounds checks of the whole loop.
-    let (slots, _) = (&slots[..=mask], row(end - 1));
-    for number in numbers {
-        let (key, time, record) = row(number);
-        match entries.get_mut(slots[hasher.hash_one(key) as usize & mask] as usize & mask) {
-            Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
-            _ => return number,
-        }
-    }
-    end
-}
-
 #[cfg(test)]
 mod tests {
     use std::{
@@ -408,7 +406,13 @@ mod tests {
                     900.. => {
                         let block: Vec<_> = (0..step as u16).map(|n| Colliding((key.0 + n % 800) % keys)).collect();
                         let rows = block.iter().zip(0..).map(|(key, time)| (key, time, &()));
-                        table.fold(block.len(), |n| (&block[n], n as i64, &()), &Digest, step % 2 == 0);
+                        let row = |n: usize| (&block[n], n as i64, &());
+                        let mut done = if step % 2 == 0 { block.len() } else { 0 };
+                        table.fold_ahead(done, row, &Digest);
+                        while let Some(hits) = Table::fold_hits([&mut table], |_| 0, (done..block.len()).map(row), &Digest) {
+                            table.fold_miss(row(done + hits), &Digest);
+                            done += hits + 1;
+                        }
                         for (&key, time, ()) in rows {
                             map.entry(key).and_modify(|v| Digest.add(v, time, &())).or_insert(time as u32);
                         }
