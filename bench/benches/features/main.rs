@@ -1,0 +1,41 @@
+//! Times each feature through the public API, on a small input and on ten times as much.
+//!
+//! `cargo bench --bench features [-- NAME...]` runs the cases whose names contain any NAME.
+//! Every case checks its answer.
+
+mod auctions;
+mod cases;
+mod records;
+
+use std::time::Instant;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A name, the records of the large input, and a function that runs so many and returns how many
+/// seconds that took.
+type Case = (&'static str, u64, fn(u64) -> f64);
+
+fn timed(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|part| name.contains(part));
+    println!("| case | records | M/s | M/s at a tenth |\n| --- | ---: | ---: | ---: |");
+    for &(name, records, run) in
+        cases::ALL.iter().chain(auctions::ALL).filter(|case| is_wanted(case.0))
+    {
+        let [small, large] =
+            [records / 10, records].map(|records| records as f64 / run(records) / 1e6);
+        println!("| {name} | {records} | {large:.1} | {small:.1} |");
+    }
+    if is_wanted("ten records") {
+        let mut seconds: Vec<_> = (0..101).map(|_| cases::plain(10)).collect();
+        seconds.sort_by(f64::total_cmp);
+        println!("\nA job of ten records takes a median of {:.2} ms.", seconds[50] * 1e3);
+    }
+}
