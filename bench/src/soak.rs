@@ -3,6 +3,7 @@
 use std::{
     io::{Write, stdout},
     sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -107,11 +108,18 @@ impl Args {
 
     /// The right answer, without the engine.
     fn expected(&self) -> Tally {
-        let mut totals = HashMap::<_, (u64, u64)>::default();
-        self.partitions().flatten().for_each(|Event { key, time, value }| {
-            let total = totals.entry((key, time.div_euclid(WINDOW_MS) * WINDOW_MS)).or_default();
-            *total = (total.0 + 1, total.1 + value);
-        });
+        type Totals = HashMap<(u64, i64), (u64, u64)>;
+        fn add(mut totals: Totals, (at, (count, sum)): ((u64, i64), (u64, u64))) -> Totals {
+            let total = totals.entry(at).or_default();
+            *total = (total.0 + count, total.1 + sum);
+            totals
+        }
+        let term =
+            |e: Event<u64>| ((e.key, e.time.div_euclid(WINDOW_MS) * WINDOW_MS), (1, e.value));
+        let total = move |events: Events<u64>| events.map(term).fold(Totals::default(), add);
+        let threads = self.partitions().map(|events| thread::spawn(move || total(events)));
+        let parts = Vec::from_iter(threads).into_iter().flat_map(|thread| thread.join());
+        let totals = parts.flatten().fold(Totals::default(), add);
         let mut tally = Tally::default();
         for ((key, start), total) in totals {
             tally.add(key, Window { start, end: start + WINDOW_MS }, total);
