@@ -28,10 +28,10 @@ impl Status {
     pub fn diagnose(&self, earlier: &Self) -> Diagnosis {
         let recent = self.since(earlier);
         let stages = recent.workers.chunk_by(|a, b| a.operator == b.operator);
-        let slowest = stages.filter_map(|stage| {
-            stage.iter().min_by_key(|w| (w.watermark, w.next_firing.is_none(), w.next_firing))
+        let waiters = stages.filter_map(|stage| {
+            stage.iter().min_by_key(|w| (w.next_firing.is_none(), w.next_firing, w.watermark))
         });
-        let mut all: Vec<_> = slowest.map(Some).collect();
+        let mut all: Vec<_> = waiters.map(Some).collect();
         // Of stages held up alike, the one to speak of is one with a window.
         all.sort_by_key(|worker| worker.is_some_and(|worker| worker.next_firing.is_none()));
         if all.is_empty() {
@@ -58,7 +58,7 @@ struct Inquiry<'a> {
     earlier: &'a Status,
     /// What happened in between.
     recent: &'a Status,
-    /// The stage's slowest worker.
+    /// The worker with the stage's earliest window, or else its slowest.
     waiter: Option<&'a WorkerStatus>,
     /// The partitions that feed it and have not ended, with their positions.
     feeders: Vec<(usize, &'a PartitionStatus)>,

@@ -37,7 +37,7 @@ fn endless() -> [impl Source<Record = Record>; 2] {
 
 /// A job that counts two pushed partitions, into a later stage that holds no windows.
 fn pushed(watermarks: Watermarks<Record>) -> ([Input<Record>; 2], Running) {
-    let job = job().channel_capacity(64);
+    let job = job().channel_capacity(64).pre_aggregate(false);
     let ((first, one), (second, other)) = (source::input(), source::input());
     counts(job.read([one, other], watermarks)).ordered().for_each(drop);
     ([first, second], job.spawn().unwrap())
@@ -48,15 +48,18 @@ fn send(job: &Handle, inputs: &[Input<Record>], times: &[i64]) -> Status {
     let taken = |status: &Status| status.operators[1].counts.accepted;
     let wanted = taken(&job.status()) + times.len() as u64;
     inputs.iter().zip(times).for_each(|(input, &time)| _ = input.send((7, time)).unwrap());
+    eventually(job, |status| taken(status) == wanted);
+    // A worker says what it holds before it waits again.
+    eventually(job, |status| {
+        status.threads.iter().all(|thread| thread.activity == Activity::Waiting)
+    });
     eventually(job, |status| {
         let settled = |(p, time): (&weirline::status::PartitionStatus, _)| {
             p.state != PartitionState::Reading
                 && p.records > 0
                 && p.watermark.is_none_or(|w| w == time)
         };
-        taken(status) == wanted
-            && status.workers.iter().any(|worker| worker.next_firing.is_some())
-            && status.partitions.iter().zip(times.iter().copied()).all(settled)
+        status.partitions.iter().zip(times.iter().copied()).all(settled)
     })
 }
 
@@ -99,6 +102,14 @@ fn a_partition_that_never_spoke_is_silent_even_when_the_rest_are_quiet() {
     send(&job, &inputs, &[1000]);
     let earlier = send(&job, &inputs, &[43_000]);
     assert_eq!(job.status().diagnose(&earlier).cause, Cause::SilentPartition { partition: 1 });
+}
+
+#[test]
+fn a_silent_partition_is_named_while_its_windows_are_still_being_pre_aggregated() {
+    let (job, (_silent, pushed), [busy, _]) = (job().source_threads(1), source::input(), endless());
+    let partitions: [Box<dyn Source<Record = Record>>; 2] = [Box::new(busy), Box::new(pushed)];
+    counts(job.read(partitions, ascending())).for_each(drop);
+    diagnosed(&job.spawn().unwrap(), |cause| cause == Cause::SilentPartition { partition: 1 });
 }
 
 #[test]
