@@ -86,8 +86,10 @@ impl<K: Key, V> Panes<K, V> {
     }
 
     fn find(&mut self, time: i64) -> usize {
+        // The last time is in a pane whose end has saturated, but not in one that truly ends there.
+        let saturated = |start| time == i64::MAX && self.grid.pane(time).start == start;
         let (pane, position) = match self.by_start.range(..=time).next_back() {
-            Some((&start, &(end, position))) if time < end || end == i64::MAX => {
+            Some((&start, &(end, position))) if time < end || saturated(start) => {
                 (Window { start, end }, position)
             }
             _ => {
