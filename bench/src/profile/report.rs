@@ -77,7 +77,7 @@ impl Profile {
         let at = |millis| time::format(millis, &args.input.zone);
         let outlier = |stray: &Stray, sign: i64| Outlier {
             file: schema.file_name(stray.origin).into(),
-            line: stray.origin.line,
+            line: stray.origin.line(),
             time: at(stray.time),
             ahead_ms: sign * stray.distance as i64,
         };

@@ -66,12 +66,10 @@ impl Decode for Decoder {
     }
 
     fn recover(&self, bad: BadRow) -> Option<Row> {
-        self.schema.wanted.keeps_bad_rows.then(|| Row {
-            time: i64::MIN,
-            origin: self.origin(bad.line),
-            whole: Some(Box::new(Whole { text: bad.row, fault: Some(bad.reason) })),
-            ..Row::default()
-        })
+        self.schema
+            .wanted
+            .keeps_bad_rows
+            .then(|| Row::bad(Origin::new(self.file, bad.line), bad.row, bad.reason))
     }
 }
 
@@ -80,7 +78,7 @@ impl Decoder {
     #[inline(always)]
     fn fill(&self, raw: &RawRow<'_>, row: &mut Row) -> Result<(), RowError> {
         let Wanted { keys, columns, keeps_text, .. } = &self.schema.wanted;
-        row.origin = self.origin(raw.line());
+        row.origin = Origin::new(self.file, raw.line());
         row.time = match self.usual_time(raw) {
             Some(time) => time,
             None => self.time(raw)?,
@@ -93,17 +91,17 @@ impl Decoder {
             row.key = self.key(raw)?;
         }
         for (at, column) in columns.iter().enumerate() {
-            let (index, value) = (1 + keys.len() + at, row.values.slot(at, columns.len()));
+            let index = 1 + keys.len() + at;
             if column.kind == Kind::Number
                 && let Some(number) = self.usual_number(raw, index)
             {
-                *value = Value::Number(number);
+                row.set(at, number.into());
             } else {
-                *value = self.value(raw, index, column.kind)?;
+                row.set(at, self.value(raw, index, column.kind)?);
             }
         }
         if *keeps_text {
-            row.whole = Some(Box::new(Whole { text: raw.text().into(), fault: None }));
+            row.keep(Whole { text: raw.text().into(), fault: None });
         }
         Ok(())
     }
@@ -150,13 +148,8 @@ impl Decoder {
         match (kind, field.as_str()) {
             (Kind::Number, _) => self.number(raw, index, &field),
             (Kind::Text, "" | "NA" | "null" | "NULL") => Ok(Value::Missing),
-            (_, text) => Ok(Value::Text(canonical(text).into())),
+            (_, text) => Ok(Value::Text(Box::new(canonical(text).into()))),
         }
-    }
-
-    #[inline]
-    fn origin(&self, line: u64) -> Origin {
-        Origin { file: self.file as u32, line }
     }
 
     #[inline]
@@ -261,7 +254,7 @@ impl Decoder {
             None => Spelling::of(text),
         };
         let (mark, number) = match spelling {
-            Ok(Spelling::Plain(number)) => return Ok(Value::Number(number)),
+            Ok(Spelling::Plain(number)) => return Ok(number.into()),
             Ok(Spelling::Shows(mark, number)) => (mark, number),
             Ok(Spelling::Either(point, comma)) => match self.mark_of_either(raw, text) {
                 Some(Mark::Point) => (Mark::Point, point),
@@ -284,7 +277,7 @@ impl Decoder {
             let why = "has another decimal mark than other rows; give --decimal point or comma";
             return Err(RowError::Fatal(self.blame(index, text, why)));
         }
-        Ok(Value::Number(number))
+        Ok(number.into())
     }
 
     /// Semicolons are how spreadsheets save where the comma is the decimal mark. Anywhere else a

@@ -126,8 +126,8 @@ impl<'a> Run<'a> {
     fn partitions(&self, source: impl Source<Record = Row>) -> Vec<Partition> {
         let Some(count) = self.args.partitions else { return vec![Box::new(source)] };
         let column = self.query.totals.columns.len();
-        let label = move |row: &Row| match row.values.get(column) {
-            Some(Value::Text(label)) => Some(label.clone()),
+        let label = move |row: &Row| match row.get(column) {
+            Some(Value::Text(label)) => Some((**label).clone()),
             _ => None,
         };
         Interleaved::split(source, count, label)

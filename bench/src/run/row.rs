@@ -3,25 +3,49 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use smallvec::SmallVec;
+
 use super::{decimal::Decimal, key::Key};
 
-/// What a query needs of one row. As a rule none of it is on the heap.
+const LINE_BITS: u32 = 44;
+const _: () = assert!(size_of::<Row>() <= 64, "rows cross between cores, a cache line at a time");
+const _: () = assert!(weirline::limits::MAX_PARTITIONS <= 1 << (u64::BITS - LINE_BITS));
+
+/// What a query needs of one row. With one column, as a rule none of it is on the heap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     /// `i64::MIN` for a bad row.
     pub time: i64,
     pub key: Key,
-    /// One for each of the schema's columns.
-    pub values: Values,
     pub origin: Origin,
-    pub whole: Option<Box<Whole>>,
+    /// The value of the schema's first column.
+    first: Value,
+    more: Option<Box<More>>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct More {
+    values: SmallVec<[Value; 3]>,
+    whole: Option<Whole>,
+}
+
+/// The index of an input, and a line of it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Origin {
-    /// The index of the input.
-    pub file: u32,
-    pub line: u64,
+pub struct Origin(u64);
+
+impl Origin {
+    #[inline]
+    pub fn new(file: usize, line: u64) -> Self {
+        Self((file as u64) << LINE_BITS | line.min((1 << LINE_BITS) - 1))
+    }
+
+    pub fn file(self) -> usize {
+        (self.0 >> LINE_BITS) as usize
+    }
+
+    pub fn line(self) -> u64 {
+        self.0 % (1 << LINE_BITS)
+    }
 }
 
 /// Kept only of a row that is bad, or that may have to be written out as late.
@@ -33,8 +57,36 @@ pub struct Whole {
 }
 
 impl Row {
+    pub fn bad(origin: Origin, text: String, fault: String) -> Self {
+        let mut row = Self { time: i64::MIN, origin, ..Self::default() };
+        row.keep(Whole { text, fault: Some(fault) });
+        row
+    }
+
     pub fn is_bad(&self) -> bool {
         self.time == i64::MIN
+    }
+
+    /// Gives a column its value. Columns must come in order.
+    #[inline(always)]
+    pub fn set(&mut self, column: usize, value: Value) {
+        match column {
+            0 => self.first = value,
+            _ => self.more.get_or_insert_default().values.push(value),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, column: usize) -> Option<&Value> {
+        if column == 0 { Some(&self.first) } else { self.more.as_ref()?.values.get(column - 1) }
+    }
+
+    pub fn keep(&mut self, whole: Whole) {
+        self.more.get_or_insert_default().whole = Some(whole);
+    }
+
+    pub fn whole(&self) -> Option<&Whole> {
+        self.more.as_ref()?.whole.as_ref()
     }
 }
 
@@ -42,30 +94,29 @@ impl Row {
 pub enum Value {
     #[default]
     Missing,
-    Number(Decimal),
-    Text(CompactString),
+    /// The digits and scale of a [`Decimal`].
+    Short(i64, i32),
+    Long(Box<Decimal>),
+    Text(Box<CompactString>),
 }
 
-/// The values of a row's columns. The first needs no allocation.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Values {
-    first: Value,
-    rest: Option<Box<[Value]>>,
-}
-
-impl Values {
-    /// The place for the value at `index` of `count`.
+impl Value {
     #[inline(always)]
-    pub fn slot(&mut self, index: usize, count: usize) -> &mut Value {
-        match index {
-            0 => &mut self.first,
-            _ => &mut self.rest.get_or_insert_with(|| (1..count).map(|_| Value::Missing).collect())
-                [index - 1],
+    pub fn number(&self) -> Option<Decimal> {
+        match *self {
+            Self::Short(digits, scale) => Some(Decimal { digits: digits.into(), scale }),
+            Self::Long(ref number) => Some(**number),
+            Self::Missing | Self::Text(_) => None,
         }
     }
+}
 
+impl From<Decimal> for Value {
     #[inline(always)]
-    pub fn get(&self, index: usize) -> Option<&Value> {
-        if index == 0 { Some(&self.first) } else { self.rest.as_ref()?.get(index - 1) }
+    fn from(number: Decimal) -> Self {
+        match i64::try_from(number.digits) {
+            Ok(digits) => Self::Short(digits, number.scale),
+            Err(_) => Self::Long(Box::new(number)),
+        }
     }
 }

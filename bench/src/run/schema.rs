@@ -98,11 +98,11 @@ impl Schema {
 
     /// Names a row for a person.
     pub fn locate(&self, origin: Origin) -> String {
-        format!("{}, line {}", self.file_name(origin), origin.line)
+        format!("{}, line {}", self.file_name(origin), origin.line())
     }
 
     pub fn file_name(&self, origin: Origin) -> &str {
-        self.input_name(origin.file as usize)
+        self.input_name(origin.file())
     }
 
     pub fn input_name(&self, file: usize) -> &str {

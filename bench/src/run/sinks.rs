@@ -200,10 +200,9 @@ impl SetAside {
         out: &mut Vec<u8>,
     ) -> Result<(), BoxError> {
         let whole = row
-            .whole
-            .as_deref()
+            .whole()
             .ok_or("the checkpoint is of a run without --late, which kept no rows whole")?;
-        let (file, line) = (self.schema.file_name(row.origin), row.origin.line);
+        let (file, line) = (self.schema.file_name(row.origin), row.origin.line());
         let entry = Entry {
             file,
             line,

@@ -44,10 +44,13 @@ impl fmt::Display for Large {
 }
 
 impl Sum {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, term: Decimal) {
         self.terms += 1;
-        self.absorb(term);
+        match { self.small.digits }.checked_add(term.digits) {
+            Some(digits) if term.scale == self.small.scale => self.small.digits = digits,
+            _ => self.absorb(term),
+        }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -56,7 +59,6 @@ impl Sum {
         other.spilt.iter().for_each(|spilt| self.spilt.get_or_insert_default().add(spilt));
     }
 
-    #[inline]
     fn absorb(&mut self, term: Decimal) {
         let scale = self.small.scale.max(term.scale);
         let both = self.small.digits_at(scale).zip(term.digits_at(scale));

@@ -155,12 +155,12 @@ impl Aggregate<Row> for Totals {
     fn add(&self, state: &mut State, row: &Row) {
         state.count += 1;
         for (part, (column, _)) in state.parts.iter_mut().zip(&self.parts) {
-            let Some(value) = row.values.get(*column) else { continue };
-            match (part, value) {
-                (Part::Sum(sum), &Value::Number(number)) => sum.add(number),
-                (Part::Range(range), &Value::Number(number)) => widen(range, (number, number)),
-                (Part::Values(values), &Value::Number(number)) => values.push(number),
-                (Part::Distinct(seen), Value::Text(text)) => _ = seen.insert(text.clone()),
+            let Some(value) = row.get(*column) else { continue };
+            match (part, value.number(), value) {
+                (Part::Sum(sum), Some(number), _) => sum.add(number),
+                (Part::Range(range), Some(number), _) => widen(range, (number, number)),
+                (Part::Values(values), Some(number), _) => values.push(number),
+                (Part::Distinct(seen), _, Value::Text(text)) => _ = seen.insert((**text).clone()),
                 _ => {}
             }
         }

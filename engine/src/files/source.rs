@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
@@ -47,6 +48,8 @@ pub struct FileSource<D: Decode> {
     /// How many more chunks the files of the list may read ahead.
     permits: Permits,
     ahead: VecDeque<Task<D::Record>>,
+    /// Where the outcomes of `ahead` go. A task takes the first as it takes the next chunk.
+    slots: Slots<D::Record>,
     current: Parsed<D::Record>,
     /// How many records `current` had to begin with.
     records: usize,
@@ -57,15 +60,19 @@ pub struct FileSource<D: Decode> {
 }
 
 enum Supply<D> {
-    File(Box<Cutter<D>>),
+    File(Arc<Mutex<Cutter<D>>>),
     Unstarted(Box<Live<D>>),
     Fed(Feeder),
-    /// With the error to report once the rows before it are yielded.
-    Ended(Option<FileError>),
+    Ended,
 }
 
+/// What comes of reading and parsing a chunk. `None` is the end of input.
+type Outcome<T> = thread::Result<Result<Option<Parsed<T>>, FileError>>;
+
+type Slots<T> = Arc<Mutex<VecDeque<Sender<Outcome<T>>>>>;
+
 struct Task<T> {
-    parsed: Receiver<thread::Result<Parsed<T>>>,
+    parsed: Receiver<Outcome<T>>,
     _permit: Permit,
 }
 
@@ -96,7 +103,7 @@ impl<D: Decode> FileSource<D> {
             let cutter = Cutter::new(input.clone(), decode.clone(), !rests);
             let supply = match input.is_live() {
                 true => Supply::Unstarted(Box::new(Live::new(cutter))),
-                false => Supply::File(Box::new(cutter)),
+                false => Supply::File(Arc::new(Mutex::new(cutter))),
             };
             let length = match &input.origin {
                 Origin::File(path) => path.metadata().ok().map(|file| file.len()),
@@ -109,6 +116,7 @@ impl<D: Decode> FileSource<D> {
                 rests,
                 permits: permits.clone(),
                 ahead: VecDeque::new(),
+                slots: Slots::default(),
                 current: Parsed::default(),
                 records: 0,
                 length,
@@ -128,87 +136,107 @@ impl<D: Decode> FileSource<D> {
         }
     }
 
-    /// The next chunk, unless the input has ended or is quiet.
-    fn next_chunk(&mut self, size: usize) -> Option<Chunk> {
-        let next = match &mut self.supply {
+    /// Reads and parses a little on this thread. `None` if the input is quiet or has ended.
+    fn parse_here(&mut self) -> Option<Result<Option<Parsed<D::Record>>, FileError>> {
+        let next = match &self.supply {
             Supply::File(cutter) => {
-                let next = cutter.next(size);
+                let mut cutter = cutter.lock();
+                let next = cutter.next(SMALL_CHUNK);
                 if self.rests && cutter.offset() < OPENING {
                     cutter.rest();
                 }
                 next
             }
-            Supply::Fed(feeder) => match feeder.chunks.try_recv() {
-                Ok(next) => next,
-                Err(TryRecvError::Disconnected) if !self.closing => Err(self
-                    .input
-                    .error(None, Cause::Unsupported("the thread that reads it panicked"))),
-                Err(_) => return None,
-            },
-            Supply::Unstarted(_) | Supply::Ended(_) => return None,
+            _ => self.fed()?,
         };
-        if let Ok(Some(chunk)) = next {
-            return Some(chunk);
+        Some(next.map(|chunk| Some(chunk?.parse(&*self.decode, 0))))
+    }
+
+    /// What the thread of a live input has sent, if anything.
+    fn fed(&self) -> Option<Result<Option<Chunk>, FileError>> {
+        let Supply::Fed(feeder) = &self.supply else { return None };
+        match feeder.chunks.try_recv() {
+            Err(TryRecvError::Disconnected) if !self.closing => Some(Err(self
+                .input
+                .error(None, Cause::Unsupported("the thread that reads it panicked")))),
+            next => next.ok(),
         }
-        self.supply = Supply::Ended(next.err());
-        None
     }
 
     fn read_ahead(&mut self, batch: &Batch<'_, D::Record>) -> Result<(), BoxError> {
         if self.current.extent.end < OPENING {
             return Ok(());
         }
-        let pool = batch.pool()?;
+        let (pool, extent) = (batch.pool()?, self.current.extent);
+        let row_length = ((extent.end - extent.start) as usize / self.records.max(1)).max(8);
         while self.ahead.len() < (2 * pool.current_num_threads() + 2).min(READ_AHEAD / 2)
             && let Some(permit) = self.permits.take()
-            && let Some(chunk) = self.next_chunk(LARGE_CHUNK)
         {
-            let (sender, parsed) = bounded(1);
-            let (decode, expected) = (self.decode.clone(), self.expected_records(&chunk));
-            pool.spawn(move || {
-                let parse = AssertUnwindSafe(|| chunk.parse(&*decode, expected));
-                // Nobody listens once the job has ended.
-                drop(sender.send(panic::catch_unwind(parse)));
-            });
+            let (slot, parsed) = bounded(1);
+            let decode = self.decode.clone();
+            if let Supply::File(cutter) = &self.supply {
+                // The task reads its own chunk, which is then in its core's cache.
+                let (cutter, slots) = (cutter.clone(), self.slots.clone());
+                slots.lock().push_back(slot);
+                pool.spawn(move || {
+                    let mut cutter = cutter.lock();
+                    let Some(slot) = slots.lock().pop_front() else { return };
+                    parse_into(&slot, move || cutter.next(LARGE_CHUNK), &*decode, row_length);
+                });
+            } else if let Some(next) = self.fed() {
+                pool.spawn(move || parse_into(&slot, || next, &*decode, row_length));
+            } else {
+                break;
+            }
             self.ahead.push_back(Task { parsed, _permit: permit });
         }
         Ok(())
     }
 
-    /// A little more than `chunk` holds if its rows are as long as the last.
-    fn expected_records(&self, chunk: &Chunk) -> usize {
-        let row =
-            (self.current.extent.end - self.current.extent.start) as usize / self.records.max(1);
-        chunk.text.len().min(LARGE_CHUNK) / row.max(8) * 17 / 16
-    }
-
     /// Makes the next chunk current, or says why there is none.
     fn advance(&mut self, batch: &Batch<'_, D::Record>) -> Result<Flow, BoxError> {
         self.read_ahead(batch)?;
-        let parsed = if let Some(task) = self.ahead.front() {
+        let next = if let Some(task) = self.ahead.front() {
             let patience = if self.closing { Duration::MAX } else { PATIENCE };
-            let parsed = match task.parsed.recv_timeout(patience) {
+            let next = match task.parsed.recv_timeout(patience) {
                 Err(RecvTimeoutError::Timeout) => return Ok(Flow::Stalled(Some(PATIENCE / 20))),
-                parsed => parsed?.unwrap_or_else(|panic| panic::resume_unwind(panic)),
+                outcome => outcome?.unwrap_or_else(|panic| panic::resume_unwind(panic)),
             };
             self.ahead.pop_front();
-            parsed
-        } else if let Some(chunk) = self.next_chunk(SMALL_CHUNK) {
-            chunk.parse(&*self.decode, 0)
+            Some(next)
         } else {
-            return match &mut self.supply {
-                // A closed input has not ended, though a followed file's thread says so.
-                _ if self.closing => Ok(Flow::Quiet(None)),
-                Supply::Ended(failure) => {
-                    failure.take().map_or(Ok(Flow::End), |error| Err(error.into()))
-                }
-                _ => Ok(Flow::Quiet(None)),
-            };
+            self.parse_here()
         };
-        self.records = parsed.records.len();
-        self.current = parsed;
-        Ok(Flow::More)
+        Ok(match next {
+            Some(Ok(Some(parsed))) => {
+                (self.records, self.current) = (parsed.records.len(), parsed);
+                Flow::More
+            }
+            Some(last) if !self.closing => {
+                self.supply = Supply::Ended;
+                self.ahead.clear();
+                last.map(|_| Flow::End)?
+            }
+            _ if matches!(self.supply, Supply::Ended) => Flow::End,
+            // A closed input has not ended, though a followed file's thread says so.
+            _ => Flow::Quiet(None),
+        })
     }
+}
+
+/// Parses the chunk that `read` gives, expecting rows a little shorter than `row_length`.
+fn parse_into<D: Decode>(
+    slot: &Sender<Outcome<D::Record>>,
+    read: impl FnOnce() -> Result<Option<Chunk>, FileError>,
+    decode: &D,
+    row_length: usize,
+) {
+    let parse = |chunk: Chunk| {
+        chunk.parse(decode, chunk.text.len().min(LARGE_CHUNK) / row_length * 17 / 16)
+    };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| Ok(read()?.map(parse))));
+    // Nobody listens once the job has ended.
+    drop(slot.send(outcome));
 }
 
 impl<D: Decode> Source for FileSource<D> {
@@ -220,7 +248,7 @@ impl<D: Decode> Source for FileSource<D> {
         }
         if matches!(self.supply, Supply::Unstarted(_))
             && !self.closing
-            && let Supply::Unstarted(live) = mem::replace(&mut self.supply, Supply::Ended(None))
+            && let Supply::Unstarted(live) = mem::replace(&mut self.supply, Supply::Ended)
         {
             self.supply = Supply::Fed(live.start(batch.waker().clone())?);
         }
@@ -268,8 +296,12 @@ impl<D: Decode> Source for FileSource<D> {
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
         let Position { chunk, yielded, length } = position.read()?;
+        let mut file;
         let cutter = match &mut self.supply {
-            Supply::File(cutter) => cutter,
+            Supply::File(cutter) => {
+                file = cutter.lock();
+                &mut *file
+            }
             Supply::Unstarted(live) if self.input.is_file() => &mut live.cutter,
             _ => {
                 return Err(self
