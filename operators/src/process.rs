@@ -1,16 +1,13 @@
 //! A user's own keyed logic, with state and timers.
 
-use std::{
-    collections::{BTreeMap, hash_map::Entry},
-    sync::Arc,
-};
+use std::{collections::hash_map::Entry, sync::Arc};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Cause, END_OF_TIME, Emit, Intake, Item, Key, NO_WATERMARK, Operator, Output, Place, Saved,
-    StateSize, window::Firing,
+    StateSize, state::Schedule, window::Firing,
 };
 
 /// Reacts to each record and timer of a key. Flink calls this a `KeyedProcessFunction`.
@@ -51,14 +48,12 @@ pub enum Timer {
 /// What a [`KeyedFunction`] can see and do.
 pub struct Context<'a, K, O> {
     key: &'a K,
-    id: u64,
-    timers_set: &'a mut usize,
     time: i64,
     agenda: &'a mut Agenda<K>,
     out: &'a mut dyn Emit<O>,
 }
 
-impl<K: Clone, O> Context<'_, K, O> {
+impl<K: Key, O> Context<'_, K, O> {
     /// The key.
     pub fn key(&self) -> &K {
         self.key
@@ -88,20 +83,16 @@ impl<K: Clone, O> Context<'_, K, O> {
     pub fn set_timer(&mut self, timer: Timer) {
         if self.agenda.watermark < END_OF_TIME {
             let (timers, time) = self.agenda.timers_for(timer);
-            *self.timers_set +=
-                usize::from(timers.insert((time, self.id), self.key.clone()).is_none());
+            timers.set(time, self.key.clone());
         }
     }
 
     /// Cancels a timer, if it is set.
     pub fn cancel_timer(&mut self, timer: Timer) {
         let (timers, time) = self.agenda.timers_for(timer);
-        *self.timers_set -= usize::from(timers.remove(&(time, self.id)).is_some());
+        timers.cancel(time, self.key);
     }
 }
-
-/// Timers by time and the id of their key.
-type Schedule<K> = BTreeMap<(i64, u64), K>;
 
 struct Agenda<K> {
     event: Schedule<K>,
@@ -119,22 +110,11 @@ impl<K> Agenda<K> {
     }
 }
 
-fn earliest<K>(timers: &Schedule<K>) -> Option<i64> {
-    timers.keys().next().map(|&(time, _)| time)
-}
-
-/// A key that has state or timers.
-struct Slot<S> {
-    id: u64,
-    timers_set: usize,
-    state: Option<S>,
-}
-
 /// The operator that runs a [`KeyedFunction`].
 pub struct Process<K, S, F> {
     function: Arc<F>,
-    slots: HashMap<K, Slot<S>>,
-    ids: u64,
+    /// Each is `Some`, except during a call.
+    states: HashMap<K, Option<S>>,
     agenda: Agenda<K>,
 }
 
@@ -143,7 +123,7 @@ impl<K: Key, S, F> Process<K, S, F> {
     pub fn new(function: Arc<F>) -> Self {
         let (event, processing) = Default::default();
         let agenda = Agenda { event, processing, watermark: NO_WATERMARK, now: i64::MIN };
-        Self { function, slots: HashMap::default(), ids: 0, agenda }
+        Self { function, states: HashMap::default(), agenda }
     }
 
     fn call<O>(
@@ -153,32 +133,26 @@ impl<K: Key, S, F> Process<K, S, F> {
         out: &mut dyn Emit<O>,
         call: impl FnOnce(&F, &mut Option<S>, &mut Context<K, O>),
     ) {
-        let mut entry = match self.slots.entry(key.clone()) {
+        let mut entry = match self.states.entry(key.clone()) {
             Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => {
-                self.ids += 1;
-                entry.insert_entry(Slot { id: self.ids, timers_set: 0, state: None })
-            }
+            Entry::Vacant(entry) => entry.insert_entry(None),
         };
-        let Slot { id, timers_set, state } = entry.get_mut();
-        let mut cx =
-            Context { key: &key, id: *id, timers_set, time, agenda: &mut self.agenda, out };
-        call(&self.function, state, &mut cx);
-        if state.is_none() && *timers_set == 0 {
+        let mut cx = Context { key: &key, time, agenda: &mut self.agenda, out };
+        call(&self.function, entry.get_mut(), &mut cx);
+        if entry.get().is_none() {
             entry.remove();
         }
     }
 
-    /// Fires the first timer of a kind, which is `timer`.
+    /// Fires `timer` for every key that has it.
     fn fire<T>(&mut self, timer: Timer, time: i64, out: &mut dyn Emit<F::Output>)
     where
         F: KeyedFunction<K, T, State = S>,
     {
-        let Some((_, key)) = self.agenda.timers_for(timer).0.pop_first() else { return };
-        self.call(key, time, out, |function, state, cx| {
-            *cx.timers_set -= 1;
-            function.on_timer(timer, state, cx);
-        });
+        let (timers, at) = self.agenda.timers_for(timer);
+        for key in timers.take(at) {
+            self.call(key, time, out, |function, state, cx| function.on_timer(timer, state, cx));
+        }
     }
 
     fn fire_event_timers<T>(&mut self, watermark: i64, out: &mut dyn Emit<F::Output>)
@@ -186,7 +160,7 @@ impl<K: Key, S, F> Process<K, S, F> {
         F: KeyedFunction<K, T, State = S>,
     {
         let due = |&time: &i64| time < watermark || watermark == END_OF_TIME;
-        while let Some(time) = earliest(&self.agenda.event).filter(due) {
+        while let Some(time) = self.agenda.event.earliest().filter(due) {
             // Each timer sees the watermark that a rise through every millisecond would show it.
             let seen = if watermark == END_OF_TIME { watermark } else { time + 1 };
             self.agenda.watermark = self.agenda.watermark.max(seen);
@@ -215,7 +189,7 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn next_firing(&self) -> Option<i64> {
-        earliest(&self.agenda.event).map(|time| time.saturating_add(1))
+        self.agenda.event.earliest().map(|time| time.saturating_add(1))
     }
 
     fn reads_clock(&self) -> bool {
@@ -224,7 +198,7 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
 
     fn tick(&mut self, now: i64, out: &mut dyn Output<T, F::Output>) {
         self.agenda.now = now;
-        while let Some(time) = earliest(&self.agenda.processing).filter(|&time| time <= now) {
+        while let Some(time) = self.agenda.processing.earliest().filter(|&time| time <= now) {
             out.because(Cause::Watermark);
             self.fire(Timer::Processing(time), self.agenda.watermark, out);
             self.fire_event_timers(self.agenda.watermark, out);
@@ -232,21 +206,21 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn deadline(&self) -> Option<i64> {
-        earliest(&self.agenda.processing)
+        self.agenda.processing.earliest()
     }
 
     fn size(&self) -> StateSize {
         let timers = self.agenda.event.len() + self.agenda.processing.len();
-        StateSize { panes: 0, entries: self.slots.len() + timers }
+        StateSize { panes: 0, entries: self.states.len() + timers }
     }
 
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<F::State, T>)>) {
-        for (key, slot) in &self.slots {
-            saved.extend(slot.state.clone().map(|state| (key.clone(), Saved::State(state))));
+        for (key, state) in &self.states {
+            saved.extend(state.clone().map(|state| (key.clone(), Saved::State(state))));
         }
-        let event = self.agenda.event.iter().map(|(at, key)| (key, Timer::Event(at.0)));
+        let event = self.agenda.event.iter().map(|(time, key)| (key, Timer::Event(time)));
         let processing =
-            self.agenda.processing.iter().map(|(at, key)| (key, Timer::Processing(at.0)));
+            self.agenda.processing.iter().map(|(time, key)| (key, Timer::Processing(time)));
         saved
             .extend(event.chain(processing).map(|(key, timer)| (key.clone(), Saved::Timer(timer))));
     }

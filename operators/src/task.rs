@@ -1,10 +1,8 @@
 //! All that one worker does, without the thread.
 
-use std::collections::BTreeMap;
-
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
-    NO_WATERMARK, Operator, Output, Place, Saved, window::Firing,
+    NO_WATERMARK, Operator, Output, Place, Saved, state::Held, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -16,9 +14,7 @@ pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
     intake: Intake,
     aligner: Aligner,
-    /// By place, then by arrival.
-    held: BTreeMap<(Place, u64), Item<K, T>>,
-    arrivals: u64,
+    held: Held<Item<K, T>>,
     frontier: Place,
     watermark: i64,
     unfinished: usize,
@@ -33,8 +29,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             intake: operator.intake(),
             operator,
             aligner: Aligner::new(inputs),
-            held: BTreeMap::new(),
-            arrivals: 0,
+            held: Held::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
             unfinished: inputs,
@@ -65,13 +60,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         } else if self.operator.is_late(item.time, place.stamp) {
             out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
         } else {
-            self.hold(place, item);
+            self.held.push(place, item);
         }
-    }
-
-    fn hold(&mut self, place: Place, item: Item<K, T>) {
-        self.held.insert((place, self.arrivals), item);
-        self.arrivals += 1;
     }
 
     /// Merges what was pre-aggregated.
@@ -122,12 +112,13 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     }
 
     fn release(&mut self, frontier: Place, firing: Firing, out: &mut dyn Output<T, O>) {
-        while let Some(first) = self.held.first_entry().filter(|first| first.key().0 < frontier) {
-            let ((place, _), item) = first.remove_entry();
+        let mut held = std::mem::replace(&mut self.held, Held::new());
+        held.release(frontier, |place, item| {
             self.advance(place.stamp, firing, out);
             out.because(Cause::Record(place));
             self.operator.record(item, place, out);
-        }
+        });
+        self.held = held;
         self.advance(frontier.stamp, firing, out);
     }
 
@@ -204,7 +195,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     pub fn save(&self, copy: fn(&T) -> T) -> Vec<(K, Saved<S, T>)> {
         let mut saved = Vec::with_capacity(self.operator.size().entries + self.held.len());
         self.operator.save(copy, &mut saved);
-        saved.extend(self.held.iter().map(|(&(place, _), item)| {
+        saved.extend(self.held.iter().map(|&(place, ref item)| {
             (item.key.clone(), Saved::Held(item.time, place, copy(&item.record)))
         }));
         saved
@@ -221,7 +212,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.rise_to(Place::at(watermark), out);
         saved.into_iter().all(|(key, piece)| match piece {
             Saved::Held(time, place, record) => {
-                self.hold(place, Item { key, time, record });
+                self.held.push(place, Item { key, time, record });
                 true
             }
             piece => self.operator.restore(key, piece),

@@ -9,8 +9,8 @@ use std::{
 
 use nexmark::{EventGenerator, config::NexmarkConfig, event::Event};
 use weirline::{
-    Count, Either, Job, Reduce, Sessions, Sliding, Stream, Tumbling, Watermarks, Windowed, secs,
-    source,
+    Count, Either, Job, Reduce, Sessions, Sliding, Stream, Tumbling, Watermarks, Windowed, millis,
+    secs, source,
 };
 
 use crate::{
@@ -63,7 +63,7 @@ fn read(job: &Job, events: &[(i64, Kind)]) -> Stream<(i64, Kind)> {
     let half = |first| {
         source::collection(events.iter().copied().skip(first).step_by(2).collect::<Vec<_>>())
     };
-    job.read([half(0), half(1)], Watermarks::ascending(|event: &(i64, Kind)| event.0))
+    job.read([half(0), half(1)], Watermarks::bounded(|event: &(i64, Kind)| event.0, millis(1)))
 }
 
 /// A window's end, and two numbers.

@@ -30,6 +30,7 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
         }
     }
 
+    #[inline]
     pub fn flush(&mut self) {
         self.counters.emitted.add(self.results.0.len());
         self.results.1.offer(&mut self.results.0);

@@ -40,12 +40,16 @@ impl<K, T, S> Load<K, T, S> {
     }
 
     /// Moves the records into buffers of just their size, and keeps its own.
-    #[allow(clippy::drain_collect)]
     pub fn copy_out(&mut self) -> Self {
+        fn exact<X>(list: &mut Vec<X>) -> Vec<X> {
+            let mut copy = Vec::with_capacity(list.len());
+            copy.append(list);
+            copy
+        }
         Self {
-            items: self.items.drain(..).collect(),
-            placed: self.placed.drain(..).collect(),
-            fragments: self.fragments.drain(..).collect(),
+            items: exact(&mut self.items),
+            placed: exact(&mut self.placed),
+            fragments: exact(&mut self.fragments),
         }
     }
 }

@@ -56,7 +56,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         let channel = Arc::clone(&self.exchange.channels[self.seat.meter.index]);
         control.subscribe(Arc::clone(&channel).into());
         self.out.signal(Signal::Open);
-        let (mut epoch, mut committed, mut message) = (0, 0, None);
+        let (mut epoch, mut committed, mut burst) = (0, 0, Vec::new());
+        // Emptying a part of the channel at once wakes a blocked sender once, not for each batch.
+        let longest_burst = control.settings.channel_capacity().div_ceil(8);
         loop {
             if let Some(orders) = control.new_orders(&mut epoch) {
                 if orders.committed > std::mem::replace(&mut committed, orders.committed) {
@@ -73,25 +75,30 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             if self.task.reads_clock() {
                 self.task.tick(control.settings.clock.now(), &mut self.out);
             }
-            let now = match message {
-                Some(envelope) => self.open(envelope),
-                None => self.announce(None),
-            };
-            message = match channel.receiver.try_recv() {
-                Ok(message) => {
-                    self.out.signal(Signal::Tick { now, pace: Pace::Busy });
-                    message
-                }
-                Err(_) => {
-                    self.out.signal(Signal::Tick { now, pace: Pace::Quiet });
-                    let deadline = self.deadline(now);
-                    self.seat.spend(Activity::Waiting, || match deadline {
-                        Some(deadline) => channel.receiver.recv_deadline(deadline).ok().flatten(),
-                        None => channel.receiver.recv().ok().flatten(),
-                    })
-                }
-            };
+            let now = self.take(&mut burst);
+            burst.extend(channel.receiver.try_iter().take(longest_burst));
+            let pace = if burst.is_empty() { Pace::Quiet } else { Pace::Busy };
+            self.out.signal(Signal::Tick { now, pace });
+            if burst.is_empty() {
+                let deadline = self.deadline(now);
+                burst.extend(self.seat.spend(Activity::Waiting, || match deadline {
+                    Some(deadline) => channel.receiver.recv_deadline(deadline).ok(),
+                    None => channel.receiver.recv().ok(),
+                }));
+            }
         }
+    }
+
+    /// Takes some batches, tells the status of them, and returns the time when that was done.
+    fn take(&mut self, burst: &mut Vec<Option<Envelope<K, T, S>>>) -> Instant {
+        let (received, mut fired_by) = (Instant::now(), None);
+        for envelope in burst.drain(..).flatten() {
+            if !self.seat.control.is_halted() {
+                fired_by = fired_by.or(self.open(envelope, received));
+            }
+        }
+        self.announce();
+        self.publish(fired_by)
     }
 
     fn deadline(&self, now: Instant) -> Option<Instant> {
@@ -102,11 +109,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         by_clock.into_iter().chain(self.out.deadline()).min()
     }
 
-    /// Takes a batch. Returns the time when it was done.
-    fn open(&mut self, envelope: Envelope<K, T, S>) -> Instant {
+    /// Takes a batch. If its watermark fires anything, returns when that was emitted.
+    fn open(&mut self, envelope: Envelope<K, T, S>, received: Instant) -> Option<Instant> {
         let Envelope { input, mut load, reusable, frontier, state, emitted, mark } = envelope;
         let records = load.items.len() + load.placed.len();
-        self.gauge.received((records, load.fragments.len()), emitted, |index| load.key(index));
+        let transit = emitted.map(|emitted| received - emitted);
+        self.gauge.received((records, load.fragments.len()), transit, |index| load.key(index));
         self.out.counters.taken.add(records);
         if !load.fragments.is_empty() {
             self.task.fragments(&mut load.fragments);
@@ -131,13 +139,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             Some(Mark::Barrier) => self.barrier(),
             None => {}
         }
-        self.out.flush();
-        self.announce(emitted.filter(|_| self.out.counters.emitted.get() > results))
+        self.announce();
+        emitted.filter(|_| self.out.counters.emitted.get() > results)
     }
 
-    /// Tells the outlets and the status how far the task has got, and returns the time.
-    /// `fired_by` is when the watermark was emitted that has just fired something.
-    fn announce(&mut self, fired_by: Option<Instant>) -> Instant {
+    /// Tells the outlets how far the task has got.
+    fn announce(&mut self) {
         let (frontier, state) = (self.task.frontier(), self.task.state());
         if self.told != (frontier, state) && self.told.1 != InputState::Ended {
             if state == InputState::Ended && self.task.is_drained() {
@@ -149,6 +156,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             self.told = (frontier, state);
         }
         self.out.flush();
+    }
+
+    fn publish(&mut self, fired_by: Option<Instant>) -> Instant {
         let now = Instant::now();
         self.gauge.publish(
             &self.task,
@@ -173,7 +183,8 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
                 state,
             ));
         }
-        self.announce(None);
+        self.announce();
+        self.publish(None);
         self.out.signal(Signal::Barrier);
         self.seat.pass_barrier(self.barriers);
     }

@@ -216,7 +216,7 @@ impl WorkerGauge {
     pub fn received<'a, K: Hash + 'a>(
         &self,
         (records, fragments): (usize, usize),
-        emitted: Option<Instant>,
+        transit: Option<Duration>,
         key: impl FnOnce(usize) -> &'a K,
     ) {
         let reading = &mut *self.reading.lock();
@@ -227,9 +227,9 @@ impl WorkerGauge {
         channel.batches += 1;
         channel.records += records as u64;
         channel.fragments += fragments as u64;
-        if let Some(emitted) = emitted {
+        if let Some(transit) = transit {
             channel.watermarks += 1;
-            reading.transit.saturating_record(emitted.elapsed().as_micros() as u64);
+            reading.transit.saturating_record(transit.as_micros() as u64);
         }
     }
 

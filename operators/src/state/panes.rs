@@ -222,7 +222,9 @@ impl<K: Key, V> Panes<K, V> {
         span: Span,
         by: &impl Fold<T, Value = V>,
     ) {
-        if !items.is_empty() {
+        if items.len() < FEW {
+            items.iter().for_each(|item| self.fold_one(item.row(), by));
+        } else {
             self.fold(items.len(), move |number| items[number..].iter().map(Item::row), span, by);
         }
     }

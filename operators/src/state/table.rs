@@ -15,7 +15,7 @@ const EMPTY: u32 = u32::MAX;
 /// A table with no more slots is likely to be in cache.
 const CACHED_SLOTS: usize = 65_536;
 /// With no more entries, a table can afford a sparse index.
-const SMALL: usize = 2048;
+const SMALL: usize = 8192;
 /// How many lookups ahead an entry is prefetched. Its slot is prefetched twice as far ahead.
 const AHEAD: usize = 16;
 
@@ -123,7 +123,7 @@ impl<K: Key, V> Table<K, V> {
 
     /// Whether lookups are likely to wait for memory.
     pub fn is_large(&self) -> bool {
-        self.slots.len() > CACHED_SLOTS
+        self.len() > SMALL || self.slots.len() > CACHED_SLOTS
     }
 
     pub fn entries(&self) -> &[(K, V)] {
@@ -279,10 +279,7 @@ impl<K: Key, V> Table<K, V> {
     pub fn fold_miss<T>(&mut self, row: Row<K, T>, by: &impl Fold<T, Value = V>) {
         self.detours += usize::from(self.fold_one(row, by));
         let slots = self.slots.len();
-        if self.detours > slots / 4
-            && slots < CACHED_SLOTS.min(48 * self.len())
-            && self.len() <= SMALL
-        {
+        if self.detours > slots / 4 && slots < CACHED_SLOTS.min(48 * self.len()) {
             self.reindex(2 * slots);
         }
     }

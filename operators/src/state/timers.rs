@@ -1,6 +1,10 @@
 //! Things that wait for a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use foldhash::HashSet;
+
+use crate::Key;
 
 /// Those of one time stay in the order they were added.
 pub(crate) struct Timers<X> {
@@ -37,5 +41,53 @@ impl<X> Timers<X> {
 
     pub fn iter(&self) -> impl Iterator<Item = (i64, &X)> {
         self.by_time.iter().flat_map(|(&time, all)| all.iter().map(move |one| (time, one)))
+    }
+}
+
+/// Timers that can be cancelled. A key has at most one for each time.
+pub(crate) struct Schedule<K> {
+    by_time: BTreeMap<i64, HashSet<K>>,
+    len: usize,
+}
+
+impl<K> Default for Schedule<K> {
+    fn default() -> Self {
+        Self { by_time: BTreeMap::new(), len: 0 }
+    }
+}
+
+impl<K: Key> Schedule<K> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn set(&mut self, time: i64, key: K) {
+        self.len += usize::from(self.by_time.entry(time).or_default().insert(key));
+    }
+
+    pub fn cancel(&mut self, time: i64, key: &K) {
+        if let Entry::Occupied(mut keys) = self.by_time.entry(time) {
+            self.len -= usize::from(keys.get_mut().remove(key));
+            if keys.get().is_empty() {
+                keys.remove();
+            } else if keys.get().capacity() > 8 * keys.get().len() {
+                keys.get_mut().shrink_to_fit();
+            }
+        }
+    }
+
+    pub fn earliest(&self) -> Option<i64> {
+        self.by_time.keys().next().copied()
+    }
+
+    /// Removes the timers of one time.
+    pub fn take(&mut self, time: i64) -> HashSet<K> {
+        let keys = self.by_time.remove(&time).unwrap_or_default();
+        self.len -= keys.len();
+        keys
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (i64, &K)> {
+        self.by_time.iter().flat_map(|(&time, keys)| keys.iter().map(move |key| (time, key)))
     }
 }

@@ -139,6 +139,11 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         });
     }
 
+    /// The first time that can touch no session that has fired and is not closed.
+    fn ahead_from(&self) -> i64 {
+        self.watermark.saturating_add(self.rules.lateness.min(1))
+    }
+
     /// Puts a session that touches no sealed one where it belongs.
     fn settle(&mut self, key: K, session: Fragment<A::State>) {
         let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
@@ -314,7 +319,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         _: Place,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        if item.time > self.watermark {
+        if item.time >= self.ahead_from() {
             self.open.fold_one(item.row(), &self.rules);
         } else {
             self.straggler(item, out);
@@ -329,7 +334,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         if self.open.are_large() {
             self.backlog.take(items, self.watermark, &mut self.open, &self.rules);
         }
-        self.open.take_from(self.watermark.saturating_add(1), items, &self.rules);
+        self.open.take_from(self.ahead_from(), items, &self.rules);
         items.drain(..).for_each(|item| self.straggler(item, out));
     }
 
