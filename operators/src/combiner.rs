@@ -58,7 +58,8 @@ impl<K: Key, V, S, F> Combiner<K, V, S, F> {
             let rows = keys[first..].iter().zip(&times[first..]).zip(&records[first..]);
             rows.map(|((key, &time), record)| (key.borrow(), time, record))
         };
-        self.panes.fold(keys.len(), from, span, &self.fold);
+        let row = move |number: usize| (keys[number].borrow(), times[number], &records[number]);
+        self.panes.fold(keys.len(), (from, row), span, &self.fold);
     }
 }
 

@@ -33,13 +33,13 @@ pub(crate) struct Panes<K, V> {
     /// The size of the last pane to end, which is a good guess at the next one's.
     usual: usize,
     /// The numbers of a block's rows, and room to sort them by pane.
-    numbers: Vec<[u32; BLOCK]>,
+    sorting: (Vec<u32>, Vec<[u32; BLOCK]>),
 }
 
 impl<K: Key, V> Panes<K, V> {
     pub fn new(grid: Grid) -> Self {
-        let (by_start, tables, hasher, free, numbers) = Default::default();
-        Self { grid, by_start, tables, hasher, free, recent: None, entries: 0, usual: 0, numbers }
+        let (by_start, tables, hasher, free, sorting) = Default::default();
+        Self { grid, by_start, tables, hasher, free, recent: None, entries: 0, usual: 0, sorting }
     }
 
     pub fn grid(&self) -> &Grid {
@@ -110,12 +110,13 @@ impl<K: Key, V> Panes<K, V> {
         self.with_table(row.1, |table| _ = table.fold_one(row, by));
     }
 
-    /// Folds in `count` rows whose times lie in `span`. `from` gives those from any number on.
+    /// Folds in `count` rows whose times lie in `span`. `from` gives those from any number on,
+    /// and `row` any one.
     #[inline(always)]
     pub fn fold<'a, T: 'a, R: Iterator<Item = Row<'a, K, T>>>(
         &mut self,
         count: usize,
-        from: impl Fn(usize) -> R + Copy,
+        (from, row): (impl Fn(usize) -> R, impl Fn(usize) -> Row<'a, K, T> + Copy),
         span: Span,
         by: &impl Fold<T, Value = V>,
     ) {
@@ -131,12 +132,10 @@ impl<K: Key, V> Panes<K, V> {
             (Some((cut, first)), Some((end, second))) if span.largest < end => {
                 self.fold_small([first, second], move |time| usize::from(time >= cut), from, by);
             }
-            _ => self.fold_by_pane(
-                count,
-                move |number| from(number).next().expect("it is below the count"),
-                span,
-                by,
-            ),
+            _ if span.largest < self.pane(span.least).end => {
+                self.with_table(span.least, |table| table.fold_ahead(count, row, by));
+            }
+            _ => self.fold_by_pane(count, row, span, by),
         }
     }
 
@@ -167,51 +166,56 @@ impl<K: Key, V> Panes<K, V> {
         span: Span,
         by: &impl Fold<T, Value = V>,
     ) {
-        if span.largest < self.pane(span.least).end {
-            return self.with_table(
-                span.least,
-                #[inline(always)]
-                |table| table.fold_ahead(count, row, by),
-            );
-        }
-        let mut buffers = std::mem::take(&mut self.numbers);
-        buffers.resize(2, [0; BLOCK]);
-        let [numbers, later] = buffers.as_mut_slice() else { unreachable!() };
-        // Each part of the block is halved in time until it lies in one pane.
+        let (mut numbers, mut quarters) = std::mem::take(&mut self.sorting);
+        quarters.resize(4, [0; BLOCK]);
+        let scratch = quarters.first_chunk_mut().expect("there are four");
+        // Each part of a block is quartered in time until it lies in one pane.
         let mut parts = Vec::new();
         for first in (0..count).step_by(BLOCK) {
-            let length = BLOCK.min(count - first);
-            numbers[..length]
-                .iter_mut()
-                .zip(first as u32..)
-                .for_each(|(slot, number)| *slot = number);
-            parts.push((0..length, span));
+            numbers.clear();
+            numbers.extend(first as u32..count.min(first + BLOCK) as u32);
+            parts.push((0..numbers.len(), span));
             while let Some((range, span)) = parts.pop() {
                 let (part, pane) = (&mut numbers[range.clone()], self.pane(span.least));
-                let row_of = move |number: &u32| row(*number as usize);
+                let row_of = |index: usize| row(part[index] as usize);
                 if part.len() < FEW || pane.end == i64::MAX {
-                    part.iter().for_each(|number| self.fold_one(row_of(number), by));
+                    (0..part.len()).for_each(|index| self.fold_one(row_of(index), by));
                 } else if span.largest < pane.end {
-                    let part = &*part;
-                    let row = move |index: usize| row_of(&part[index]);
-                    self.with_table(
-                        span.least,
-                        #[inline(always)]
-                        |table| table.fold_ahead(part.len(), row, by),
-                    );
+                    self.with_table(span.least, |table| table.fold_ahead(part.len(), row_of, by));
                 } else {
-                    let cut = self.grid.pane(span.least.midpoint(span.largest)).start.max(pane.end);
-                    let middle = range.start + halve(part, later, |number| row_of(number).1 < cut);
-                    if middle == range.start || middle == range.end {
-                        parts.push((range, Span::of(part.iter().map(|number| row_of(number).1))));
-                    } else {
-                        parts.push((middle..range.end, Span { least: cut, ..span }));
-                        parts.push((range.start..middle, Span { largest: cut - 1, ..span }));
+                    let cuts = self.cuts(span);
+                    let lengths = quarter(part, cuts, move |number| row(number).1, scratch);
+                    if lengths.contains(&part.len()) {
+                        parts.push((
+                            range,
+                            Span::of(part.iter().map(|&number| row(number as usize).1)),
+                        ));
+                        continue;
+                    }
+                    let (mut start, mut least) = (range.start, span.least);
+                    for (length, next) in
+                        lengths.into_iter().zip(cuts.map(Some).into_iter().chain([None]))
+                    {
+                        let largest = next.map_or(span.largest, |cut| span.largest.min(cut - 1));
+                        parts.extend(
+                            (length > 0)
+                                .then(|| (start..start + length, Span { least, largest, ..span })),
+                        );
+                        (start, least) = (start + length, largest.saturating_add(1));
                     }
                 }
             }
         }
-        self.numbers = buffers;
+        self.sorting = (numbers, quarters);
+    }
+
+    /// Three starts of panes, in rising order after the span's first, that cut it about evenly.
+    fn cuts(&self, Span { least, largest, .. }: Span) -> [i64; 3] {
+        let (middle, mut cut) = (least.midpoint(largest), least);
+        [least.midpoint(middle), middle, middle.midpoint(largest)].map(|time| {
+            cut = self.grid.pane(time).start.max(self.grid.pane(cut).end);
+            cut
+        })
     }
 
     /// Folds in items whose times lie in `span`.
@@ -225,7 +229,15 @@ impl<K: Key, V> Panes<K, V> {
         if items.len() < FEW {
             items.iter().for_each(|item| self.fold_one(item.row(), by));
         } else {
-            self.fold(items.len(), move |number| items[number..].iter().map(Item::row), span, by);
+            self.fold(
+                items.len(),
+                (
+                    move |first| items[first..].iter().map(Item::row),
+                    move |number| items[number].row(),
+                ),
+                span,
+                by,
+            );
         }
     }
 
@@ -324,16 +336,29 @@ impl<K: Key, V> Panes<K, V> {
     }
 }
 
-/// Moves the numbers that are `early` to the front, in order and without a branch, and counts them.
-#[inline(always)]
-fn halve(numbers: &mut [u32], later: &mut [u32; BLOCK], early: impl Fn(&u32) -> bool) -> usize {
-    let mut count = 0;
-    for index in 0..numbers.len() {
-        let number = numbers[index];
-        (numbers[count], later[(index - count) % BLOCK]) = (number, number);
-        count += usize::from(early(&number));
+/// Sorts `numbers` by which of the cuts their times have reached, keeping their order otherwise,
+/// and returns the four lengths.
+#[inline(never)]
+fn quarter(
+    numbers: &mut [u32],
+    cuts: [i64; 3],
+    time: impl Fn(usize) -> i64,
+    scratch: &mut [[u32; BLOCK]; 4],
+) -> [usize; 4] {
+    // The four lengths share a register: in memory, each row would wait for the one before.
+    let mut packed = 0_u64;
+    for &number in &*numbers {
+        let time = time(number as usize);
+        let quarter = cuts.iter().filter(|&&cut| time >= cut).count();
+        scratch[quarter][(packed >> (16 * quarter)) as usize % BLOCK] = number;
+        packed += 1 << (16 * quarter);
     }
-    let rest = &mut numbers[count..];
-    rest.copy_from_slice(&later[..rest.len()]);
-    count
+    let (lengths, mut rest) =
+        ([0, 16, 32, 48].map(|shift| (packed >> shift) as u16 as usize), numbers);
+    for (quarter, length) in scratch.iter().zip(lengths) {
+        let (sorted, later) = rest.split_at_mut(length);
+        sorted.copy_from_slice(&quarter[..length]);
+        rest = later;
+    }
+    lengths
 }

@@ -52,7 +52,7 @@ impl<K: Key, V> FromIterator<(K, V)> for Table<K, V> {
 
 /// Few keys should be further from home than a guess looks.
 fn slots_for(entries: usize) -> usize {
-    entries * if entries <= SMALL { 5 } else { 2 }
+    entries * if entries <= SMALL / 2 { 5 } else { 2 }
 }
 
 /// How records become the value that a table keeps for their key.
@@ -109,7 +109,7 @@ impl Lookahead {
     #[inline(always)]
     fn fetch_entry<K: Key, V>(&mut self, table: &Table<K, V>, number: usize) {
         let guess = &mut self.ring[number % (4 * AHEAD)];
-        *guess = table.likely(*guess).min(table.len() as u32);
+        *guess = table.likely(*guess);
         let entry = table.entries.as_ptr().wrapping_add(*guess as usize);
         prefetch(entry);
         prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
@@ -213,11 +213,9 @@ impl<K: Key, V> Table<K, V> {
     /// bits differ or a slot is empty, the position comes out too large to be an entry's.
     #[inline(always)]
     fn likely(&self, hash: u32) -> u32 {
-        let mask = self.slots.len() - 1;
-        let slots = &self.slots[..=mask];
-        let position =
-            |step| slots[(hash as usize + step as usize) & mask] ^ (hash & !(mask as u32));
-        (0..3).map(position).fold(EMPTY, u32::min)
+        let near = self.slots.get((hash & self.mask()) as usize..).and_then(<[u32]>::first_chunk);
+        let positions = near.unwrap_or(&[EMPTY; 3]).iter().map(|slot| slot ^ (hash & !self.mask()));
+        positions.fold(self.len() as u32, u32::min)
     }
 
     /// As `get_mut`, but quicker if the guess is right.

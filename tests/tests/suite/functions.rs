@@ -78,7 +78,7 @@ fn a_processing_timer_fires_when_the_clock_reaches_it_and_not_at_the_end() {
     let mut rings = orders.key_by(|order| order.0).process(Alarm).results();
     let job = job.spawn().unwrap();
     send(&input, [100, 200].map(|at| (1, At(1), Some(Order::Set(Timer::Processing(at))))));
-    hold(&job, 3);
+    hold(&job, 2);
     clock.set(99);
     send(&input, [(0, Mark(7), None)]);
     reach(&job, 7);

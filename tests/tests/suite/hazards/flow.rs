@@ -1,5 +1,10 @@
 //! Partitions that run ahead, sinks that stall, and jobs that end in different ways.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
 use weirline::{
     BoxError, Count, Error, Firing, Input, Job, Outcome, Site, Source, Tumbling, Watermarks,
     millis,
@@ -64,12 +69,17 @@ fn a_panic_in_the_source_never_fires_the_last_window() {
 struct Counter {
     times: std::ops::Range<i64>,
     slowness: usize,
+    /// A slow one also waits for this, so that it falls behind whichever thread gets a core.
+    go: Arc<AtomicBool>,
 }
 
 impl Source for Counter {
     type Record = i64;
 
     fn poll(&mut self, batch: &mut Batch<'_, i64>) -> Result<Flow, BoxError> {
+        if self.slowness > 1 && self.times.start > 0 && !self.go.load(SeqCst) {
+            return Ok(Flow::Stalled(Some(millis(1))));
+        }
         batch.extend(self.times.by_ref().take(batch.room().div_ceil(self.slowness)));
         Ok(if self.times.is_empty() { Flow::End } else { Flow::More })
     }
@@ -88,16 +98,21 @@ fn open_windows_stay_flat_when_one_partition_is_a_hundred_times_slower() {
         let job = Job::new().source_threads(threads).workers(2);
         let watermarks = Watermarks::ascending(|&time: &i64| time);
         let watermarks = drift.into_iter().fold(watermarks, |w, drift| w.max_drift(millis(drift)));
-        let partitions = [1, 100].map(|slowness| Counter { times: 0..10_000_000, slowness });
+        let go = Arc::new(AtomicBool::new(false));
+        let partitions = [1, 100].map(|slowness| Counter {
+            times: 0..10_000_000,
+            slowness,
+            go: Arc::clone(&go),
+        });
         let keyed = job.read(partitions, watermarks).key_by(|time| time % 50);
         keyed.window(Tumbling::of(secs(1))).aggregate(Count).for_each(drop);
-        let (job, mut paused) = (job.spawn().unwrap(), false);
+        let job = job.spawn().unwrap();
         // Left alone, the fast one would by then be at its end, with 10,000 windows open.
         eventually(&job, |status| {
             let [fast, slow] = [0, 1].map(|partition| &status.partitions[partition]);
             assert!(fast.records <= slow.records + limit + 2048, "{status:#?}");
             assert!(status.workers.iter().all(|worker| worker.open.panes < 1000), "{status:#?}");
-            paused |= fast.state == Paused;
+            let paused = go.fetch_or(fast.state == Paused, SeqCst);
             paused && slow.records >= 300_000
         });
     }
