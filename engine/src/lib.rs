@@ -28,6 +28,8 @@ mod clock;
 mod error;
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub mod files;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 pub mod limits;
 mod pool;
 mod queue;

@@ -40,6 +40,14 @@ pub fn sink_error(error: SinkError) -> anyhow::Error {
 }
 
 fn explain(cause: &(dyn Error + 'static)) -> anyhow::Error {
+    #[cfg(feature = "kafka")]
+    if let Some(weirline::kafka::KafkaError {
+        cause: weirline::kafka::Cause::Message { cause, .. },
+        ..
+    }) = cause.downcast_ref()
+    {
+        return explain(&**cause);
+    }
     cause
         .downcast_ref()
         .map_or_else(|| anyhow!("{cause}"), |error| file_error(error, "--rejects FILE"))

@@ -8,6 +8,8 @@ mod decode;
 mod habit;
 pub mod inputs;
 pub mod jumps;
+#[cfg(feature = "kafka")]
+mod kafka;
 pub mod key;
 pub mod messages;
 mod options;
@@ -52,6 +54,14 @@ use self::{
 type Partition = Box<dyn Source<Record = Row>>;
 
 pub fn main(args: &Args) -> Result<()> {
+    match args.input.files.iter().find_map(|path| path.to_str()?.strip_prefix("kafka://")) {
+        #[cfg(feature = "kafka")]
+        Some(address) => return kafka::main(args, address),
+        #[cfg(not(feature = "kafka"))]
+        Some(_) => bad_usage("this build cannot read Kafka; build it with --features kafka"),
+        None if args.kafka_config.is_some() => bad_usage("--kafka-config needs a kafka:// input"),
+        None => {}
+    }
     let mut inputs = args.input.inputs()?;
     args.check_outputs()?;
     if args.checkpoint.is_some() && !inputs.iter().all(Input::is_file) {
@@ -62,19 +72,24 @@ pub fn main(args: &Args) -> Result<()> {
     }
     follow(args, &mut inputs);
     let run = Run::new(args, &inputs);
-    let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
-    if args.watch && !is_bar_wanted && io::stderr().is_terminal() {
-        bad_usage("--watch needs the terminal to itself: send the results to --output or a pipe");
-    }
-    let mut progress = Progress::attach(&mut inputs, &args.input.files, is_bar_wanted);
-    if args.watch {
-        progress.watch(format!("weirline run --window {}", args.window));
-    }
+    let progress = progress(args, &mut inputs);
     let mut files = run.schema.sources(inputs);
     if args.max_delay.is_none() {
         FileSource::take_turns(&mut files);
     }
     run.execute(files.into_iter().flat_map(|file| run.partitions(file)).collect(), progress)
+}
+
+fn progress(args: &Args, inputs: &mut [Input]) -> Progress {
+    let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
+    if args.watch && !is_bar_wanted && io::stderr().is_terminal() {
+        bad_usage("--watch needs the terminal to itself: send the results to --output or a pipe");
+    }
+    let mut progress = Progress::attach(inputs, &args.input.files, is_bar_wanted);
+    if args.watch {
+        progress.watch(format!("weirline run --window {}", args.window));
+    }
+    progress
 }
 
 /// Marks the inputs that `--follow` means. Archives do not grow.

@@ -104,6 +104,9 @@ pub struct Args {
     /// The time between checkpoints
     #[arg(long, value_name = "D", value_parser = positive_duration, default_value = "10s", requires = "checkpoint", help_heading = LIVE)]
     pub checkpoint_every: Duration,
+    /// For kafka://HOST:PORT/TOPIC in place of FILE: client properties, one NAME=VALUE a line
+    #[arg(long, value_name = "FILE", value_hint = FilePath, help_heading = LIVE, hide = cfg!(not(feature = "kafka")))]
+    pub kafka_config: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

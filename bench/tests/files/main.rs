@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod forms;
+#[cfg(all(unix, feature = "kafka"))]
+mod kafka;
 #[cfg(unix)]
 mod live;
 mod manual;

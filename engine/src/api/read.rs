@@ -47,10 +47,17 @@ fn threads<T: Send + 'static>(
     let seats = (0..paced.threads.len()).map(|index| build.seat(node, Role::Source, index));
     let seats = seats.collect::<Result<Vec<_>, _>>()?;
     let control = Arc::clone(&build.control);
-    let shape = format!("{} partitions", sources.len());
+    let shape = match sources.first() {
+        Some(source) if source.may_gain_partitions() => "a growing number of partitions".into(),
+        _ => format!("{} partitions", sources.len()),
+    };
     let saved = build.archive.as_mut().map(|archive| archive.claim_entries(node, shape));
     let mut saved: Vec<SavedPartition> = saved.transpose()?.unwrap_or_default();
     saved.sort_by_key(|partition| partition.index);
+    if let Some(archive) = build.archive.as_ref().filter(|_| saved.len() > sources.len()) {
+        let counts = format!("it was {} partitions, and is now {}", saved.len(), sources.len());
+        return Err(archive.mismatch(node, counts));
+    }
 
     let mut shares: Vec<_> = seats.iter().map(|_| Vec::new()).collect();
     for (index, source) in sources.into_iter().enumerate() {

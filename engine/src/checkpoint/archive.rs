@@ -54,7 +54,7 @@ impl Archive {
         self.nodes[node].name.clone()
     }
 
-    fn mismatch(&self, node: usize, difference: String) -> Error {
+    pub fn mismatch(&self, node: usize, difference: String) -> Error {
         CheckpointError::Mismatch { operator: self.name(node), difference }.into()
     }
 

@@ -209,20 +209,19 @@ impl<T: Send + 'static> Reader<T> {
                 (Turn::Paused(need), PartitionState::Paused)
             }
             Flow::More => (Turn::Ready, PartitionState::Reading),
-            Flow::Quiet(wait) => (waiting(wait), PartitionState::Quiet),
+            Flow::Quiet(wait) | Flow::Idle(wait) => (waiting(wait), PartitionState::Quiet),
             Flow::Stalled(wait) => (waiting(wait), PartitionState::Stalled),
         };
         self.schedule.put(index, turn);
         let quiet = state == PartitionState::Quiet;
-        match self.schedule.quiet_since(index).filter(|_| quiet && read == 0) {
-            None => self.schedule.set_quiet(index, quiet.then_some(attended)),
-            Some(since)
-                if self.timing.idle_after.is_some_and(|after| attended - since >= after) =>
-            {
-                self.align(index, InputState::Idle);
-                state = PartitionState::Idle;
-            }
-            Some(_) => {}
+        let since = self.schedule.quiet_since(index).filter(|_| quiet && read == 0);
+        if since.is_none() {
+            self.schedule.set_quiet(index, quiet.then_some(attended));
+        }
+        let timed_out = since.zip(self.timing.idle_after).is_some_and(|(s, a)| attended - s >= a);
+        if timed_out || quiet && matches!(flow, Flow::Idle(_)) {
+            self.align(index, InputState::Idle);
+            state = PartitionState::Idle;
         }
         if state != PartitionState::Reading {
             // Whoever sees the state in the status may take it that the pacer knows it too.

@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
 
-use super::{Abandoned, Batch, Flow, Source, iter::SideThread};
+use super::{Abandoned, Batch, Flow, SideThread, Source};
 use crate::BoxError;
 
 /// Reads a crossbeam channel. It cannot seek.

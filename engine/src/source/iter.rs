@@ -109,7 +109,7 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
 }
 
 /// A source's own thread. It is joined when dropped, unless it is stuck in the user's code.
-pub(super) struct SideThread {
+pub(crate) struct SideThread {
     thread: Option<JoinHandle<()>>,
     alive: Receiver<()>,
 }

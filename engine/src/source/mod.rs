@@ -8,6 +8,7 @@ use std::{task::Waker, time::Duration};
 
 pub use channel::{Channel, channel};
 pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input};
+pub(crate) use iter::SideThread;
 pub use iter::{Collection, Iter, collection, iter};
 
 use crate::{Bookmark, BoxError, Error, pool::Pool};
@@ -32,6 +33,12 @@ pub trait Source: Send + 'static {
 
     /// Whether records arrive as they happen, which makes a time ahead of the clock suspect.
     fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Whether its stream may go on from a checkpoint that has fewer partitions. They must be the
+    /// first ones; those after them start afresh, without a [`seek`](Self::seek).
+    fn may_gain_partitions(&self) -> bool {
         false
     }
 
@@ -77,6 +84,9 @@ pub enum Flow {
     /// There is no more input for now: poll when [`Batch::waker`] is woken, or after the time
     /// given. The wait counts toward idleness.
     Quiet(Option<Duration>),
+    /// As `Quiet`, but the partition is idle at once, with or without a timeout: until its next
+    /// record it holds no watermark back.
+    Idle(Option<Duration>),
     /// As `Quiet`, but there may be input that cannot be had yet (it is being parsed, or a broker
     /// is down), so the wait does not count toward idleness.
     Stalled(Option<Duration>),
@@ -147,6 +157,10 @@ impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
 
     fn is_live(&self) -> bool {
         (**self).is_live()
+    }
+
+    fn may_gain_partitions(&self) -> bool {
+        (**self).may_gain_partitions()
     }
 
     fn close(&mut self) -> bool {
