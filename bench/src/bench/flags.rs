@@ -46,7 +46,7 @@ pub struct Flags {
     period: Option<Duration>,
     /// Take checkpoints this often, in a folder under TMPDIR
     #[arg(long, value_name = "D", value_parser = positive_duration)]
-    checkpoint_every: Option<Duration>,
+    pub checkpoint_every: Option<Duration>,
     /// Take the job's status this often, to measure what that costs; 0 is never
     #[arg(long, value_name = "D", value_parser = duration)]
     poll: Option<Duration>,

@@ -4,6 +4,8 @@
 //! The [`Rig`] holds each answer to the [`reference`], and [`table`] and [`charts`] show the figures.
 
 mod charts;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod conditions;
 mod flags;
 mod latency;
@@ -64,6 +66,19 @@ pub struct Args {
     /// workload; all other runs are checked anyway
     #[arg(long)]
     check: bool,
+    /// Run across these processes, each HOST:PORT, and print this one's share of the answer
+    #[arg(
+        long,
+        value_name = "ADDRESSES",
+        value_delimiter = ',',
+        requires = "process",
+        conflicts_with_all = ["sweep", "repeat", "check", "duration", "rate", "poll", "report", "export", "watch"],
+        hide = cfg!(not(feature = "cluster"))
+    )]
+    hosts: Vec<String>,
+    /// Which of --hosts this process is, counted from 0
+    #[arg(long, value_name = "I", requires = "hosts", hide = cfg!(not(feature = "cluster")))]
+    process: Option<usize>,
     #[command(flatten)]
     flags: Flags,
     #[command(flatten)]
@@ -120,12 +135,16 @@ impl Args {
         asked || self.flags.reshape() || self.sweep.is_some() || !(json || self.is_contrast())
     }
 
+    fn workloads(&self) -> impl Iterator<Item = Workload> {
+        let name = self.workload.as_deref().unwrap_or(TICKS.name);
+        WORKLOADS.into_iter().filter(move |workload| name == "all" || name == workload.name)
+    }
+
     fn plan(&self) -> Result<Vec<Planned>> {
         let repeats = self.repeat.unwrap_or(if self.outputs.json { 1 } else { 3 });
         if self.is_contrast() {
             return Ok(contrast(Mode::ALL.map(|mode| self.flags.setup(TICKS, mode)), repeats));
         }
-        let name = self.workload.as_deref().unwrap_or(TICKS.name);
         let modes =
             if self.watermarks.is_empty() { &Mode::ALL } else { self.watermarks.as_slice() };
         let variants: Result<Vec<_>, _> = match &self.sweep {
@@ -139,7 +158,7 @@ impl Args {
             }
         };
         let (variants, mut plan) = (variants.map_err(|problem| anyhow!(problem))?, Vec::new());
-        for workload in WORKLOADS.into_iter().filter(|w| name == "all" || name == w.name) {
+        for workload in self.workloads() {
             for (flags, swept) in &variants {
                 plan.extend(modes.iter().map(|&mode| Planned {
                     setup: flags.setup(workload, mode),
@@ -169,6 +188,13 @@ fn contrast(modes: [Setup; 3], repeats: u32) -> Vec<Planned> {
 }
 
 pub fn main(args: &Args) -> Result<()> {
+    match args.process {
+        #[cfg(feature = "cluster")]
+        Some(process) => return cluster::main(args, process),
+        #[cfg(not(feature = "cluster"))]
+        Some(_) => anyhow::bail!("this build has no --hosts; build it with --features cluster"),
+        None => {}
+    }
     let mut plan = args.plan()?;
     args.outputs.prepare()?;
     let mut rig = Rig::new(args.outputs.watch, args.checks())?;

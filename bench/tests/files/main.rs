@@ -1,6 +1,8 @@
 //! `weirline run` and `weirline profile`, as their users meet them.
 
 mod bad_input;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod forms;
 #[cfg(all(unix, feature = "kafka"))]
 mod kafka;

@@ -11,6 +11,7 @@ pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input
 pub(crate) use iter::SideThread;
 pub use iter::{Collection, Iter, collection, iter};
 
+pub use crate::api::Stamped;
 use crate::{Bookmark, BoxError, Error, pool::Pool};
 
 /// One partition of a job's input.

@@ -1,0 +1,257 @@
+//! One timely worker: it reads some partitions, and runs the windows of some keys.
+
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    rc::Rc,
+    sync::Arc,
+    task::{Wake, Waker},
+    thread::{self, Thread},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use timely::{
+    container::CapacityContainerBuilder,
+    dataflow::{
+        InputHandle, ProbeHandle,
+        channels::pact::Exchange,
+        operators::{Operator, Probe},
+    },
+    worker::Worker,
+};
+use weirline::{
+    BoxError, Clock, END_OF_TIME, Key, Late, SystemClock, millis,
+    operators::{
+        Aligner, BoxOperator, Columns, Emit, Fragment, InputState, Item, Keys, Output, Place,
+        PreAggregator, Span, Task,
+    },
+    source::{Flow, Stamped},
+};
+
+use crate::{Data, Error, Report, launch::Halt, meet::hash};
+
+/// timely's queues have no bound, so a worker waits for what it sent this many rounds ago.
+const LEAD: usize = 32;
+/// The polls of a round.
+const POLLS: usize = 4;
+/// The fragments that one worker may hold back.
+const FRAGMENT_BUDGET: usize = 1 << 18;
+/// The longest that a worker waits before it looks whether another has failed.
+const NAP: Duration = millis(50);
+
+/// timely's timestamp: the watermark, and below it the round, so that progress shows even while the
+/// watermark stands still.
+type Time = i128;
+
+fn time(watermark: i64, round: u64) -> Time {
+    Time::from(watermark) << 64 | Time::from(round)
+}
+
+/// What crosses the exchange, beside its key.
+#[derive(Clone, Serialize, Deserialize)]
+enum Cargo<T, S> {
+    Record(i64, T),
+    /// A record whose fate depends on its place in the canonical run.
+    Placed(Place, i64, T),
+    Fragment(Fragment<S>),
+}
+
+type Input<K, T, S> = InputHandle<Time, CapacityContainerBuilder<Vec<(K, Cargo<T, S>)>>>;
+type Nothing = CapacityContainerBuilder<Vec<()>>;
+type Take<'a, T> = &'a (dyn Fn(&mut Vec<T>) -> Result<(), BoxError> + Sync);
+
+/// What a task has given and nobody has taken yet.
+struct Outbox<T, O> {
+    results: Vec<O>,
+    late: Vec<Late<T>>,
+}
+
+impl<T, O> Emit<O> for Outbox<T, O> {
+    fn emit(&mut self, _: i64, result: O) {
+        self.results.push(result);
+    }
+}
+
+impl<T, O> Output<T, O> for Outbox<T, O> {
+    fn late(&mut self, late: Late<T>) {
+        self.late.push(late);
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// What all workers of a process share.
+pub(crate) struct Stage<'a, F, T, O> {
+    pub step: F,
+    pub pre_aggregate: bool,
+    pub results: Take<'a, O>,
+    pub late: Take<'a, Late<T>>,
+}
+
+impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
+    pub fn work<R: Send + 'static, K: Key + Data, S: Data>(
+        &self,
+        worker: &mut Worker,
+        operator: BoxOperator<K, T, S, O>,
+        mut partitions: Vec<Stamped<R>>,
+        halt: &Halt,
+    ) -> Result<Report, Error>
+    where
+        F: Fn(R) -> Option<(K, T)>,
+    {
+        let (intake, combiner) = (operator.intake(), operator.combiner());
+        let mut pre_aggregator = combiner
+            .filter(|_| self.pre_aggregate)
+            .map(|combiner| PreAggregator::new(combiner, FRAGMENT_BUDGET));
+        let outbox = Rc::new(RefCell::new(Outbox { results: Vec::new(), late: Vec::new() }));
+        let (mut input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
+        let mut report = Report::default();
+        // Lets timely work, and hands on what comes of it. False once another worker has failed.
+        let mut step = |wait: Duration| -> Result<bool, Error> {
+            worker.step_or_park(Some(wait));
+            let Outbox { results, late } = &mut *outbox.borrow_mut();
+            report.results += hand_on(results, self.results)?;
+            report.late += hand_on(late, self.late)?;
+            Ok(!halt.is_halted())
+        };
+
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let (mut aligner, mut sent) = (Aligner::new(partitions.len()), VecDeque::new());
+        let (mut keys, mut times, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 1.. {
+            let mut wait = Duration::ZERO;
+            for _ in 0..POLLS {
+                let Some(slowest) = aligner.slowest().filter(|_| wait.is_zero()) else { break };
+                let (partition, now) = (&mut partitions[slowest], SystemClock.now());
+                let flow = partition.poll(now, &waker, |record, time, place| {
+                    let Some((key, record)) = (self.step)(record) else { return };
+                    if intake.keeps_places() || intake.holds(time, place.stamp) {
+                        input.send((key, Cargo::Placed(place, time, record)));
+                    } else {
+                        keys.push(key);
+                        times.push(time);
+                        records.push(record);
+                    }
+                });
+                let mut state = InputState::Active;
+                match flow.map_err(Error::Failed)? {
+                    Flow::More => {}
+                    Flow::Quiet(due) | Flow::Stalled(due) => wait = due.unwrap_or(NAP).min(NAP),
+                    Flow::Idle(_) => return Err(Error::Failed(IDLE.into())),
+                    Flow::End => state = InputState::Ended,
+                }
+                aligner.update(slowest, partition.frontier(), state);
+            }
+            let watermark = aligner.slowest().map_or(END_OF_TIME, |_| aligner.frontier().stamp);
+            let ship = &mut |key, fragment| input.send((key, Cargo::Fragment(fragment)));
+            if let Some(pre_aggregator) = &mut pre_aggregator {
+                if !records.is_empty() && pre_aggregator.wants(records.len()) {
+                    let span = Span::of(times.iter().copied());
+                    let columns = Columns {
+                        keys: Keys::Owned(&keys),
+                        times: &times,
+                        span,
+                        records: &records,
+                    };
+                    pre_aggregator.add(columns, ship);
+                    records.clear();
+                }
+                pre_aggregator.flush(watermark, ship);
+            }
+            for ((key, time), record) in keys.drain(..).zip(times.drain(..)).zip(records.drain(..))
+            {
+                input.send((key, Cargo::Record(time, record)));
+            }
+            if watermark == END_OF_TIME {
+                break;
+            }
+            input.advance_to(time(watermark, round));
+            sent.push_back(time(watermark, round));
+            let due = if sent.len() > LEAD { sent.pop_front() } else { None };
+            while step(wait)? && due.is_some_and(|due| probe.less_than(&due)) {
+                wait = NAP;
+            }
+            if halt.is_halted() {
+                return Ok(Report::default());
+            }
+        }
+        input.close();
+        while step(NAP)? && !probe.done() {}
+        // The others need to hear that this worker has finished.
+        while !halt.is_halted() && worker.has_dataflows() {
+            worker.step_or_park(Some(NAP));
+        }
+        report.records = partitions.iter().map(|partition| partition.frontier().sequence).sum();
+        Ok(report)
+    }
+}
+
+const IDLE: &str = "a partition went idle, which needs all partitions on the threads of one job";
+
+/// Returns how many there were.
+fn hand_on<T>(batch: &mut Vec<T>, take: Take<'_, T>) -> Result<u64, Error> {
+    let count = batch.len() as u64;
+    if count > 0 {
+        take(batch).map_err(Error::Failed)?;
+        batch.clear();
+    }
+    Ok(count)
+}
+
+/// Exchanges cargo by key, and feeds it to `task` with timely's frontier for a watermark.
+fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
+    worker: &mut Worker,
+    mut task: Task<K, T, S, O>,
+    outbox: Rc<RefCell<Outbox<T, O>>>,
+) -> (Input<K, T, S>, ProbeHandle<Time>) {
+    let (mut input, probe) = (Input::new(), ProbeHandle::new());
+    let (mut items, mut fragments) = (Vec::new(), Vec::new());
+    let by_key = Exchange::new(|(key, _): &(K, Cargo<T, S>)| hash(key));
+    worker.dataflow(|scope| {
+        let windows = input.to_stream(scope).unary_frontier::<Nothing, _, _, _>(
+            by_key,
+            "Windows",
+            |held, _| {
+                // Nothing is sent under it. It keeps the probe from passing a time before the task has.
+                let mut held = Some(held);
+                move |(input, frontier), _| {
+                    let out = &mut *outbox.borrow_mut();
+                    input.for_each(|_, batch| {
+                        for (key, cargo) in batch.drain(..) {
+                            match cargo {
+                                Cargo::Record(time, record) => {
+                                    items.push(Item { key, time, record })
+                                }
+                                Cargo::Placed(place, time, record) => {
+                                    task.placed(place, Item { key, time, record }, out);
+                                }
+                                Cargo::Fragment(fragment) => fragments.push((key, fragment)),
+                            }
+                        }
+                        task.fragments(&mut fragments);
+                        task.records(&mut items, out);
+                    });
+                    match frontier.frontier().first() {
+                        Some(time) => {
+                            task.rise_to(Place::at((time >> 64) as i64), out);
+                            held.iter_mut().for_each(|held| held.downgrade(time));
+                        }
+                        None => {
+                            task.progress(0, Place::FIRST, InputState::Ended, out);
+                            held = None;
+                        }
+                    }
+                }
+            },
+        );
+        windows.probe_with(&probe);
+    });
+    (input, probe)
+}
