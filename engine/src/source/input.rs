@@ -23,8 +23,14 @@ const LINGER: Duration = Duration::from_micros(50);
 /// Makes a partition that the program pushes records into: the handle, and the source to
 /// [`read`](crate::Job::read). [`Job::input`](crate::Job::input) does both for one partition.
 pub fn input<T>() -> (Input<T>, Pushed<T>) {
-    let inbox =
-        Inbox { queue: Queue::new(), accepted: 0, covered: 0, closed: None, dropped: false };
+    let inbox = Inbox {
+        queue: Queue::new(),
+        accepted: 0,
+        covered: 0,
+        awaiting_cover: Some(Vec::new()),
+        closed: None,
+        dropped: false,
+    };
     let inbox = Arc::new(Mutex::new(inbox));
     (Input(Arc::new(Sender(Arc::clone(&inbox)))), Pushed { inbox, taken: VecDeque::new() })
 }
@@ -33,6 +39,8 @@ struct Inbox<T> {
     queue: Queue<T>,
     accepted: u64,
     covered: u64,
+    /// `None` once no more will be covered.
+    awaiting_cover: Option<Vec<Waker>>,
     closed: Option<Closed>,
     dropped: bool,
 }
@@ -145,6 +153,25 @@ impl<T> Input<T> {
     /// on from its checkpoint, so just after `spawn` this says where to resume sending.
     pub fn covered(&self) -> u64 {
         self.0.0.lock().covered
+    }
+
+    /// Waits until a stored checkpoint covers the record to which a send gave this `number`: the
+    /// moment to acknowledge it. Fails if the job is over first, as one without checkpoints always
+    /// is. Cancel-safe.
+    #[cfg(feature = "async")]
+    pub async fn until_covered(&self, number: u64) -> Result<(), Closed> {
+        std::future::poll_fn(|cx| {
+            let Inbox { covered, awaiting_cover, closed, .. } = &mut *self.0.0.lock();
+            match awaiting_cover {
+                _ if *covered >= number => Poll::Ready(Ok(())),
+                None => Poll::Ready(Err(closed.clone().unwrap_or(Closed::Stopped))),
+                Some(wakers) => {
+                    crate::queue::enlist(wakers, cx.waker());
+                    Poll::Pending
+                }
+            }
+        })
+        .await
     }
 }
 
@@ -262,7 +289,9 @@ impl<T: Send + 'static> Source for Pushed<T> {
     }
 
     fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        self.inbox.lock().covered = position.read()?;
+        let mut inbox = self.inbox.lock();
+        inbox.covered = position.read()?;
+        inbox.awaiting_cover.iter_mut().flat_map(std::mem::take).for_each(Waker::wake);
         Ok(())
     }
 
@@ -274,6 +303,8 @@ impl<T: Send + 'static> Source for Pushed<T> {
 
 impl<T> Drop for Pushed<T> {
     fn drop(&mut self) {
-        self.inbox.lock().close(Closed::Stopped);
+        let mut inbox = self.inbox.lock();
+        inbox.close(Closed::Stopped);
+        inbox.awaiting_cover.take().into_iter().flatten().for_each(Waker::wake);
     }
 }
