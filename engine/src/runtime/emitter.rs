@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use weirline_operators::{Cause, Emit, Late, Output, Place};
+use weirline_operators::{Cause, END_OF_TIME, Emit, Late, Output, Place};
 
 use super::{BoxOutlet, Chunk, Signal};
 use crate::status::Counters;
@@ -51,7 +51,8 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
 impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
     fn emit(&mut self, time: i64, result: O) {
         let place = match self.cause {
-            Cause::Watermark => Place::after(time),
+            // No frontier passes the very last place, so a later stage would hold it for ever.
+            Cause::Watermark => Place::after(time.min(END_OF_TIME - 1)),
             Cause::Record(place) => place.child(self.children),
         };
         self.children = self.children.wrapping_add(1);

@@ -72,6 +72,15 @@ fn an_event_timer_fires_once_when_the_watermark_is_past_it_unless_cancelled() {
 }
 
 #[test]
+fn what_a_timer_at_the_last_time_emits_reaches_a_stage_that_waits_for_its_turn() {
+    let (job, last) = (Job::new(), Timer::Event(i64::MAX));
+    let orders = job.read([source::collection([(1, At(1), Some(Order::Set(last)))])], marked());
+    let rings = orders.key_by(|order| order.0).process(Alarm).in_read_order().collect();
+    finish(job);
+    assert_eq!(rings.take(), [(1, last, i64::MAX, END_OF_TIME)]);
+}
+
+#[test]
 fn a_processing_timer_fires_when_the_clock_reaches_it_and_not_at_the_end() {
     let (job, clock) = frozen();
     let (input, orders) = job.input(marked());
