@@ -3,13 +3,16 @@
 use std::{
     panic::resume_unwind,
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::{Abandoned, Batch, Flow, Input, Pushed, Source, input};
-use crate::{Bookmark, BoxError};
+use crate::{Bookmark, BoxError, Error};
+
+/// How long a side thread has to exit, before it is taken to be stuck.
+const GRACE: Duration = Duration::from_millis(100);
 
 /// Reads an iterator that never waits for input, in place on the source thread.
 /// This is the fastest source.
@@ -104,7 +107,12 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
 
     fn close(&mut self) -> bool {
         self.unstarted = None;
+        self.feeder.as_mut().map(SideThread::start_grace);
         self.pushed.close()
+    }
+
+    fn abort(&mut self, _: &Error) {
+        self.close();
     }
 }
 
@@ -112,6 +120,7 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
 pub(crate) struct SideThread {
     thread: Option<JoinHandle<()>>,
     alive: Receiver<()>,
+    stuck_after: Option<Instant>,
 }
 
 impl SideThread {
@@ -121,13 +130,19 @@ impl SideThread {
             let _living = living;
             work();
         })?;
-        Ok(Self { thread: Some(thread), alive })
+        Ok(Self { thread: Some(thread), alive, stuck_after: None })
+    }
+
+    /// Returns when its time to exit is up. Starting before the drop lets many share one wait.
+    fn start_grace(&mut self) -> Instant {
+        *self.stuck_after.get_or_insert_with(|| Instant::now() + GRACE)
     }
 }
 
 impl Drop for SideThread {
     fn drop(&mut self) {
-        if self.alive.recv_timeout(Duration::from_millis(100)) != Err(RecvTimeoutError::Timeout) {
+        let deadline = self.start_grace();
+        if self.alive.recv_deadline(deadline) != Err(RecvTimeoutError::Timeout) {
             self.thread.take().map(JoinHandle::join);
         }
     }

@@ -131,6 +131,18 @@ fn a_thread_stuck_in_the_users_code_keeps_the_folder_but_not_the_caller() {
     next(secs(120)).unwrap();
 }
 
+#[test]
+fn a_stop_does_not_wait_for_each_blocked_iterator_in_turn() {
+    // A tenth of a second for each would be taken for a hang.
+    let (_senders, receivers): (Vec<_>, Vec<_>) = (0..1300).map(|_| mpsc::channel()).unzip();
+    let job = Job::new().source_threads(1);
+    job.read(receivers.into_iter().map(source::iter), ascending()).for_each(drop);
+    let job = job.spawn().unwrap();
+    eventually(&job, |status| status.threads[0].activity == Activity::Waiting);
+    job.stop();
+    assert_eq!(join(job).unwrap().outcome, Outcome::Stopped);
+}
+
 /// Notes each call that succeeds. Every other call asks for a retry, and a write takes one row.
 #[derive(Clone, Default)]
 struct Diary {
