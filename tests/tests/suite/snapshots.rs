@@ -15,7 +15,7 @@ use weirline::{
 use weirline_script::{Action, Effects, Player, Record, Step};
 use weirline_tests::{
     arbitrary::{cases, lateness, shape},
-    model::Shape,
+    model::{self, Event, Feed, Promise, Shape},
 };
 
 const INPUTS: usize = 2;
@@ -183,27 +183,61 @@ fn results_that_wait_for_their_order_keep_it() {
     assert_eq!(effects.results, [result(0, 10), result(3, 10), result(1, 20), result(2, 20)]);
 }
 
+/// Small cases never make session records wait to be folded, or sort a long batch into panes.
 #[test]
-fn sessions_of_so_many_keys_that_records_wait_to_be_folded() {
-    let play = |restarts| {
-        let (windows, options) = (Shape::Sessions { gap: 10 }, WindowOptions::default());
-        let operator = move || windows.operator(Arc::new(Max::of(value)), &options);
+fn large_panes_with_stragglers_and_a_restart_give_the_results_of_the_model() {
+    const KEYS: i64 = 15_000;
+    let event = |n: i64| {
+        let mixed = (n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 16) as i64;
+        let (key, behind) = (mixed % KEYS, (mixed >> 24) % if n % 16 == 0 { 55 } else { 26 });
+        Event { key: (key / 100) as u8, time: n / 1500 - behind, value: n * KEYS + key }
+    };
+    let (events, promise) =
+        (Vec::from_iter((0..135_000).map(event)), Promise { bound: 25, every: 1 });
+    // The model follows one key in a hundred.
+    let followed = |value: i64| value % 100 == 0;
+    let feed = Feed { partitions: vec![events.clone()], promise };
+    let sample = feed.run().flat_map(|&event| followed(event.value).then_some(event));
+    let (sessions, tumbling) =
+        (Shape::Sessions { gap: 10 }, Shape::Tumbling { size: 3, offset: 1 });
+    for (shape, lateness) in [(sessions, 0), (sessions, 9), (tumbling, 0)] {
+        let options = WindowOptions { allowed_lateness: millis(lateness), ..Default::default() };
+        let contents = Arc::new(Contents::of(value, BTreeSet::from_iter));
+        let operator = move || shape.operator(Arc::clone(&contents), &options);
         let mut player = Player::new(1, |_, record| record, operator).unwrap();
-        let mut effects = Effects::default();
-        for round in 0..4 {
-            let item = |n: i64| {
-                let (key, time) = (n.to_string(), 10 * round + 1 + n * (round + 1) % 9);
-                Item { record: Record(key.clone(), time, n ^ round), key, time }
-            };
-            player.task.records(&mut (0..20_000).map(item).collect(), &mut effects);
-            if restarts && round == 2 {
+        let (mut effects, mut next) = (Effects::default(), Place::FIRST);
+        for batch in events.chunks(5000) {
+            let mut ahead = Vec::new();
+            for event @ &Event { time, value, .. } in batch {
+                let key = (value % KEYS).to_string();
+                let item = Item { record: Record(key.clone(), time, value), key, time };
+                if time > next.stamp {
+                    ahead.push(item);
+                } else {
+                    player.task.placed(next, item, &mut effects);
+                }
+                next.stamp = next.stamp.max(promise.after(event).unwrap());
+                next.sequence += 1;
+            }
+            player.task.records(&mut ahead, &mut effects);
+            if next.sequence == 100_000 {
                 player.restart().unwrap();
             }
-            let state = if round < 3 { InputState::Active } else { InputState::Ended };
-            player.task.progress(0, Place::at(10 * round + 10), state, &mut effects);
+            player.task.progress(0, next, InputState::Active, &mut effects);
         }
-        BTreeSet::from_iter(effects.results.into_iter().map(|r| (r.key, r.window, r.value)))
-    };
-    let plain = play(false);
-    assert!(plain.len() > 20_000 && plain == play(true));
+        player.task.progress(0, next, InputState::Ended, &mut effects);
+
+        let expected = model::windows(&sample, shape, lateness);
+        let values = |events: &[Event]| BTreeSet::from_iter(events.iter().map(|e| e.value));
+        let rows = expected.results.records().map(|r| (r.window, r.firing, values(&r.value)));
+        let got = effects.results.into_iter().filter(|r| followed(r.key.parse().unwrap()));
+        let (mut got, mut rows) =
+            (Vec::from_iter(got.map(|r| (r.window, r.firing, r.value))), Vec::from_iter(rows));
+        got.sort();
+        rows.sort();
+        assert_eq!(got, rows, "{shape}, lateness {lateness}");
+        let late = effects.late.iter().map(value).filter(|&value| followed(value));
+        assert!(late.eq(expected.late.iter().map(|late| late.record.value)));
+    }
 }
