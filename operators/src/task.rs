@@ -14,6 +14,8 @@ pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
     intake: Intake,
     aligner: Aligner,
+    /// The same inputs without their idleness, if the watermark is to ignore it.
+    never_idle: Option<Aligner>,
     held: Held<Item<K, T>>,
     frontier: Place,
     watermark: i64,
@@ -29,6 +31,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             intake: operator.intake(),
             operator,
             aligner: Aligner::new(inputs),
+            never_idle: None,
             held: Held::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
@@ -41,6 +44,17 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     /// Makes the clock both the time of each record and the watermark.
     pub fn in_processing_time(self) -> Self {
         Self { by_clock: true, intake: Intake::Arrival, ..self }
+    }
+
+    /// For inputs that are the workers of one stage. They all hear of the same idleness and the
+    /// same watermarks, only at different moments, so it waits even for one that is idle.
+    pub fn after_one_stage(self) -> Self {
+        Self { never_idle: Some(self.aligner.clone()), ..self }
+    }
+
+    /// How far the inputs as a whole have got.
+    fn reached(&self) -> Place {
+        self.never_idle.as_ref().unwrap_or(&self.aligner).frontier()
     }
 
     /// Applies records at once, under the arrival rule.
@@ -79,11 +93,15 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     ) {
         let ends = state == InputState::Ended && self.aligner.inputs()[input].1 != state;
         self.aligner.update(input, frontier, state);
+        if let Some(aligner) = &mut self.never_idle {
+            let state = if state == InputState::Idle { InputState::Active } else { state };
+            aligner.update(input, frontier, state);
+        }
         if ends {
             self.finish_one(out);
         }
         if !self.by_clock {
-            self.rise_to(self.aligner.frontier(), out);
+            self.rise_to(self.reached(), out);
         }
     }
 
@@ -98,7 +116,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.unfinished -= 1;
         if self.unfinished == 0 {
             if !self.by_clock {
-                self.rise_to(self.aligner.frontier(), out);
+                self.rise_to(self.reached(), out);
             }
             let firing = if self.drained { Firing::Partial } else { Firing::OnTime };
             self.release(Place::LAST, firing, out);

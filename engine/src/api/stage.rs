@@ -10,7 +10,7 @@ use crate::{
     Error, Site,
     checkpoint::Codec,
     runtime::{Build, Emitter, Exchange, KeyOf, Route, Settings, Shuffle, Worker},
-    status::Role,
+    status::{Meter, Role},
 };
 
 type MakeOperator<K, T, S, O> =
@@ -39,7 +39,7 @@ struct Wiring<K, T, S, O> {
     node: usize,
     exchange: OnceLock<Arc<Exchange<K, T, S>>>,
     /// The thread behind each input.
-    inputs: Mutex<Vec<usize>>,
+    inputs: Mutex<Vec<Arc<Meter>>>,
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T, S, O> {
@@ -83,7 +83,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
         let (senders, port) = (Arc::clone(&wiring), results.clone());
         input.port.connect(move |build, seat| {
             let mut inputs = senders.inputs.lock();
-            inputs.push(seat.meter.thread);
+            inputs.push(Arc::clone(&seat.meter));
             let (route, exchange) =
                 (senders.route(build.settings())?, senders.exchange(build.settings()));
             Ok(Box::new(Shuffle::new(
@@ -117,7 +117,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
     fn workers(&self, build: &mut Build, results: &Port<O>) -> Result<(), Error> {
         let Self { stage, node, .. } = self;
         let (control, exchange) = (Arc::clone(&build.control), self.exchange(build.settings()));
-        let inputs = self.inputs.lock().clone();
+        let senders = self.inputs.lock().clone();
+        let inputs = Vec::from_iter(senders.iter().map(|sender| sender.thread));
+        let one_stage = senders.iter().all(|s| s.role == Role::Worker && s.node == senders[0].node);
         let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
         let mut watermark = None;
         if let Some(codec) = &stage.codec
@@ -134,6 +136,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
             let seat = build.seat(*node, Role::Worker, index)?;
             let (results, late) = (results.outlet(build, &seat)?, stage.late.outlet(build, &seat)?);
             let task = Task::new((stage.operator)()?, inputs.len());
+            let task = if one_stage { task.after_one_stage() } else { task };
             let channel = Arc::downgrade(&exchange.channels[index]);
             let depth = move || channel.upgrade().map_or(0, |channel| channel.receiver.len());
             let capacity = control.settings.channel_capacity();

@@ -350,7 +350,8 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T,
         (self.pushed, self.unflushed) = (true, true);
         let wanted = self.pre_aggregator.as_mut().is_some_and(|pre| pre.wants(chunk.len()));
         self.high = self.high.or_else(|| self.lanes.exchange.settled_high());
-        match self.high.filter(|_| wanted) {
+        // An idle stage can still fire, and no worker has waited for that.
+        match self.high.filter(|_| wanted && self.lanes.state != InputState::Idle) {
             Some(high) => self.pre_aggregate(chunk, high),
             None => self.ship_whole(chunk),
         }

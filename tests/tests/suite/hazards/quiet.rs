@@ -1,9 +1,9 @@
 //! Inputs that fall silent, go idle and wake.
 
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 
 use weirline::{
-    Count, Handle, Input, Job, Tumbling, Watermarks, millis, secs, source,
+    Count, Handle, Input, Job, Status, Tumbling, Watermarks, millis, secs, source,
     status::{
         Activity,
         PartitionState::{Ended, Idle, Paused, Quiet},
@@ -131,7 +131,7 @@ fn time_blocked_on_a_full_channel_does_not_make_a_partition_idle() {
         let ([a, b], notes) = inputs(&job, marks().idle_after(secs(1)));
         let windows = notes.filter(Note::is_record).key_by(|_| ()).window(Tumbling::of(millis(10)));
         let (gate, keeper) = gate();
-        let gate = std::sync::Mutex::new(gate);
+        let gate = Mutex::new(gate);
         windows.aggregate(Count).for_each_batch(move |batch| {
             weirline::Sink::write(&mut *gate.lock().unwrap(), batch).unwrap();
         });
@@ -233,6 +233,51 @@ fn a_partition_that_wakes_behind_loses_only_what_is_late_and_keeps_that_whole() 
     [a, b].iter().for_each(Input::end);
     join(job).unwrap();
     assert_eq!((tally.fired(), tally.late.take()), (vec![(0, 1), (20, 1)], vec![2, 3, 4]));
+}
+
+#[test]
+fn what_an_idle_stage_fires_behind_the_next_is_late_and_opens_no_window_again() {
+    let (job, clock) = frozen();
+    let job = job.workers(1);
+    let ((a, first), (b, second)) = (job.input(marks().idle_after(secs(1))), job.input(marks()));
+    let counts = first.key_by(|_| ()).window(Tumbling::of(millis(10))).aggregate(Count);
+    let tally = Tally::of(counts.map(|count| At(count.window.end - 1)).union(second));
+    let job = job.spawn().unwrap();
+    send(&a, [At(1)]);
+    send(&b, [At(2), Mark(20)]);
+    settle(&job, 0, 1, Quiet);
+    clock.set(1000);
+    eventually(&job, |status| status.workers[1].watermark == Some(20));
+    [a, b].iter().for_each(Input::end);
+    join(job).unwrap();
+    assert_eq!((tally.fired(), tally.late.take()), (vec![(0, 1)], vec![9]));
+}
+
+#[test]
+fn a_stage_waits_for_every_worker_of_the_one_before_though_they_are_idle() {
+    let ((job, clock), (release, stall)) = (frozen(), mpsc::channel::<()>());
+    let watermarks = Watermarks::ascending(|_: &u8| 0).follow_clock_after(secs(1));
+    let (input, keys) = job.input(watermarks.idle_after(secs(1)));
+    let counts = keys.key_by(|&key| key).window(Tumbling::of(secs(10))).aggregate(Count);
+    let stall = Mutex::new(Some(stall));
+    let notes = counts.map(move |count| {
+        // Only the first worker to fire is held up.
+        let stall = stall.lock().unwrap().take();
+        _ = stall.map(|stall| stall.recv());
+        At(count.window.end - 1)
+    });
+    let (tally, job) = (Tally::in_windows(10_000, notes), job.spawn().unwrap());
+    send(&input, 0..100);
+    settle(&job, 0, 100, Quiet);
+    clock.set(1000);
+    held_by(&job, None);
+    let heard = |status: &Status| [2, 3].map(|worker| status.workers[worker].channel.watermarks);
+    let before = heard(&reach(&job, 1000));
+    clock.set(10_000);
+    eventually(&job, |status| heard(status).iter().zip(before).all(|(&now, then)| now > then));
+    drop(release);
+    input.end();
+    assert_eq!((join(job).unwrap().late(), tally.fired()), (0, vec![(0, 100)]));
 }
 
 #[test]
