@@ -10,3 +10,7 @@ mod wait;
 pub use alone::alone;
 pub use setup::Setup;
 pub use wait::{eventually, finish, join};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
