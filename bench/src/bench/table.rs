@@ -56,6 +56,7 @@ fn throughput(runs: &[&Repeats]) -> String {
                 _ => "-".into(),
             },
             in_mode(&peers(runs, repeats), setup, Mode::PERIODIC)
+                .filter(|periodic| periodic.events_per_second > 0)
                 .map_or("-".into(), |periodic| format!("{:.1}%", share(periodic))),
             run.watermarks_sent.to_string(),
         ]
