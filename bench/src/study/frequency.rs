@@ -12,7 +12,7 @@ use crate::{
 pub const SCENARIO: Scenario = Scenario {
     name: "frequency",
     about: "The generator raises the watermark once in so many records. Immediate delivery flushes \
-            and broadcasts each one, in batches of at most 256 records; \
+            and broadcasts each one, in smaller batches; \
             coalesced delivery lets the newest ride on the next batch.",
     settings: &[
         Setting::new(
