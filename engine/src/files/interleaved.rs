@@ -54,6 +54,7 @@ struct Lane<T, K> {
     mark: Option<Arc<Mark>>,
     /// The partition has yielded its share of at least this many of the source's records.
     done: u64,
+    ended: bool,
     waker: Option<Waker>,
 }
 
@@ -72,7 +73,14 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
         value_of: impl Fn(&S::Record) -> Option<K> + Send + 'static,
     ) -> Vec<Self> {
         let partitions = partitions.max(1);
-        let lane = |_| Lane { value: None, queue: Vec::new(), mark: None, done: 0, waker: None };
+        let lane = |_| Lane {
+            value: None,
+            queue: Vec::new(),
+            mark: None,
+            done: 0,
+            ended: false,
+            waker: None,
+        };
         let shared = Arc::new(Mutex::new(Shared {
             source,
             value_of: Box::new(value_of),
@@ -173,6 +181,7 @@ where
             batch.extend(queue);
             return Ok(Flow::More);
         }
+        shared.lanes[self.index].ended = shared.last == Some(Flow::End);
         // A partition with records waiting is awake, and will poll the source after them.
         let others_read_on = flow == Flow::More && shared.queued > 0 && !shared.closed;
         Ok(shared.last.unwrap_or(match others_read_on {
@@ -188,7 +197,9 @@ where
 
     fn close(&mut self) -> bool {
         let shared = &mut *self.shared.lock();
-        if !mem::replace(&mut shared.closed, true) && !shared.source.close() {
+        // One that had ended before a restore is closed at once, while the others still have to read.
+        let ended = shared.lanes[self.index].ended;
+        if !ended && !mem::replace(&mut shared.closed, true) && !shared.source.close() {
             shared.last.get_or_insert(Flow::Quiet(None));
         }
         true
@@ -202,14 +213,16 @@ where
             true => (mark, lane.done.max(read)),
             false => (lane.mark.clone(), lane.done),
         };
-        mark.map(|mark| Bookmark::of(&(lane.value.clone(), done, Mark::clone(&mark)))).transpose()
+        let saved = |mark: Arc<Mark>| (lane.value.clone(), done, lane.ended, Mark::clone(&mark));
+        mark.map(|mark| Bookmark::of(&saved(mark))).transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (value, done, mark): (Option<K>, u64, Mark) = position.read()?;
+        let (value, done, ended, mark): (Option<K>, u64, bool, Mark) = position.read()?;
         let shared = &mut *self.shared.lock();
         shared.indices.extend(value.clone().map(|value| (value, self.index)));
-        (shared.lanes[self.index].value, shared.lanes[self.index].done) = (value, done);
+        let lane = &mut shared.lanes[self.index];
+        (lane.value, lane.done, lane.ended) = (value, done, ended);
         let (earliest, to_come) = match shared.restoring.take() {
             Some((earlier, to_come)) => {
                 (std::cmp::min_by_key(earlier, mark, |mark| mark.read), to_come - 1)
@@ -223,5 +236,29 @@ where
         (shared.read, shared.recent) = (earliest.read, None);
         shared.wake_all();
         shared.source.seek(&earliest.position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{pool::Pool, source::collection};
+
+    fn poll(source: &mut impl Source<Record = u8>, records: &mut Vec<u8>) -> Flow {
+        let (waker, pool) = (Waker::noop(), &Pool::default());
+        source.poll(&mut Batch { records, limit: 100, waker, pool }).unwrap()
+    }
+
+    #[test]
+    fn a_partition_that_had_ended_does_not_close_the_source_for_the_others_after_a_restore() {
+        let split = || Interleaved::split(collection([0, 1, 2, 3]), 2, |n: &u8| Some(n % 2));
+        let (mut before, mut after, mut records) = (split(), split(), Vec::new());
+        while poll(&mut before[0], &mut records) != Flow::End {}
+        for (before, after) in before.iter_mut().zip(&mut after) {
+            after.seek(&before.position().unwrap().unwrap()).unwrap();
+        }
+        after[0].close();
+        let flows = [(); 2].map(|()| poll(&mut after[1], &mut records));
+        assert_eq!((records, flows), (vec![0, 2, 1, 3], [Flow::More, Flow::End]));
     }
 }

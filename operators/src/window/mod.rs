@@ -2,6 +2,7 @@
 
 mod count;
 mod early;
+mod ends;
 mod fixed;
 mod grid;
 mod kinds;

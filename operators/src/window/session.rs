@@ -5,14 +5,9 @@
 //! fragment moves on into the next pane if that continues it, and otherwise waits for its end. So
 //! a session always lives in the pane of its last record.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    iter::once,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, iter::once, sync::Arc};
 
-use super::{Firing, Window, Windowed, early::Peek, fire, grid::Even};
+use super::{Firing, Window, Windowed, early::Peek, ends::Ends, fire, grid::Even};
 use crate::{
     Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Place, Saved,
     StateSize,
@@ -153,7 +148,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         let table = self.sealed.entry(pane.start).or_default();
         let position = table.insert(key, Some(session));
         if end > self.watermark {
-            self.ends.joined.insert((end, position));
+            self.ends.add(end, position);
         }
     }
 
@@ -267,42 +262,6 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
                 *slot = ended.and_then(|session| self.rules.fire(key, session, rise, out));
             }
         }
-    }
-}
-
-/// The ends and positions of the sessions that have not fired. All are in the last sealed pane,
-/// since those of any earlier one have ended.
-#[derive(Default)]
-struct Ends {
-    /// Those that were there when it was sealed, latest first.
-    sealed: Vec<(i64, usize)>,
-    /// Those that stragglers have made or joined since.
-    joined: BTreeSet<(i64, usize)>,
-}
-
-impl Ends {
-    fn load(&mut self, mut ends: Vec<(i64, usize)>) {
-        ends.sort_unstable_by_key(|&(end, _)| Reverse(end));
-        self.sealed = ends;
-    }
-
-    fn pop(&mut self, through: i64) -> Vec<(i64, usize)> {
-        let mut due = self.sealed.split_off(self.sealed.partition_point(|&(end, _)| end > through));
-        if self.joined.first().is_some_and(|&(end, _)| end <= through) {
-            let later = self.joined.split_off(&(through, usize::MAX));
-            due.extend(std::mem::replace(&mut self.joined, later));
-            due.sort_unstable();
-            due.dedup();
-        }
-        due
-    }
-
-    fn earliest(&self) -> Option<i64> {
-        self.sealed.last().into_iter().chain(self.joined.first()).map(|&(end, _)| end).min()
-    }
-
-    fn len(&self) -> usize {
-        self.sealed.len() + self.joined.len()
     }
 }
 
