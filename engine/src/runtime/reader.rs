@@ -70,6 +70,8 @@ pub(crate) struct Reader<T> {
     has_read: bool,
     /// The period in which it last followed the clock, and whether it was out of work then.
     last_tick: Option<(i64, bool)>,
+    /// Each partition's share of the lead.
+    stretch: u64,
     unended: usize,
     settled: bool,
 }
@@ -92,6 +94,7 @@ impl<T: Send + 'static> Reader<T> {
         Self {
             counters: seat.counters(seat.meter.node),
             emitter: Emitter::new(timing.emission, seat.control.settings.clock.elapsed()),
+            stretch: (LEAD / partitions.len().max(1) as u64).max(64),
             unended: partitions.len(),
             seat,
             partitions,
@@ -201,8 +204,7 @@ impl<T: Send + 'static> Reader<T> {
         let (read, flow) = self.read(index, control);
         let waiting =
             |wait: Option<Duration>| Turn::Waiting(wait.and_then(|wait| now.checked_add(wait)));
-        let stretch = (LEAD / self.partitions.len() as u64).max(1);
-        let need = self.partitions[index].need(stretch, self.timing.max_drift);
+        let need = self.partitions[index].need(self.stretch, self.timing.max_drift);
         let (turn, mut state) = match flow {
             Flow::End => (Turn::Out, PartitionState::Ended),
             _ if read > 0 && need > self.slowest && self.timing.pauses => {
@@ -234,7 +236,7 @@ impl<T: Send + 'static> Reader<T> {
     /// Polls a partition once, and passes its records on.
     fn read(&mut self, index: usize, control: &Control) -> (usize, Flow) {
         let most = control.settings.batch_size.unwrap_or(usize::MAX).min(Chunk::<T>::FULL);
-        let limit = self.emitter.room().min(most as u64) as usize;
+        let limit = self.emitter.room().min(self.stretch).min(most as u64) as usize;
         let partition = &mut self.partitions[index];
         let flow = if partition.ended {
             Flow::End
