@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
     sync::Arc,
     task::{Wake, Waker},
@@ -111,7 +112,9 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
             .filter(|_| self.pre_aggregate)
             .map(|combiner| PreAggregator::new(combiner, FRAGMENT_BUDGET));
         let outbox = Rc::new(RefCell::new(Outbox { results: Vec::new(), late: Vec::new() }));
-        let (mut input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
+        let (input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
+        let mut open = Unfinished(None);
+        let input = open.0.insert(input);
         let mut report = Report::default();
         // Lets timely work, and hands on what comes of it. False once another worker has failed.
         let mut step = |wait: Duration| -> Result<bool, Error> {
@@ -182,7 +185,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 return Ok(Report::default());
             }
         }
-        input.close();
+        drop(open.0.take());
         while step(NAP)? && !probe.done() {}
         // The others need to hear that this worker has finished.
         while !halt.is_halted() && worker.has_dataflows() {
@@ -190,6 +193,16 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
         }
         report.records = partitions.iter().map(|partition| partition.frontier().sequence).sum();
         Ok(report)
+    }
+}
+
+/// An input that may be dropped by a failure. Dropping it flushes, which panics on a broken link,
+/// and a panic that left a destructor during another would abort the process.
+struct Unfinished<I>(Option<I>);
+
+impl<I> Drop for Unfinished<I> {
+    fn drop(&mut self) {
+        _ = catch_unwind(AssertUnwindSafe(|| drop(self.0.take())));
     }
 }
 
