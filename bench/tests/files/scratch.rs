@@ -143,8 +143,11 @@ impl Running {
     /// Waits, with standard input open, for the command to end with `status`.
     #[track_caller]
     pub fn ends(mut self, status: i32) -> (String, String) {
+        // Backtraces can be longer than a pipe holds.
+        let pipe = self.child().stderr.take().unwrap();
+        let messages = thread::spawn(|| std::io::read_to_string(pipe).unwrap());
         assert!(eventually(|| self.has_exited()));
-        texts(self.output(), status)
+        texts(Output { stderr: messages.join().unwrap().into(), ..self.output() }, status)
     }
 }
 
