@@ -8,6 +8,7 @@ mod aligner;
 mod combiner;
 mod error;
 mod join;
+mod laggards;
 mod operator;
 mod order;
 mod prefetch;
@@ -23,6 +24,7 @@ pub use combiner::{Columns, Combine, Keys, PreAggregator};
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use join::IntervalJoin;
+pub use laggards::Upstream;
 pub use operator::{
     BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
 };

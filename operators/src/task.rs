@@ -2,7 +2,8 @@
 
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
-    NO_WATERMARK, Operator, Output, Place, Saved, state::Held, window::Firing,
+    NO_WATERMARK, Operator, Output, Place, Saved, Upstream, laggards::Laggards, state::Held,
+    window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -14,8 +15,8 @@ pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
     intake: Intake,
     aligner: Aligner,
-    /// The same inputs without their idleness, if the watermark is to ignore it.
-    never_idle: Option<Aligner>,
+    /// What the watermark goes by instead, where some inputs are workers.
+    laggards: Option<Laggards>,
     held: Held<Item<K, T>>,
     frontier: Place,
     watermark: i64,
@@ -31,7 +32,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             intake: operator.intake(),
             operator,
             aligner: Aligner::new(inputs),
-            never_idle: None,
+            laggards: None,
             held: Held::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
@@ -46,15 +47,24 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         Self { by_clock: true, intake: Intake::Arrival, ..self }
     }
 
-    /// For inputs that are the workers of one stage. They all hear of the same idleness and the
-    /// same watermarks, only at different moments, so it waits even for one that is idle.
+    /// Says what is behind each input. Workers hear of the same idleness and the same watermarks
+    /// at different moments, so it then waits even for an idle one that is known to lag.
+    pub fn after(self, inputs: &[Upstream]) -> Self {
+        assert_eq!(inputs.len(), self.aligner.inputs().len(), "one for each input");
+        let any_worker = inputs.iter().any(|input| input.hears_all);
+        Self { laggards: any_worker.then(|| Laggards::new(inputs)), ..self }
+    }
+
+    /// As [`after`](Self::after), for inputs that are the workers of one stage.
     pub fn after_one_stage(self) -> Self {
-        Self { never_idle: Some(self.aligner.clone()), ..self }
+        let worker = Upstream { streams: [0].into(), hears_all: true };
+        let inputs = vec![worker; self.aligner.inputs().len()];
+        self.after(&inputs)
     }
 
     /// How far the inputs as a whole have got.
     fn reached(&self) -> Place {
-        self.never_idle.as_ref().unwrap_or(&self.aligner).frontier()
+        self.laggards.as_ref().map_or(self.aligner.frontier(), Laggards::frontier)
     }
 
     /// Applies records at once, under the arrival rule.
@@ -93,9 +103,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     ) {
         let ends = state == InputState::Ended && self.aligner.inputs()[input].1 != state;
         self.aligner.update(input, frontier, state);
-        if let Some(aligner) = &mut self.never_idle {
-            let state = if state == InputState::Idle { InputState::Active } else { state };
-            aligner.update(input, frontier, state);
+        if let Some(laggards) = &mut self.laggards {
+            laggards.update(input, frontier, state);
         }
         if ends {
             self.finish_one(out);

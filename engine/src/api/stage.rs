@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, atomic::Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use weirline_operators::{BoxOperator, ConfigError, InputState, Key, Late, Place, Task};
+use weirline_operators::{BoxOperator, ConfigError, InputState, Key, Late, Place, Task, Upstream};
 
 use super::{Stream, plan::Port};
 use crate::{
@@ -119,7 +119,16 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         let (control, exchange) = (Arc::clone(&build.control), self.exchange(build.settings()));
         let senders = self.inputs.lock().clone();
         let inputs = Vec::from_iter(senders.iter().map(|sender| sender.thread));
-        let one_stage = senders.iter().all(|s| s.role == Role::Worker && s.node == senders[0].node);
+        let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
+            Role::Source => Upstream { streams: [sender.node].into(), hears_all: false },
+            Role::Worker => {
+                Upstream { streams: build.streams[&sender.node].clone(), hears_all: true }
+            }
+        }));
+        // A stage in processing time has a watermark of its own.
+        let own = stage.by_clock.then_some(node);
+        let streams = upstream.iter().flat_map(|input| &input.streams).chain(own);
+        build.streams.insert(*node, streams.copied().collect());
         let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
         let mut watermark = None;
         if let Some(codec) = &stage.codec
@@ -135,8 +144,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         for (index, share) in shares.into_iter().enumerate() {
             let seat = build.seat(*node, Role::Worker, index)?;
             let (results, late) = (results.outlet(build, &seat)?, stage.late.outlet(build, &seat)?);
-            let task = Task::new((stage.operator)()?, inputs.len());
-            let task = if one_stage { task.after_one_stage() } else { task };
+            let task = Task::new((stage.operator)()?, inputs.len()).after(&upstream);
             let channel = Arc::downgrade(&exchange.channels[index]);
             let depth = move || channel.upgrade().map_or(0, |channel| channel.receiver.len());
             let capacity = control.settings.channel_capacity();

@@ -1,6 +1,12 @@
 //! Turns a job's description into threads.
 
-use std::{num::NonZero, sync::Arc, thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZero,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use weirline_operators::ConfigError;
 
@@ -96,6 +102,8 @@ pub(crate) struct Build {
     pub control: Arc<Control>,
     pub pool: Arc<Pool>,
     pub archive: Option<Archive>,
+    /// For each stage so far, the nodes that its watermark stems from.
+    pub streams: BTreeMap<usize, BTreeSet<usize>>,
     threads: Vec<Unstarted>,
     seats: u64,
 }
@@ -110,6 +118,7 @@ impl Build {
             control: Arc::new(Control::new(settings, board)),
             pool,
             archive,
+            streams: BTreeMap::new(),
             threads: Vec::new(),
             seats: 0,
         })

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, mpsc};
 
 use weirline::{
-    Count, Handle, Input, Job, Status, Tumbling, Watermarks, millis, secs, source,
+    Count, Handle, Input, Job, Status, Stream, Tumbling, Watermarks, millis, secs, source,
     status::{
         Activity,
         PartitionState::{Ended, Idle, Paused, Quiet},
@@ -253,31 +253,50 @@ fn what_an_idle_stage_fires_behind_the_next_is_late_and_opens_no_window_again() 
     assert_eq!((tally.fired(), tally.late.take()), (vec![(0, 1)], vec![9]));
 }
 
-#[test]
-fn a_stage_waits_for_every_worker_of_the_one_before_though_they_are_idle() {
-    let ((job, clock), (release, stall)) = (frozen(), mpsc::channel::<()>());
-    let watermarks = Watermarks::ascending(|_: &u8| 0).follow_clock_after(secs(1));
-    let (input, keys) = job.input(watermarks.idle_after(secs(1)));
+/// Counts each key in windows of 10 s, and gives a record for each. The first to fire waits for
+/// `stall`.
+fn stalling_counts(keys: Stream<u8>, stall: Option<mpsc::Receiver<()>>) -> Stream<Note> {
     let counts = keys.key_by(|&key| key).window(Tumbling::of(secs(10))).aggregate(Count);
-    let stall = Mutex::new(Some(stall));
-    let notes = counts.map(move |count| {
-        // Only the first worker to fire is held up.
+    let stall = Mutex::new(stall);
+    counts.map(move |count| {
         let stall = stall.lock().unwrap().take();
         _ = stall.map(|stall| stall.recv());
         At(count.window.end - 1)
-    });
-    let (tally, job) = (Tally::in_windows(10_000, notes), job.spawn().unwrap());
-    send(&input, 0..100);
-    settle(&job, 0, 100, Quiet);
-    clock.set(1000);
-    held_by(&job, None);
-    let heard = |status: &Status| [2, 3].map(|worker| status.workers[worker].channel.watermarks);
-    let before = heard(&reach(&job, 1000));
-    clock.set(10_000);
-    eventually(&job, |status| heard(status).iter().zip(before).all(|(&now, then)| now > then));
-    drop(release);
-    input.end();
-    assert_eq!((join(job).unwrap().late(), tally.fired()), (0, vec![(0, 100)]));
+    })
+}
+
+#[test]
+fn a_stage_waits_for_every_worker_before_it_that_is_idle_but_behind() {
+    for (union_with, expected) in
+        [("nothing", 100), ("an ended input", 100), ("its own input", 200), ("a twin stage", 200)]
+    {
+        let ((job, clock), (release, stall)) = (frozen(), mpsc::channel::<()>());
+        let watermarks = Watermarks::ascending(|_: &u8| 0).follow_clock_after(secs(1));
+        let (input, keys) = job.input(watermarks.idle_after(secs(1)));
+        let (keys, copy) = keys.fork();
+        let notes = stalling_counts(keys, Some(stall));
+        let notes = match union_with {
+            "nothing" => notes,
+            "an ended input" => notes.union(job.read([source::collection([])], marks())),
+            "its own input" => notes.union(copy.map(|_| At(0))),
+            _ => notes.union(stalling_counts(copy, None)),
+        };
+        let (tally, job) = (Tally::in_windows(10_000, notes), job.spawn().unwrap());
+        send(&input, 0..100);
+        settle(&job, 0, 100, Quiet);
+        clock.set(1000);
+        held_by(&job, None);
+        let heard = |status: &Status| {
+            [2, 1].map(|back| status.workers[status.workers.len() - back].channel.watermarks)
+        };
+        let before = heard(&reach(&job, 1000));
+        clock.set(10_000);
+        eventually(&job, |status| heard(status).iter().zip(before).all(|(&now, then)| now > then));
+        drop(release);
+        input.end();
+        let late = join(job).unwrap().late();
+        assert_eq!((late, tally.fired()), (0, vec![(0, expected)]), "with {union_with}");
+    }
 }
 
 #[test]
