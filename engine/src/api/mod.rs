@@ -2,6 +2,7 @@
 
 mod job;
 mod keyed;
+mod lineage;
 mod plan;
 mod read;
 mod stage;

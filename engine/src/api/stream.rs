@@ -8,6 +8,7 @@ use weirline_operators::{
 
 use super::{
     KeyedStream,
+    lineage::Lineage,
     plan::{Port, SharedPlan},
     stage::Stage,
 };
@@ -40,6 +41,7 @@ struct Step {
     seat: Seat,
     counters: Arc<Counters>,
     blame: Blame,
+    lineage: Lineage,
 }
 
 impl Step {
@@ -48,6 +50,7 @@ impl Step {
             seat: seat.clone(),
             counters: seat.counters(node),
             blame: Blame::new(Site::Function, node),
+            lineage: Lineage::default(),
         }
     }
 }
@@ -186,7 +189,11 @@ impl<T: Send + 'static, M> Stream<T, M> {
             from.drain(|record, time, place| {
                 let mut made = 0;
                 for record in map(record) {
-                    to.push(record, time, place.map(|place| place.child(made as u32)));
+                    to.push(
+                        record,
+                        time,
+                        place.map(|place| step.lineage.child(place, made as u32)),
+                    );
                     made += 1_usize;
                     if to.len() >= Chunk::<T>::FULL {
                         step.counters.emitted.add(to.len());
@@ -225,10 +232,10 @@ impl<T: Send + 'static, M> Stream<T, M> {
     where
         T: Clone,
     {
-        self.divide("fork", |_, from, first, second| {
+        self.divide("fork", |step, from, first, second| {
             from.drain(|record, time, place| {
-                first.push(record.clone(), time, place.map(|place| place.child(0)));
-                second.push(record, time, place.map(|place| place.child(1)));
+                first.push(record.clone(), time, place.map(|place| step.lineage.child(place, 0)));
+                second.push(record, time, place.map(|place| step.lineage.child(place, 1)));
             });
         })
     }

@@ -84,6 +84,28 @@ fn windows_of_thousands_of_records_keep_their_order() {
     }
 }
 
+#[test]
+fn nested_flat_maps_keep_their_order_however_wide_or_deep() {
+    for widths in [&[3, 1500][..], &[2, 1025, 3], &[5, 2, 2, 2, 2, 2]] {
+        let job = Job::new();
+        let mut numbers = job.read([source::collection([0, 1])], Watermarks::ascending(|_| 0));
+        for &width in widths {
+            numbers = numbers.flat_map(move |n: i64| n * width..(n + 1) * width).fork().0;
+        }
+        let (read, timed) = numbers.fork();
+        let events = timed.map(|value| Event { key: 0, time: 0, value });
+        let timed = events.key_by(|event| event.key).in_time_order().process(Echo);
+        let lists = [read.in_read_order().collect(), timed.map(|event| event.value).collect()];
+        finish(job);
+        for list in lists {
+            assert!(
+                list.take().into_iter().eq(0..2 * widths.iter().product::<i64>()),
+                "{widths:?}"
+            );
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(cases(64))]
 
