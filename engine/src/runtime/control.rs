@@ -21,6 +21,9 @@ use crate::{
     status::{Activity, Board, Counters, Meter},
 };
 
+/// Holding more records than this is worth making partitions take turns.
+const CROWD: usize = 1 << 16;
+
 /// A way to finish before the input does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {
@@ -71,6 +74,8 @@ pub(crate) struct Control {
     /// Counts changes of the orders, so that looking for one takes no lock.
     epoch: AtomicU64,
     halted: AtomicBool,
+    /// Whether a worker has ever held very many records for their turn.
+    crowded: AtomicBool,
     /// Disconnects when the job halts.
     halt: (Mutex<Option<Sender<()>>>, Receiver<()>),
     threads: Arc<Threads>,
@@ -91,13 +96,25 @@ impl Control {
         let threads = Arc::<Threads>::default();
         settings.clock.subscribe(Arc::clone(&threads).into());
         let (sender, receiver) = bounded(0);
-        let (state, changed, epoch, halted) = Default::default();
+        let (state, changed, epoch, halted, crowded) = Default::default();
         let halt = (Mutex::new(Some(sender)), receiver);
-        Self { settings, board, state, changed, epoch, halted, halt, threads }
+        Self { settings, board, state, changed, epoch, halted, crowded, halt, threads }
     }
 
     pub fn is_durable(&self) -> bool {
         self.settings.checkpoints.is_some()
+    }
+
+    /// Hears how many records a worker holds for their turn.
+    pub fn note_held(&self, records: usize) {
+        if records > CROWD && !self.is_crowded() {
+            self.crowded.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether any record may be one that a worker has to hold, and not only a straggler.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded.load(Ordering::Relaxed)
     }
 
     /// Has `waker` woken by each order, by a halt and by a manual clock.

@@ -159,7 +159,7 @@ impl<T: Send + 'static> Partition<T> {
         }
         let straggles =
             self.blame(Site::Generator).run(|| self.timeline.stamp(records, times, now, stamps));
-        self.straggled[0] |= straggles;
+        self.straggled[0] |= straggles || control.is_crowded();
         if straggles || control.settings.every_place {
             let place = |(&stamp, sequence)| Place { stamp, sequence, ..first };
             places.extend(stamps.iter().zip(first.sequence..).map(place));

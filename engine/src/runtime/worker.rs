@@ -98,6 +98,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             }
         }
         self.announce();
+        self.seat.control.note_held(self.task.held());
         self.publish(fired_by)
     }
 

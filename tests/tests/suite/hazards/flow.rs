@@ -119,6 +119,27 @@ fn open_windows_stay_flat_when_one_partition_is_a_hundred_times_slower() {
 }
 
 #[test]
+fn read_order_without_watermarks_pauses_the_partitions_whose_turn_has_not_come() {
+    for threads in [1, 2] {
+        let (job, go) = (Job::new().source_threads(threads), Arc::new(AtomicBool::new(false)));
+        let partitions = [(0..1000, 100), (1000..1_500_000, 1)].map(|(times, slowness)| Counter {
+            times,
+            slowness,
+            go: Arc::clone(&go),
+        });
+        let times = job.read(partitions, Watermarks::at_end(|&time: &i64| time)).in_read_order();
+        let (times, job) = (times.collect(), job.spawn().unwrap());
+        eventually(&job, |status| {
+            assert!(status.workers[0].held < 1_000_000);
+            status.partitions[1].state == Paused
+        });
+        go.store(true, SeqCst);
+        join(job).unwrap();
+        assert!(times.take().into_iter().eq(0..1_500_000));
+    }
+}
+
+#[test]
 fn empty_and_ended_partitions_pause_nobody() {
     for (threads, batch_size) in [(1, 1), (2, 1), (3, 1), (3, 7), (3, 8192)] {
         let job = Job::new().source_threads(threads).batch_size(batch_size);
