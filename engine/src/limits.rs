@@ -5,8 +5,12 @@ pub use weirline_operators::window::MAX_OVERLAP;
 /// The most threads of one kind: the workers of a stage, or the source threads of a stream.
 pub const MAX_PARALLELISM: u64 = 1024;
 
-/// The most threads in a job.
+/// The most source threads and workers in a job.
 pub const MAX_THREADS: u64 = 4096;
+
+/// The most partitions in a job that have a thread of their own: iterators, channels, pipes and
+/// followed files.
+pub const MAX_INPUT_THREADS: u64 = 10_000;
 
 /// The most partitions in a job.
 pub const MAX_PARTITIONS: u64 = 1_000_000;

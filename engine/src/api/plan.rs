@@ -10,7 +10,7 @@ use weirline_operators::ConfigError;
 
 use crate::{
     Error, Running,
-    limits::MAX_PARTITIONS,
+    limits::{MAX_INPUT_THREADS, MAX_PARTITIONS},
     runtime::{BoxOutlet, Build, Discard, Node, Pacer, Seat, Settings},
 };
 
@@ -33,6 +33,8 @@ pub(super) type SharedPlan = Arc<Mutex<Plan>>;
 
 pub(super) struct Read {
     pub partitions: usize,
+    /// How many of them have a thread of their own.
+    pub threaded: usize,
     /// Shared by the streams that meet in a stage.
     pub group: usize,
     /// Whether any stage keeps state for it.
@@ -106,8 +108,13 @@ impl Plan {
     pub fn start(mut self) -> Result<Running, Error> {
         self.error.take().map_or(Ok(()), Err)?;
         self.settings.check()?;
-        let partitions = self.reads.values().map(|read| read.partitions as u64).sum::<u64>();
-        ConfigError::check_count("the number of partitions", partitions.max(1), MAX_PARTITIONS)?;
+        let check = |name, count: fn(&Read) -> usize, limit| {
+            let total = self.reads.values().map(count).sum::<usize>();
+            ConfigError::check_count(name, total.max(1) as u64, limit)
+        };
+        check("the number of partitions", |read| read.partitions, MAX_PARTITIONS)?;
+        let threaded = "the number of iterators, channels, pipes and followed files";
+        check(threaded, |read| read.threaded, MAX_INPUT_THREADS)?;
         let mut names = BTreeSet::new();
         if let Some(twin) = self.nodes.iter().find(|node| !names.insert(&node.name)) {
             return Err(

@@ -25,7 +25,9 @@ pub(super) fn read<S: Source, M>(
     let sources: Sources<S::Record> = partitions.map(|source| Box::new(source) as _).collect();
     let mut plan = shared.lock();
     let (node, port) = (plan.node("source"), Port::default());
-    plan.reads.insert(node, Read { partitions: sources.len(), group: node, staged: false });
+    let threaded = sources.iter().filter(|source| source.has_thread()).count();
+    plan.reads
+        .insert(node, Read { partitions: sources.len(), threaded, group: node, staged: false });
     if let Some(strategy) = plan.check(watermarks.check()) {
         plan.settings.immediate |= strategy.is_immediate();
         let port = port.clone();

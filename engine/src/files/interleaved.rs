@@ -195,6 +195,10 @@ where
         self.shared.lock().source.is_live()
     }
 
+    fn has_thread(&self) -> bool {
+        self.index == 0 && self.shared.lock().source.has_thread()
+    }
+
     fn close(&mut self) -> bool {
         let shared = &mut *self.shared.lock();
         // One that had ended before a restore is closed at once, while the others still have to read.

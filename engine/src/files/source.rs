@@ -278,6 +278,10 @@ impl<D: Decode> Source for FileSource<D> {
         self.input.is_live()
     }
 
+    fn has_thread(&self) -> bool {
+        self.input.is_live()
+    }
+
     fn close(&mut self) -> bool {
         (self.closing, self.turn) = (true, None);
         if let Supply::Fed(feeder) = &mut self.supply {

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
 use super::{Abandoned, Batch, Flow, SideThread, Source};
 use crate::BoxError;
 
-/// Reads a crossbeam channel. It cannot seek.
+/// Reads a crossbeam channel, with a thread of its own to watch it. It cannot seek.
 ///
 /// A channel whose senders are gone looks the same after a panic, so that fails the job. End it
 /// with a record (see [`Channel::until`]) or drain the job first. To take a disconnection for the
@@ -75,6 +75,10 @@ impl<T: Send + 'static> Source for Channel<T> {
     }
 
     fn is_live(&self) -> bool {
+        true
+    }
+
+    fn has_thread(&self) -> bool {
         true
     }
 

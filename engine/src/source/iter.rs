@@ -105,6 +105,10 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
         self.paced
     }
 
+    fn has_thread(&self) -> bool {
+        true
+    }
+
     fn close(&mut self) -> bool {
         self.unstarted = None;
         self.feeder.as_mut().map(SideThread::start_grace);

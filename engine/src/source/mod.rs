@@ -37,6 +37,12 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it starts a thread of its own, which counts toward
+    /// [`MAX_INPUT_THREADS`](crate::limits::MAX_INPUT_THREADS).
+    fn has_thread(&self) -> bool {
+        false
+    }
+
     /// Whether its stream may go on from a checkpoint that has fewer partitions. They must be the
     /// first ones; those after them start afresh, without a [`seek`](Self::seek).
     fn may_gain_partitions(&self) -> bool {
@@ -158,6 +164,10 @@ impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
 
     fn is_live(&self) -> bool {
         (**self).is_live()
+    }
+
+    fn has_thread(&self) -> bool {
+        (**self).has_thread()
     }
 
     fn may_gain_partitions(&self) -> bool {

@@ -9,7 +9,7 @@ use std::{
 use tempfile::tempdir;
 use weirline::{
     Bookmark, ConfigError, Count, Error, Firing, Input, Job, Outcome, Running, Sink, SinkError,
-    Sliding, Tumbling, limits, millis, secs,
+    Sliding, Source, Tumbling, limits, millis, secs,
     sink::Collected,
     source::{self, Closed},
     status::Activity,
@@ -266,6 +266,20 @@ fn a_job_past_a_limit_is_refused() {
     assert_eq!(refusal(new(), 1, 1, limits::MAX_OVERLAP + 1), limits::MAX_OVERLAP);
     assert_eq!(refusal(new().batch_size(usize::MAX), 1, 1, 2), limits::MAX_BATCH_SIZE);
     assert_eq!(refusal(new().channel_capacity(usize::MAX), 1, 1, 2), limits::MAX_CHANNEL_CAPACITY);
+}
+
+#[test]
+fn sources_with_threads_of_their_own_are_counted_across_the_job() {
+    let (job, (_sender, receiver)) = (Job::new(), crossbeam_channel::unbounded());
+    let half = 0..=limits::MAX_INPUT_THREADS / 2;
+    let iterators = job.read(half.clone().map(|_| source::iter([0])), ascending());
+    let boxed = |_| Box::new(source::channel(receiver.clone())) as Box<dyn Source<Record = i64>>;
+    iterators.union(job.read(half.map(boxed), ascending())).for_each(drop);
+    let error = job.spawn().err().expect("it was not refused");
+    assert!(
+        matches!(error, Error::Config(ConfigError::PastLimit { value: 10_002, .. })),
+        "{error}"
+    );
 }
 
 #[test]
