@@ -54,13 +54,10 @@ impl Error {
     }
 
     pub(crate) fn unwound(origin: Origin, payload: Box<dyn Any + Send>) -> Self {
-        let payload = match payload.downcast::<Failure>() {
-            Ok(failure) => return Self::failed(origin, failure.0),
-            Err(payload) => payload,
-        };
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let message = text.or(payload.downcast_ref().copied()).unwrap_or("(no message)").into();
-        Self::Panicked { origin, message }
+        match Failure::caught(payload) {
+            Ok(Failure(cause)) => Self::failed(origin, cause),
+            Err(message) => Self::Panicked { origin, message },
+        }
     }
 }
 

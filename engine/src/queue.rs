@@ -67,8 +67,9 @@ impl Wake for Unpark {
     }
 }
 
-/// Unparks the current thread.
-pub(crate) fn thread_waker() -> Waker {
+/// A waker that unparks the current thread, for polling a [`Stamped`](crate::source::Stamped)
+/// source by hand.
+pub fn thread_waker() -> Waker {
     Arc::new(Unpark(thread::current())).into()
 }
 

@@ -1,6 +1,6 @@
 //! Settings that make no sense, and failures in the middle of a job.
 
-use std::{error::Error, time::Duration};
+use std::{any::Any, error::Error, time::Duration};
 
 /// A job that cannot be run as described. It is reported before any thread starts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +56,16 @@ pub fn positive_millis_of(setting: &'static str, duration: Duration) -> Result<i
 /// What [`fail`] unwinds with.
 #[derive(Debug)]
 pub struct Failure(pub Box<dyn Error + Send + Sync>);
+
+impl Failure {
+    /// The failure that was caught unwinding, or else the message of the panic that was.
+    pub fn caught(payload: Box<dyn Any + Send>) -> Result<Self, String> {
+        payload.downcast().map(|failure| *failure).map_err(|payload| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            text.or(payload.downcast_ref().copied()).unwrap_or("(no message)").into()
+        })
+    }
+}
 
 /// Fails the job with `error`, from an aggregate or any other function that cannot return one.
 ///

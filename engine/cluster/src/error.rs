@@ -43,15 +43,11 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn unwound(payload: Box<dyn Any + Send>) -> Self {
-        let payload = match payload.downcast::<Failure>() {
-            Ok(failure) => return Self::Failed(failure.0),
-            Err(payload) => payload,
-        };
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        match text.or(payload.downcast_ref().copied()).unwrap_or("(no message)") {
+        match Failure::caught(payload) {
+            Ok(Failure(cause)) => Self::Failed(cause),
             // This is how timely tells a worker that one of its network threads has given up.
-            message if message.starts_with("MergeQueue") => Self::PeerLost,
-            message => Self::Panicked(message.into()),
+            Err(message) if message.starts_with("MergeQueue") => Self::PeerLost,
+            Err(message) => Self::Panicked(message),
         }
     }
 }

@@ -5,9 +5,6 @@ use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
-    sync::Arc,
-    task::{Wake, Waker},
-    thread::{self, Thread},
     time::Duration,
 };
 
@@ -27,7 +24,7 @@ use weirline::{
         Aligner, BoxOperator, Columns, Emit, Fragment, InputState, Item, Keys, Output, Place,
         PreAggregator, Span, Task,
     },
-    source::{Flow, Stamped},
+    source::{Flow, Stamped, thread_waker},
 };
 
 use crate::{Data, Error, Report, launch::Halt, meet::hash};
@@ -80,14 +77,6 @@ impl<T, O> Output<T, O> for Outbox<T, O> {
     }
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
 /// What all workers of a process share.
 pub(crate) struct Stage<'a, F, T, O> {
     pub step: F,
@@ -125,7 +114,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
             Ok(!halt.is_halted())
         };
 
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let waker = thread_waker();
         let (mut aligner, mut sent) = (Aligner::new(partitions.len()), VecDeque::new());
         let (mut keys, mut times, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for round in 1.. {

@@ -11,8 +11,8 @@ pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input
 pub(crate) use iter::SideThread;
 pub use iter::{Collection, Iter, collection, iter};
 
-pub use crate::api::Stamped;
 use crate::{Bookmark, BoxError, Error, pool::Pool};
+pub use crate::{api::Stamped, queue::thread_waker};
 
 /// One partition of a job's input.
 ///
