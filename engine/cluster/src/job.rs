@@ -4,7 +4,7 @@ use std::{any::type_name, net::SocketAddr, sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use weirline::{
-    Aggregate, BoxError, ConfigError, Key, Late, Source, Watermarks, Windowed,
+    Aggregate, BoxError, ConfigError, Contents, Key, Late, Reduce, Source, Watermarks, Windowed,
     limits::MAX_PARALLELISM,
     secs,
     source::Stamped,
@@ -129,6 +129,14 @@ impl<R, T, F: Fn(R) -> Option<T> + Sync> Stream<R, F> {
     ) -> KeyedStream<R, impl Fn(R) -> Option<(K, T)> + Sync> {
         KeyedStream(self.map(move |record| (key(&record), record)))
     }
+
+    /// As [`key_by`](Self::key_by), for a key that is a part of the record.
+    pub fn key_by_ref<K: Clone>(
+        self,
+        key: impl Fn(&T) -> &K + Sync,
+    ) -> KeyedStream<R, impl Fn(R) -> Option<(K, T)> + Sync> {
+        self.key_by(move |record| key(record).clone())
+    }
 }
 
 /// A stream grouped by key.
@@ -160,6 +168,24 @@ impl<R, F, W> WindowedStream<R, F, W> {
     /// Computes an aggregate, or a tuple of them, over each window.
     pub fn aggregate<A>(self, aggregate: A) -> Job<R, F, W, A> {
         Job { windowed: self, aggregate: Arc::new(aggregate) }
+    }
+}
+
+impl<R, K, T: Data, F: Fn(R) -> Option<(K, T)>, W> WindowedStream<R, F, W> {
+    /// Reduces each window to one record. `reduce` folds its second argument into its first.
+    pub fn reduce(
+        self,
+        reduce: impl Fn(&mut T, T) + Send + Sync + 'static,
+    ) -> Job<R, F, W, impl Aggregate<T, State = T, Output = T>> {
+        self.aggregate(Reduce::of(T::clone, reduce))
+    }
+
+    /// Applies a function to each window's records.
+    pub fn apply<V: Send + 'static>(
+        self,
+        function: impl Fn(Vec<T>) -> V + Send + Sync + 'static,
+    ) -> Job<R, F, W, impl Aggregate<T, State: Data, Output = V>> {
+        self.aggregate(Contents::of(T::clone, function))
     }
 }
 

@@ -106,23 +106,39 @@ fn keep_in<T>(all: &Mutex<Vec<T>>, batch: &mut Vec<T>) -> Result<(), weirline::B
     Ok(())
 }
 
-/// Which records share a count window depends on their arrival, here as in one process.
+/// Starts the same words as a `Job` and as two processes, and compares what they give.
+macro_rules! assert_same_results {
+    ($($steps:tt)*) => {{
+        let (feed, results) = (feed(), Mutex::new(Vec::new()));
+        let partitions = || feed.partitions.iter().cloned().map(source::collection);
+        each_process(2, |cluster, _| {
+            let job = cluster.read(partitions(), watermarks())$($steps)*;
+            job.run(|batch| keep_in(&results, batch)).unwrap()
+        });
+        let job = weirline::Job::new();
+        let expected = job.read(partitions(), watermarks())$($steps)*.collect();
+        job.run().unwrap();
+        let [results, expected] = [results.into_inner().unwrap(), expected.take()]
+            .map(|all| sorted(all.iter().map(|r| (r.key, r.firing, r.value))));
+        assert!(results.len() > 500 && results == expected);
+    }};
+}
+
 #[test]
-fn count_windows_fill_as_in_one_process() {
-    let (feed, results) = (feed(), Mutex::new(Vec::new()));
-    let partitions = || feed.partitions.iter().cloned().map(source::collection);
-    let key = |event: &Event| event.key;
-    each_process(2, |cluster, _| {
-        let windows = cluster.read(partitions(), watermarks()).key_by(key).window(Counted::of(50));
-        windows.aggregate(Count).run(|batch| keep_in(&results, batch)).unwrap()
-    });
-    let job = weirline::Job::new();
-    let windows = job.read(partitions(), watermarks()).key_by(key).window(Counted::of(50));
-    let expected = windows.aggregate(Count).collect();
-    job.run().unwrap();
-    let [results, expected] = [results.into_inner().unwrap(), expected.take()]
-        .map(|all| sorted(all.iter().map(|r| (r.key, r.firing, r.value))));
-    assert!(results.len() > 500 && results == expected);
+fn a_job_changes_only_in_how_it_is_started() {
+    // Which records share a count window depends on their arrival, here as in one process.
+    assert_same_results!(.key_by(|event| event.key).window(Counted::of(50)).aggregate(Count));
+    assert_same_results!(
+        .filter(|event| event.value % 3 > 0)
+        .map(|event| (event.key, event.value))
+        .key_by_ref(|pair| &pair.0)
+        .window(Tumbling::of(millis(100)))
+        .allowed_lateness(millis(50))
+        .reduce(|sum, pair| sum.1 += pair.1)
+    );
+    assert_same_results!(
+        .key_by(|event| event.key).window(Shape::Sessions { gap: 12 }).apply(|all| all.len())
+    );
 }
 
 /// Gives a record each millisecond, for ever or until it breaks.
