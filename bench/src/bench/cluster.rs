@@ -3,6 +3,7 @@
 use std::{
     io::{Write, stdout},
     net::{SocketAddr, ToSocketAddrs},
+    panic,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Instant,
 };
@@ -26,6 +27,7 @@ pub fn main(args: &Args, process: usize) -> Result<()> {
     if args.flags.checkpoint_every.is_some() {
         bad_usage("--hosts takes no checkpoints: the processes have no way to agree on one");
     }
+    hush_timely();
     let resolve = |host: &String| -> Result<SocketAddr> {
         let mut found = host.to_socket_addrs().with_context(|| format!("the host {host:?}"))?;
         found.next().with_context(|| format!("the host {host:?} has no address"))
@@ -63,6 +65,16 @@ pub fn main(args: &Args, process: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// timely reports a broken link by panicking, which the cluster then returns as an error.
+fn hush_timely() {
+    let show = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|at| at.file().contains("timely_communication")) {
+            show(panic);
+        }
+    }));
 }
 
 fn run<K: EventKey>(cluster: Cluster, setup: Setup) -> Result<(Report, u64)> {

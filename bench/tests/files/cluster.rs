@@ -55,7 +55,10 @@ fn a_killed_process_ends_the_other_with_an_error() {
     assert!(crate::scratch::eventually(|| std::fs::read_dir(&threads).unwrap().count() > 3));
     processes.truncate(1);
     let (out, message) = processes.remove(0).ends(1);
-    assert!(out.is_empty() && message.contains("another process failed"), "{message}");
+    assert_eq!(
+        (&*out, &*message),
+        ("", "error: another process failed, or the link to it broke\n")
+    );
 }
 
 #[test]
