@@ -158,7 +158,12 @@ fn a_skewed_topic_gives_the_canonical_answer_under_every_compression() {
 fn a_real_broker_gives_the_canonical_answer() {
     let [brokers, name] = ["WEIRLINE_KAFKA_BROKERS", "WEIRLINE_KAFKA_TOPIC"]
         .map(|variable| std::env::var(variable).expect(variable));
-    gives_the_canonical_answer(&Topic::new(&brokers, &name));
+    let properties = std::env::var("WEIRLINE_KAFKA_PROPERTIES").unwrap_or_default();
+    let topic = properties.split_whitespace().fold(Topic::new(&brokers, &name), |topic, each| {
+        let (name, value) = each.split_once('=').expect("a property is NAME=VALUE");
+        topic.set(name, value)
+    });
+    gives_the_canonical_answer(&topic);
 }
 
 #[test]
