@@ -14,3 +14,15 @@ pub use wait::{eventually, finish, join};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/checkpoints.md")]
+struct Checkpoints;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/files.md")]
+struct Files;
+
+#[cfg(all(doctest, feature = "kafka"))]
+#[doc = include_str!("../../docs/kafka.md")]
+mod kafka {}
