@@ -16,7 +16,7 @@ use weirline::{
     checkpoint::CheckpointError,
     fail, millis,
     source::{self, Batch, Closed, Flow},
-    status::{Activity, Role},
+    status::{Activity, Role, ThreadStatus},
 };
 use weirline_tests::{eventually, join, restart::on_demand};
 
@@ -266,7 +266,16 @@ fn a_fault_frees_threads_that_stay_blocked_on_full_channels() {
     };
     let dir = tempdir().unwrap();
     let (input, job) = start(&trap, true, &dir);
-    eventually(&job, |status| status.workers.iter().all(|w| w.channel.depth == w.channel.capacity));
+    // Both sources may come to wait for one worker, and then the other's channel never fills.
+    eventually(&job, |status| {
+        let stuck = |thread: &&ThreadStatus| {
+            let Activity::Blocked { operator, worker } = thread.activity else { return false };
+            let mut full = status.workers.iter().filter(|w| w.channel.depth == w.channel.capacity);
+            full.any(|full| (full.operator, full.index) == (operator, worker))
+        };
+        let count = |role| status.threads.iter().filter(stuck).filter(|t| t.role == role).count();
+        count(Role::Source) == 2 && count(Role::Worker) > 0
+    });
     drop(input);
     let handle = job.handle();
     let error = join(job).unwrap_err().to_string();
