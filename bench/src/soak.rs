@@ -18,7 +18,7 @@ use weirline::{
 
 use crate::{
     args::{count_up_to, duration, positive_duration},
-    bench::workload::{Event, Events, TUMBLE, checksum},
+    bench::workload::{Event, TUMBLE, checksum},
 };
 
 const WINDOW_MS: i64 = 10_000;
@@ -100,7 +100,7 @@ impl Sink<Row> for Stalling {
 }
 
 impl Args {
-    fn partitions(&self) -> impl Iterator<Item = Events<u64>> {
+    fn partitions(&self) -> impl Iterator<Item = impl Iterator<Item = Event<u64>> + use<>> {
         let (share, extra) = (self.events / self.sources as u64, self.events % self.sources as u64);
         let count = move |source| share + u64::from((source as u64) < extra);
         (0..self.sources).map(move |source| TUMBLE.events(self.seed, source, count(source)))
@@ -116,8 +116,9 @@ impl Args {
         }
         let term =
             |e: Event<u64>| ((e.key, e.time.div_euclid(WINDOW_MS) * WINDOW_MS), (1, e.value));
-        let total = move |events: Events<u64>| events.map(term).fold(Totals::default(), add);
-        let threads = self.partitions().map(|events| thread::spawn(move || total(events)));
+        let threads = self
+            .partitions()
+            .map(|events| thread::spawn(move || events.map(term).fold(Totals::default(), add)));
         let parts = Vec::from_iter(threads).into_iter().flat_map(|thread| thread.join());
         let totals = parts.flatten().fold(Totals::default(), add);
         let mut tally = Tally::default();

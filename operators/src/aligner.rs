@@ -30,6 +30,14 @@ pub struct Aligner {
     frontier: Place,
 }
 
+/// Unlike `max`, it copies nothing that it need not.
+#[inline]
+fn raise(place: &mut Place, to: &Place) {
+    if to > place {
+        *place = *to;
+    }
+}
+
 impl Aligner {
     /// Starts with every input active and without a watermark.
     pub fn new(inputs: usize) -> Self {
@@ -45,39 +53,45 @@ impl Aligner {
     }
 
     /// Records an input's frontier, if it rose, and its state. An input that has ended stays so.
+    #[inline]
     pub fn update(&mut self, input: usize, frontier: Place, state: InputState) {
-        let old = self.inputs[input];
-        let new = (frontier.max(old.0), state);
-        if new == old || old.1 == InputState::Ended {
+        let (old, old_state) = &mut self.inputs[input];
+        let rose = frontier > *old;
+        if !rose && state == *old_state || *old_state == InputState::Ended {
             return;
         }
-        self.inputs[input] = new;
+        *old_state = state;
+        if rose {
+            *old = frontier;
+            raise(&mut self.highest, &frontier);
+        }
         self.ended += usize::from(state == InputState::Ended);
-        self.highest = self.highest.max(frontier);
         let mut node = input + self.inputs.len();
         while node > 1 {
             node /= 2;
             self.play(node);
         }
-        let reached = self.slowest().map_or(self.highest, |input| self.inputs[input].0);
-        self.frontier = self.frontier.max(reached);
+        let reached = self.slowest().map_or(&self.highest, |input| &self.inputs[input].0);
+        raise(&mut self.frontier, reached);
     }
 
+    #[inline]
     fn play(&mut self, node: usize) {
-        let rank = |&input: &usize| {
-            let (frontier, state) = self.inputs[input];
-            (state != InputState::Active, frontier, input)
-        };
         let (left, right) = (self.lowest[2 * node], self.lowest[2 * node + 1]);
-        self.lowest[node] = std::cmp::min_by_key(left, right, rank);
+        let (one, other) = (&self.inputs[left], &self.inputs[right]);
+        let out = |input: &(Place, InputState)| input.1 != InputState::Active;
+        let order = out(one).cmp(&out(other)).then_with(|| one.0.cmp(&other.0));
+        self.lowest[node] = if order.then(left.cmp(&right)).is_le() { left } else { right };
     }
 
     /// The combined frontier.
+    #[inline]
     pub fn frontier(&self) -> Place {
         self.frontier
     }
 
     /// The state of the inputs as a whole.
+    #[inline]
     pub fn state(&self) -> InputState {
         match self.slowest() {
             Some(_) => InputState::Active,
@@ -87,6 +101,7 @@ impl Aligner {
     }
 
     /// The active input with the lowest frontier.
+    #[inline]
     pub fn slowest(&self) -> Option<usize> {
         self.lowest.get(1).copied().filter(|&input| self.inputs[input].1 == InputState::Active)
     }
@@ -97,6 +112,7 @@ impl Aligner {
     }
 
     /// Each input's own frontier and state.
+    #[inline]
     pub fn inputs(&self) -> &[(Place, InputState)] {
         &self.inputs
     }

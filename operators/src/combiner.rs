@@ -1,11 +1,21 @@
-//! Pre-aggregation at the source, which steps aside when it does not pay.
-
-use std::borrow::Borrow;
+//! Folds records into fragments at the source.
 
 use crate::{
     END_OF_TIME, Fragment, Key, Span, StateSize,
-    state::{Fold, Panes},
+    state::{Fold, Sheet},
+    window::Grid,
 };
+
+/// The fragments that each of the engine's senders may hold. A combiner that has more keys than
+/// this forgets them.
+pub const MOST_FRAGMENTS: usize = 1 << 18;
+/// Beyond this many, keys are also forgotten when no pane has held a quarter of them.
+const FEW_KEYS: usize = 1 << 14;
+/// The most bytes of cells in all panes together, unless two need more.
+const MOST_BYTES: usize = 8 << 20;
+
+/// How many fragments are made before they are shipped.
+const AT_ONCE: usize = 128;
 
 /// Records beside their keys and times.
 pub struct Columns<'a, K, T> {
@@ -27,128 +37,134 @@ pub enum Keys<'a, K> {
     Borrowed(&'a [&'a K]),
 }
 
+/// Takes all the fragments of a list.
+pub type Ship<'a, K, S> = &'a mut dyn FnMut(&mut Vec<(K, Fragment<S>)>);
+
 /// Folds records that cannot be late into fragments, ahead of the shuffle.
 pub trait Combine<K, T, S>: Send {
     /// Folds in records.
     fn add(&mut self, columns: Columns<K, T>);
 
     /// Gives up the fragments that must reach a worker before `watermark` does.
-    fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>));
+    fn flush(&mut self, watermark: i64, ship: Ship<K, S>);
 
     /// How much it holds.
     fn size(&self) -> StateSize;
 }
 
-pub(crate) struct Combiner<K, V, S, F> {
-    pub panes: Panes<K, V>,
+pub(crate) struct Combiner<K, V, S, F, G> {
+    sheet: Sheet<K, V>,
+    /// Fragments that have left the sheet, or that it had no room for. They go with the next flush.
+    ready: Vec<(K, Fragment<S>)>,
+    /// The most keys in a pane since they were last forgotten.
+    fullest: usize,
+    /// How many were forgotten, until room is made for as many again.
+    forgotten: usize,
     /// How long before its end the watermark can reach into a pane.
-    pub reach: i64,
-    pub fold: F,
-    pub fragment: fn(i64, V) -> Fragment<S>,
+    reach: i64,
+    fold: F,
+    /// Makes a fragment of a value, given any time in its pane.
+    fragment: G,
 }
 
-impl<K: Key, V, S, F> Combiner<K, V, S, F> {
-    #[inline(never)]
-    fn fold<T>(&mut self, keys: &[impl Borrow<K>], times: &[i64], span: Span, records: &[T])
-    where
-        F: Fold<T, Value = V>,
-    {
-        let (times, records) = (&times[..keys.len()], &records[..keys.len()]);
-        let from = move |first: usize| {
-            let rows = keys[first..].iter().zip(&times[first..]).zip(&records[first..]);
-            rows.map(|((key, &time), record)| (key.borrow(), time, record))
-        };
-        let row = move |number: usize| (keys[number].borrow(), times[number], &records[number]);
-        self.panes.fold(keys.len(), (from, row), span, &self.fold);
-    }
-}
-
-impl<K: Key, T, V: Send, S, F: Fold<T, Value = V> + Send> Combine<K, T, S>
-    for Combiner<K, V, S, F>
-{
-    fn add(&mut self, Columns { keys, times, span, records }: Columns<K, T>) {
-        match keys {
-            Keys::Owned(keys) => self.fold(keys, times, span, records),
-            Keys::Borrowed(keys) => self.fold(keys, times, span, records),
+impl<K: Key, V, S, F, G: Fn(i64, V) -> Fragment<S>> Combiner<K, V, S, F, G> {
+    pub fn new(grid: Grid, reach: i64, fold: F, fragment: G) -> Self {
+        Self {
+            sheet: Sheet::new(grid),
+            ready: Vec::new(),
+            fullest: 0,
+            forgotten: 0,
+            reach,
+            fold,
+            fragment,
         }
     }
 
-    fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>)) {
-        while let Some(pane) = self.panes.first_ended(watermark.saturating_add(self.reach)) {
-            self.panes.pop(|entries, _| {
-                entries.for_each(|(key, value)| ship(key, (self.fragment)(pane.start, value)));
+    /// Moves the panes that end by `through` into `ready`, and lets `take` empty that as it fills.
+    fn close(&mut self, through: i64, take: Ship<K, S>) {
+        while let Some(pane) = self.sheet.panes().first_ended(through) {
+            let keys = self.sheet.close(pane, |key, value| {
+                self.ready.push((key.clone(), (self.fragment)(pane.start, value)));
+                if self.ready.len() >= AT_ONCE {
+                    take(&mut self.ready);
+                }
             });
+            self.fullest = self.fullest.max(keys);
+        }
+        take(&mut self.ready);
+    }
+
+    fn evict(&mut self) {
+        self.close(END_OF_TIME, &mut |_| {});
+    }
+
+    fn forget_keys(&mut self) {
+        self.evict();
+        self.forgotten = self.sheet.keys();
+        (self.sheet, self.fullest) = (Sheet::new(self.sheet.panes().grid().clone()), 0);
+    }
+
+    /// Opens the panes of a batch, if need be in place of all others. Returns whether they fit.
+    fn open(&mut self, times: &[i64], span: Span) -> bool {
+        let most = (MOST_BYTES / size_of::<V>().max(8)).max(2 * self.sheet.keys());
+        (0..2).any(|_| {
+            let fits = self.sheet.open(times, span) <= most;
+            if !fits {
+                self.evict();
+            }
+            fits
+        })
+    }
+
+    #[inline(always)]
+    fn add_by<X, T>(
+        &mut self,
+        keys: &[X],
+        key: impl Fn(&X) -> &K,
+        times: &[i64],
+        span: Span,
+        records: &[T],
+    ) where
+        F: Fold<T, Value = V>,
+    {
+        self.sheet.number(keys, &key);
+        let rows = times.iter().copied().zip(records);
+        if self.open(times, span) {
+            return self.sheet.fold(rows, &self.fold);
+        }
+        let fragments =
+            rows.map(|(time, record)| (self.fragment)(time, self.fold.create(time, record)));
+        self.ready.extend(keys.iter().map(key).cloned().zip(fragments));
+    }
+}
+
+impl<K: Key, T, V: Send, S: Send, F: Fold<T, Value = V> + Send, G: Fn(i64, V) -> Fragment<S> + Send>
+    Combine<K, T, S> for Combiner<K, V, S, F, G>
+{
+    fn add(&mut self, Columns { keys, times, span, records }: Columns<K, T>) {
+        let StateSize { panes, entries } = self.sheet.size();
+        self.fullest = self.fullest.max(entries / panes.max(1));
+        if self.sheet.keys() > (4 * self.fullest).clamp(FEW_KEYS, MOST_FRAGMENTS) {
+            self.forget_keys();
+        }
+        self.sheet.reserve(std::mem::take(&mut self.forgotten));
+        match keys {
+            _ if records.is_empty() => {}
+            Keys::Owned(keys) => self.add_by(keys, |key| key, times, span, records),
+            Keys::Borrowed(keys) => self.add_by(keys, |key| key, times, span, records),
+        }
+    }
+
+    fn flush(&mut self, watermark: i64, ship: Ship<K, S>) {
+        self.close(watermark.saturating_add(self.reach), ship);
+        self.ready.shrink_to(AT_ONCE);
+        if watermark == END_OF_TIME && self.sheet.keys() > FEW_KEYS {
+            self.forget_keys();
         }
     }
 
     fn size(&self) -> StateSize {
-        self.panes.size()
-    }
-}
-
-/// What a pane costs, in entries.
-const PANE_WEIGHT: usize = 16;
-/// Pre-aggregation pays where it folds at least this many records into each fragment.
-const PAYING_RATIO: usize = 2;
-/// The first and the longest rest, in multiples of the records of a trial that did not pay.
-const RESTS: (usize, usize) = (16, 256);
-
-/// Runs a combiner within a budget, and rests it for longer and longer while keys do not repeat.
-pub struct PreAggregator<K, T, S> {
-    combiner: Box<dyn Combine<K, T, S>>,
-    budget: usize,
-    /// Records taken and entries made in the current trial.
-    taken: usize,
-    made: usize,
-    rest_left: usize,
-    next_rest: usize,
-}
-
-impl<K, T, S> PreAggregator<K, T, S> {
-    /// Lets `combiner` hold about `budget` fragments at most.
-    pub fn new(combiner: Box<dyn Combine<K, T, S>>, budget: usize) -> Self {
-        Self { combiner, budget, taken: 0, made: 0, rest_left: 0, next_rest: RESTS.0 }
-    }
-
-    /// Whether the next `records` should be added. If not, they are to be shipped whole.
-    pub fn wants(&mut self, records: usize) -> bool {
-        let wanted = self.rest_left == 0;
-        self.rest_left = self.rest_left.saturating_sub(records);
-        wanted
-    }
-
-    /// As [`Combine::add`], and ships what is over the budget.
-    pub fn add(&mut self, columns: Columns<K, T>, ship: &mut dyn FnMut(K, Fragment<S>)) {
-        let before = self.weight();
-        self.taken += columns.records.len();
-        self.combiner.add(columns);
-        self.made += self.weight() - before;
-        if self.made >= self.budget {
-            if self.taken < PAYING_RATIO * self.made {
-                self.rest_left = self.next_rest * self.taken;
-                self.next_rest = (4 * self.next_rest).min(RESTS.1);
-            } else {
-                self.next_rest = RESTS.0;
-            }
-            (self.taken, self.made) = (0, 0);
-        }
-        if self.rest_left > 0 || self.weight() >= self.budget {
-            self.flush(END_OF_TIME, ship);
-        }
-    }
-
-    /// Gives up the fragments that must reach a worker before `watermark` does.
-    pub fn flush(&mut self, watermark: i64, ship: &mut dyn FnMut(K, Fragment<S>)) {
-        self.combiner.flush(watermark, ship);
-    }
-
-    /// Whether it holds nothing.
-    pub fn is_empty(&self) -> bool {
-        self.weight() == 0
-    }
-
-    fn weight(&self) -> usize {
-        let size = self.combiner.size();
-        size.entries + PANE_WEIGHT * size.panes
+        let sheet = self.sheet.size();
+        StateSize { entries: sheet.entries + self.ready.len(), ..sheet }
     }
 }

@@ -7,20 +7,25 @@ pub mod aggregate;
 mod aligner;
 mod combiner;
 mod error;
+mod hash;
 mod join;
 mod laggards;
 mod operator;
 mod order;
+mod pre_aggregator;
 mod prefetch;
 pub mod process;
+mod router;
+mod sorter;
 mod state;
 mod task;
 mod time;
+mod vector;
 pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
-pub use combiner::{Columns, Combine, Keys, PreAggregator};
+pub use combiner::{Columns, Combine, Keys, MOST_FRAGMENTS, Ship};
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use join::IntervalJoin;
@@ -29,6 +34,11 @@ pub use operator::{
     BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
 };
 pub use order::{InResultOrder, InTimeOrder, Relay};
+pub use pre_aggregator::PreAggregator;
 pub use prefetch::push_prefetching;
+pub use router::Router;
+pub use sorter::{Parcel, Sort};
 pub use task::Task;
 pub use time::{END_OF_TIME, NO_WATERMARK, Place, Span};
+use vector::vectorised;
+pub use vector::{append_vectorised, extend_vectorised};

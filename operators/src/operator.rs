@@ -5,7 +5,7 @@ use std::hash::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Combine, Place,
+    Combine, Parcel, Place, Router, Sort,
     process::Timer,
     window::{Firing, Grid, Window},
 };
@@ -24,13 +24,6 @@ pub struct Item<K, T> {
     pub time: i64,
     /// The record.
     pub record: T,
-}
-
-impl<K, T> Item<K, T> {
-    #[inline(always)]
-    pub(crate) fn row(&self) -> (&K, i64, &T) {
-        (&self.key, self.time, &self.record)
-    }
 }
 
 /// The aggregate of some records of one key, which all share their windows.
@@ -68,6 +61,11 @@ pub enum Cause {
 pub trait Emit<O> {
     /// Takes a result and its event time.
     fn emit(&mut self, time: i64, result: O);
+
+    /// Takes all of `results`, whose event times are `times`.
+    fn emit_all(&mut self, times: &[i64], results: &mut Vec<O>) {
+        times.iter().zip(results.drain(..)).for_each(|(&time, result)| self.emit(time, result));
+    }
 }
 
 /// Takes all that comes of records of type `T`: results of type `O`, and the records not used.
@@ -222,6 +220,16 @@ pub trait Operator<K, T, S, O>: Send {
     /// Takes all that its combiners made of records that cannot be late.
     fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
         debug_assert!(fragments.is_empty(), "fragments come only from a combiner");
+    }
+
+    /// Something to sort its input with where keys seldom repeat, if that is possible.
+    fn sorter(&self, _router: Router) -> Option<Box<dyn Sort<K, T>>> {
+        None
+    }
+
+    /// Takes all that its sorters made for this worker. They must all have been given `router`.
+    fn parcels(&mut self, _router: &Router, parcels: &mut Vec<Parcel>) {
+        debug_assert!(parcels.is_empty(), "parcels come only from a sorter");
     }
 
     /// The watermark rose. Windows that this ends are marked with `firing`.

@@ -11,6 +11,14 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
+/// As [`prefetch`], for each cache line of `list`.
+#[inline]
+pub fn prefetch_all<T>(list: &[T]) {
+    (0..size_of_val(list))
+        .step_by(64)
+        .for_each(|bytes| prefetch(list.as_ptr().wrapping_byte_add(bytes)));
+}
+
 /// Pushes onto a long list whose memory is unlikely to be in cache. Hardware would prefetch it too,
 /// but starts afresh at each page.
 #[inline(always)]

@@ -2,8 +2,8 @@
 
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
-    NO_WATERMARK, Operator, Output, Place, Saved, Upstream, laggards::Laggards, state::Held,
-    window::Firing,
+    NO_WATERMARK, Operator, Output, Parcel, Place, Router, Saved, Upstream, laggards::Laggards,
+    state::Held, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -93,6 +93,11 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.operator.fragments(fragments);
     }
 
+    /// Takes what was sorted by `router`.
+    pub fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
+        self.operator.parcels(router, parcels);
+    }
+
     /// Takes an input's frontier and state, and fires what that completes.
     pub fn progress(
         &mut self,
@@ -139,6 +144,9 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     }
 
     fn release(&mut self, frontier: Place, firing: Firing, out: &mut dyn Output<T, O>) {
+        if self.held.len() == 0 {
+            return self.advance(frontier.stamp, firing, out);
+        }
         let mut held = std::mem::replace(&mut self.held, Held::new());
         held.release(frontier, |place, item| {
             self.advance(place.stamp, firing, out);

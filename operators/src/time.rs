@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Item, extend_vectorised, vectorised};
+
 /// The watermark before any promise has been made.
 pub const NO_WATERMARK: i64 = i64::MIN;
 
@@ -83,15 +85,44 @@ impl Span {
 
     /// Appends `times` to `list`, and returns their span.
     #[inline(always)]
-    pub fn collect(mut times: impl Iterator<Item = i64>, list: &mut Vec<i64>) -> Self {
-        let Some(first) = times.next() else { return Self::ANY };
+    pub fn collect(times: impl Iterator<Item = i64>, list: &mut Vec<i64>) -> Self {
+        let start = list.len();
+        extend_vectorised(list, times);
+        Self::by_blocks(&list[start..])
+    }
+
+    /// Replaces `list` with the times of `items`, and returns their span.
+    pub(crate) fn of_items<K, T>(items: &[Item<K, T>], list: &mut Vec<i64>) -> Self {
+        list.clear();
+        Self::collect(items.iter().map(|item| item.time), list)
+    }
+
+    /// As `of`. A running maximum cannot be vectorised, so only a block that is out of order, and
+    /// could show more disorder than is known, is taken a time at a time.
+    fn by_blocks(times: &[i64]) -> Self {
+        const BLOCK: usize = 128;
+        let Some((&first, rest)) = times.split_first() else { return Self::ANY };
         let mut survey = Survey::from(first);
-        list.push(first);
-        #[allow(clippy::manual_inspect, reason = "`inspect` hides the length from `extend`")]
-        list.extend(times.map(|time| {
-            survey.add(time);
-            time
-        }));
+        for (block, before) in rest.chunks(BLOCK).zip(times.chunks(BLOCK)) {
+            let (mut least, mut largest, mut step) = (i64::MAX, survey.largest, 1);
+            vectorised(
+                #[inline(always)]
+                || {
+                    (least, largest, step) = block.iter().zip(before).fold(
+                        (least, largest, step),
+                        |(a, b, c), (&time, &before)| {
+                            (a.min(time), b.max(time), c.min(time.wrapping_sub(before)))
+                        },
+                    );
+                },
+            );
+            if step >= 0 && before[0] == survey.largest {
+                survey.step = survey.step.min(step);
+            } else if least.wrapping_sub(largest) < survey.step {
+                block.iter().for_each(|&time| survey.add(time));
+            }
+            (survey.least, survey.largest) = (survey.least.min(least), largest);
+        }
         survey.span()
     }
 }
@@ -118,5 +149,32 @@ impl Survey {
         let Self { least, largest, step } = self;
         let wrapped = largest.checked_sub(least).is_none();
         Span { least, largest, disorder: if wrapped { i64::MAX } else { -step } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_span_is_the_same_by_blocks(
+            length in 0..700_i64, slope in 0..3_i64, noise in prop_oneof![1..2_i64, 1..400_i64], seed: i64,
+            outliers in vec((0..700_usize, prop_oneof![-900..900_i64, any::<i64>()]), 0..3),
+        ) {
+            let time = |n: i64| slope * n - (seed.wrapping_mul(n * n + 1) >> 20).rem_euclid(noise);
+            let mut times = Vec::from_iter((0..length).map(time));
+            for (at, outlier) in outliers {
+                times.iter_mut().skip(at).take(1).for_each(|time| *time = outlier);
+            }
+            let mut list = vec![7];
+            let span = Span::collect(times.iter().copied(), &mut list);
+            prop_assert_eq!(span, Span::of(times.iter().copied()));
+            prop_assert_eq!(&list[1..], times);
+        }
     }
 }

@@ -95,7 +95,7 @@ fn share<K: EventKey>(
     let (events, sum) = (Events::of(setup), AtomicU64::new(0));
     let partitions = (0..setup.partitions).map(|partition| -> Box<dyn Source<Record = Event<K>>> {
         match events.are_plain() {
-            true => Box::new(events.plain(partition)),
+            true => Box::new(source::collection(events.plain(partition))),
             false => Box::new(source::collection(events.shaped(partition))),
         }
     });

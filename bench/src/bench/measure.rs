@@ -86,8 +86,8 @@ impl Setup {
         let schedule =
             self.rate.map(|rate| Schedule { start, per_second: rate as f64 / partitions as f64 });
         let partitions = (0..partitions).map(|partition| match events.are_plain() {
-            true if schedule.is_none() => Box::new(events.plain::<K>(partition)),
-            _ => self.source(partition, events.shaped::<K>(partition), schedule),
+            true => self.source(partition, events.plain::<K>(partition), schedule),
+            false => self.source(partition, events.shaped::<K>(partition), schedule),
         });
 
         let job = job

@@ -56,7 +56,7 @@ impl Events {
         self.zipf.is_none() && !self.setup.conditions.long_tail
     }
 
-    pub fn plain<K: EventKey>(&self, partition: usize) -> super::workload::Events<K> {
+    pub fn plain<K: EventKey>(&self, partition: usize) -> impl Iterator<Item = Event<K>> + use<K> {
         self.setup.workload.events(self.setup.seed, partition, self.setup.events_each())
     }
 

@@ -1,13 +1,8 @@
 //! The benchmark workloads: their events, and the checksum of their results.
 
-use std::{marker::PhantomData, ops::Range};
-
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weirline::{
-    Bookmark, BoxError, Key, Source, Window, secs,
-    source::{Batch, Flow},
-};
+use weirline::{Key, Window, secs};
 
 use crate::args::{WindowSpec, as_text};
 
@@ -74,26 +69,25 @@ pub struct Event<K> {
     pub value: u64,
 }
 
-/// The events of one source.
-pub struct Events<K> {
-    workload: Workload,
-    base: u64,
-    indices: Range<u64>,
-    key: PhantomData<fn() -> K>,
-}
-
 impl Workload {
-    pub fn events<K>(&self, seed: u64, source: usize, count: u64) -> Events<K> {
+    /// The events of one source.
+    pub fn events<K: EventKey>(
+        self,
+        seed: u64,
+        source: usize,
+        count: u64,
+    ) -> impl Iterator<Item = Event<K>> + use<K> {
         let base = (seed << 48).wrapping_add((source as u64) << 40);
-        Events { workload: *self, base, indices: 0..count, key: PhantomData }
+        (0..count).map(
+            #[inline(always)]
+            move |index| self.event(base, index),
+        )
     }
-}
 
-impl<K: EventKey> Events<K> {
     #[inline(always)]
-    fn at(&self, index: u64) -> Event<K> {
-        let Workload { keys, shift, disorder, hot_below, .. } = self.workload;
-        let hash = mix(self.base.wrapping_add(index));
+    fn event<K: EventKey>(&self, base: u64, index: u64) -> Event<K> {
+        let Self { keys, shift, disorder, hot_below, .. } = *self;
+        let hash = mix(base.wrapping_add(index));
         let value = hash & 0xFF;
         let rank =
             std::hint::select_unpredictable(value < hot_below, 0, ((hash >> 32) * keys) >> 32);
@@ -103,44 +97,6 @@ impl<K: EventKey> Events<K> {
             time: ORIGIN + (index >> shift) as i64 - delay as i64,
             value,
         }
-    }
-}
-
-impl<K: EventKey> Iterator for Events<K> {
-    type Item = Event<K>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Event<K>> {
-        self.indices.next().map(|index| self.at(index))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.indices.size_hint()
-    }
-}
-
-impl<K: EventKey> Source for Events<K> {
-    type Record = Event<K>;
-
-    fn poll(&mut self, batch: &mut Batch<'_, Event<K>>) -> Result<Flow, BoxError> {
-        let (first, end) =
-            (self.indices.start, self.indices.end.min(self.indices.start + batch.room() as u64));
-        let events = Self { indices: first..end, ..*self };
-        batch.extend((first..end).map(move |index| events.at(index)));
-        self.indices.start = end;
-        Ok(if self.indices.is_empty() { Flow::End } else { Flow::More })
-    }
-
-    fn is_paced(&self) -> bool {
-        true
-    }
-
-    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
-        Bookmark::of(&self.indices.start).map(Some)
-    }
-
-    fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        position.read().map(|start| self.indices.start = start)
     }
 }
 

@@ -21,8 +21,8 @@ use timely::{
 use weirline::{
     BoxError, Clock, END_OF_TIME, Key, Late, SystemClock, millis,
     operators::{
-        Aligner, BoxOperator, Columns, Emit, Fragment, InputState, Item, Keys, Output, Place,
-        PreAggregator, Span, Task,
+        Aligner, BoxOperator, Columns, Emit, Fragment, InputState, Item, Keys, MOST_FRAGMENTS,
+        Output, Place, PreAggregator, Span, Task,
     },
     source::{Flow, Stamped, thread_waker},
 };
@@ -33,8 +33,6 @@ use crate::{Data, Error, Report, launch::Halt, meet::hash};
 const LEAD: usize = 32;
 /// The polls of a round.
 const POLLS: usize = 4;
-/// The fragments that one worker may hold back.
-const FRAGMENT_BUDGET: usize = 1 << 18;
 /// The longest that a worker waits before it looks whether another has failed.
 const NAP: Duration = millis(50);
 
@@ -99,7 +97,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
         let (intake, combiner) = (operator.intake(), operator.combiner());
         let mut pre_aggregator = combiner
             .filter(|_| self.pre_aggregate)
-            .map(|combiner| PreAggregator::new(combiner, FRAGMENT_BUDGET));
+            .map(|combiner| PreAggregator::new(combiner, MOST_FRAGMENTS));
         let outbox = Rc::new(RefCell::new(Outbox { results: Vec::new(), late: Vec::new() }));
         let (input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
         let mut open = Unfinished(None);
@@ -142,7 +140,11 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 aligner.update(slowest, partition.frontier(), state);
             }
             let watermark = aligner.slowest().map_or(END_OF_TIME, |_| aligner.frontier().stamp);
-            let ship = &mut |key, fragment| input.send((key, Cargo::Fragment(fragment)));
+            let ship = &mut |fragments: &mut Vec<_>| {
+                fragments
+                    .drain(..)
+                    .for_each(|(key, fragment)| input.send((key, Cargo::Fragment(fragment))));
+            };
             if let Some(pre_aggregator) = &mut pre_aggregator {
                 if !records.is_empty() && pre_aggregator.wants(records.len()) {
                     let span = Span::of(times.iter().copied());

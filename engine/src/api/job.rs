@@ -60,13 +60,15 @@ impl<M> Job<M> {
         self.set(|settings| settings.source_threads = threads)
     }
 
-    /// The most records in a batch. By default 8,192, and fewer with more than 4 workers.
+    /// The most records in a batch. By default 8,192, and fewer with more than 4 workers. Records
+    /// that a source has sorted for a window with very many keys go in parcels of up to 20 kB,
+    /// which are not divided.
     pub fn batch_size(self, records: usize) -> Self {
         self.set(|settings| settings.batch_size = Some(records))
     }
 
     /// The batches that a worker's channel holds before its senders wait. By default 16, or under
-    /// immediate delivery 1,024.
+    /// immediate delivery, whose batches are mostly tiny, up to 8,192.
     pub fn channel_capacity(self, batches: usize) -> Self {
         self.set(|settings| settings.channel_capacity = Some(batches))
     }
@@ -76,7 +78,7 @@ impl<M> Job<M> {
         self.set(|settings| settings.flush_interval = interval)
     }
 
-    /// Whether records may be aggregated before the shuffle, while that pays. On by default.
+    /// Whether records may be aggregated or sorted before the shuffle, while that pays. On by default.
     pub fn pre_aggregate(self, allowed: bool) -> Self {
         self.set(|settings| settings.pre_aggregate = allowed)
     }

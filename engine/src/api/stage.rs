@@ -3,7 +3,10 @@
 use std::sync::{Arc, OnceLock, atomic::Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use weirline_operators::{BoxOperator, ConfigError, InputState, Key, Late, Place, Task, Upstream};
+use weirline_operators::{
+    BoxOperator, ConfigError, InputState, Key, Late, MOST_FRAGMENTS, Place, PreAggregator, Task,
+    Upstream,
+};
 
 use super::{Stream, plan::Port};
 use crate::{
@@ -111,7 +114,11 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
     fn route(&self, settings: &Settings) -> Result<Route<K, T, S>, ConfigError> {
         let operator = (self.stage.operator)()?;
         let stamped = !settings.arrival_rule && !self.stage.by_clock;
-        Ok(Route { intake: operator.intake(), stamped, combiner: operator.combiner() })
+        let pre_aggregator = operator.combiner().map(|combiner| {
+            let sorter = operator.sorter(self.exchange(settings).router.clone());
+            PreAggregator::new(combiner, MOST_FRAGMENTS).with_sorter(sorter)
+        });
+        Ok(Route { intake: operator.intake(), stamped, pre_aggregator })
     }
 
     fn workers(&self, build: &mut Build, results: &Port<O>) -> Result<(), Error> {
@@ -157,6 +164,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
                 site: stage.site,
                 codec: stage.codec,
                 told: (Place::FIRST, InputState::Active),
+                single: Vec::new(),
                 barriers: 0,
                 inputs_at_barrier: 0,
             };

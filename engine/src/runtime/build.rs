@@ -80,7 +80,19 @@ impl Settings {
 
     /// Batches in a channel. Under immediate delivery most hold one record or none.
     pub fn channel_capacity(&self) -> usize {
-        self.channel_capacity.unwrap_or(if self.immediate { 1024 } else { 16 })
+        let usual = if self.immediate { (16_384 / self.workers).clamp(1024, 8192) } else { 16 };
+        self.channel_capacity.unwrap_or(usual)
+    }
+
+    /// Where channels are deep only because batches are expected to be tiny, how many may be ahead
+    /// of one with so many `records`.
+    #[inline]
+    pub fn depth_for(&self, records: usize) -> Option<usize> {
+        let depth = || match records {
+            ..=16 => self.channel_capacity(),
+            _ => self.channel_capacity().min((1 << 17) / records).max(16),
+        };
+        (self.immediate && self.channel_capacity.is_none()).then(depth)
     }
 }
 

@@ -51,8 +51,7 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
 impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
     fn emit(&mut self, time: i64, result: O) {
         let place = match self.cause {
-            // No frontier passes the very last place, so a later stage would hold it for ever.
-            Cause::Watermark => Place::after(time.min(END_OF_TIME - 1)),
+            Cause::Watermark => fired_at(time),
             Cause::Record(place) => place.child(self.children),
         };
         self.children = self.children.wrapping_add(1);
@@ -61,6 +60,29 @@ impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
             self.flush();
         }
     }
+
+    fn emit_all(&mut self, times: &[i64], results: &mut Vec<O>) {
+        if self.cause != Cause::Watermark {
+            return times
+                .iter()
+                .zip(results.drain(..))
+                .for_each(|(&time, each)| self.emit(time, each));
+        }
+        let chunk = &mut self.results.0;
+        chunk.records.append(results);
+        chunk.times.extend_from_slice(times);
+        chunk.places.extend(times.iter().map(|&time| fired_at(time)));
+        if chunk.len() >= Chunk::<O>::FULL {
+            self.flush();
+        }
+    }
+}
+
+/// The place of a result that the watermark fired.
+#[inline]
+fn fired_at(time: i64) -> Place {
+    // No frontier passes the very last place, so a later stage would hold it for ever.
+    Place::after(time.min(END_OF_TIME - 1))
 }
 
 impl<T: 'static, O: 'static> Output<T, O> for Emitter<T, O> {

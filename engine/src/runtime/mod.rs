@@ -8,6 +8,7 @@ mod emitter;
 mod exchange;
 mod handle;
 mod key;
+mod lanes;
 mod outlet;
 mod pacer;
 mod partition;

@@ -6,24 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::{TrySendError, select};
 use weirline_operators::{
-    Columns, Combine, END_OF_TIME, Fragment, InputState, Intake, Item, Key, Keys, NO_WATERMARK,
-    Place, PreAggregator, push_prefetching,
+    Columns, END_OF_TIME, InputState, Intake, Item, Key, Keys, NO_WATERMARK, Place, PreAggregator,
+    extend_vectorised,
 };
 
-use super::{
-    Chunk, Exchange, KeyOf, Outlet, Pace, Seat, Signal,
-    exchange::{Envelope, Load, Mark},
-};
-use crate::{
-    Site,
-    error::Blame,
-    status::{Activity, Counters},
-};
+use super::{Chunk, Exchange, KeyOf, Outlet, Pace, Seat, Signal, exchange::Mark, lanes::Lanes};
+use crate::{Site, error::Blame, status::Counters};
 
-/// The fragments that one sender may hold.
-const FRAGMENT_BUDGET: usize = 1 << 18;
 /// While input flows, a watermark that ends no window waits this many flush intervals.
 const LAZY_INTERVALS: u32 = 25;
 
@@ -32,7 +22,7 @@ pub(crate) struct Route<K, T, S> {
     pub intake: Intake,
     /// False where records are judged as they arrive, so that places mean nothing.
     pub stamped: bool,
-    pub combiner: Option<Box<dyn Combine<K, T, S>>>,
+    pub pre_aggregator: Option<PreAggregator<K, T, S>>,
 }
 
 pub(crate) struct Shuffle<K, T, S, F> {
@@ -57,122 +47,22 @@ pub(crate) struct Shuffle<K, T, S, F> {
     last_push: Instant,
 }
 
-/// A batch in the making for each worker.
-struct Lanes<K, T, S> {
-    exchange: Arc<Exchange<K, T, S>>,
-    seat: Seat,
-    input: usize,
-    loads: Vec<Load<K, T, S>>,
-    batch_size: usize,
-    frontier: Place,
-    state: InputState,
-    /// When the oldest watermark that is not yet flushed was emitted.
-    emitted: Option<Instant>,
-    /// What each worker was last told.
-    told: Vec<(Place, InputState)>,
-}
-
-impl<K: Key, T, S> Lanes<K, T, S> {
-    fn fragment(&mut self, key: K, fragment: Fragment<S>) {
-        let worker = self.exchange.router.owner(&key);
-        self.loads[worker].fragments.push((key, fragment));
-        if self.loads[worker].len() >= self.batch_size {
-            self.send(worker, None);
-        }
-    }
-
-    #[inline(always)]
-    fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
-        let worker = self.exchange.router.owner(&item.key);
-        let load = &mut self.loads[worker];
-        let held = match place {
-            None => {
-                load.items.push(item);
-                load.items.len()
-            }
-            Some(place) => {
-                load.placed.push((place, item));
-                load.placed.len()
-            }
-        };
-        if held >= self.batch_size {
-            self.send(worker, None);
-        }
-    }
-
-    /// As `item`, for a chunk that needs no places.
-    #[inline(never)]
-    fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
-        let (router, loads) = (self.exchange.router.clone(), self.loads.as_mut_slice());
-        chunk.drain_times(|record, time| {
-            let item = item(record, time);
-            push_prefetching(&mut loads[router.owner(&item.key)].items, item);
-        });
-        // A batch goes while it still has room, rather than grow its buffer for a last few.
-        let slack = (2 * Chunk::<T>::FULL / self.loads.len()).min(self.batch_size / 2);
-        for worker in 0..self.loads.len() {
-            if self.loads[worker].items.len() + slack >= self.batch_size {
-                self.send(worker, None);
-            }
-        }
-    }
-
-    fn flush(&mut self, mark: Option<Mark>) {
-        for worker in 0..self.loads.len() {
-            let news = self.told[worker] != (self.frontier, self.state) || mark.is_some();
-            if news || self.loads[worker].len() > 0 {
-                self.send(worker, mark);
-            }
-        }
-        self.emitted = None;
-    }
-
-    #[inline(never)]
-    fn send(&mut self, worker: usize, mark: Option<Mark>) {
-        let Self { input, frontier, state, .. } = *self;
-        let filled = &mut self.loads[worker];
-        let reusable = 4 * filled.len() >= self.batch_size;
-        let load = if reusable {
-            std::mem::replace(filled, self.exchange.spare.receiver.try_recv().unwrap_or_default())
-        } else {
-            filled.copy_out()
-        };
-        let told = std::mem::replace(&mut self.told[worker], (frontier, state));
-        let emitted = self.emitted.filter(|_| frontier.stamp > told.0.stamp);
-        let envelope = Envelope { input, load, reusable, frontier, state, emitted, mark };
-        let (sender, control) = (&self.exchange.channels[worker].sender, &self.seat.control);
-        if control.is_halted() {
-            return;
-        }
-        if let Err(TrySendError::Full(message)) = sender.try_send(Some(envelope)) {
-            let blocked = Activity::Blocked { operator: self.exchange.node, worker };
-            self.seat.spend(blocked, || {
-                select! {
-                    send(sender, message) -> _ => {}
-                    recv(control.halt_signal()) -> _ => {}
-                }
-            });
-        }
-    }
-}
-
 impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     pub fn new(
         key: Arc<F>,
-        Route { intake, stamped, combiner }: Route<K, T, S>,
+        Route { intake, stamped, pre_aggregator }: Route<K, T, S>,
         exchange: Arc<Exchange<K, T, S>>,
         input: usize,
         seat: Seat,
     ) -> Self {
-        let (workers, settings) = (exchange.channels.len(), &seat.control.settings);
+        let settings = &seat.control.settings;
         let combines = stamped && settings.pre_aggregate && !settings.immediate;
-        let combiner = combiner.filter(|_| combines);
         Self {
             key,
             boundary: intake.next_end(NO_WATERMARK),
             intake,
             stamped,
-            pre_aggregator: combiner.map(|combiner| PreAggregator::new(combiner, FRAGMENT_BUDGET)),
+            pre_aggregator: pre_aggregator.filter(|_| combines),
             counters: seat.counters(exchange.node),
             keys: Vec::new(),
             on_time: Chunk::default(),
@@ -183,17 +73,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             pace: Pace::Busy,
             last_flush: Instant::now(),
             last_push: Instant::now(),
-            lanes: Lanes {
-                exchange,
-                input,
-                loads: (0..workers).map(|_| Load::default()).collect(),
-                batch_size: settings.batch_size(workers),
-                frontier: Place::FIRST,
-                state: InputState::Active,
-                emitted: None,
-                told: vec![(Place::FIRST, InputState::Active); workers],
-                seat,
-            },
+            lanes: Lanes::new(exchange, input, seat),
         }
     }
 
@@ -247,7 +127,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             // A key that owns nothing is as cheap to copy as to point at.
             let borrows = records.first().and_then(|record| key.borrow(record)).is_some();
             if !(borrows && std::mem::needs_drop::<K>()) {
-                keys.extend(records.iter().map(|record| key.key(record)));
+                extend_vectorised(keys, records.iter().map(|record| key.key(record)));
                 return Keys::Owned(keys);
             }
             borrowed.extend(
@@ -260,8 +140,9 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         let columns = Columns { keys: keys_of_records, times, span: sure.span(), records };
         if let Some(pre_aggregator) = self.pre_aggregator.as_mut().filter(|_| !records.is_empty()) {
             Blame::new(Site::Aggregate, lanes.exchange.node).run(|| {
-                pre_aggregator.add(columns, &mut |key, fragment| lanes.fragment(key, fragment));
+                pre_aggregator.add(columns, &mut |fragments| lanes.fragments(fragments));
             });
+            pre_aggregator.parcels().for_each(|parcel| lanes.parcel(parcel));
         }
         self.counters.taken.add(sure.len());
         keys.clear();
@@ -271,7 +152,8 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     /// Sends all that is batched, the fragments due by `through`, and the frontier.
     fn flush(&mut self, through: i64, mark: Option<Mark>) {
         if let Some(pre_aggregator) = &mut self.pre_aggregator {
-            pre_aggregator.flush(through, &mut |key, fragment| self.lanes.fragment(key, fragment));
+            pre_aggregator.flush(through, &mut |fragments| self.lanes.fragments(fragments));
+            pre_aggregator.parcels().for_each(|parcel| self.lanes.parcel(parcel));
         }
         self.lanes.frontier = self.frontier;
         self.lanes.flush(mark);
@@ -289,7 +171,10 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         if state != self.lanes.state {
             self.flush(END_OF_TIME, None);
             if self.lanes.state == InputState::Idle {
-                self.lanes.exchange.unheard_wakes.fetch_add(self.lanes.loads.len(), SeqCst);
+                self.lanes
+                    .exchange
+                    .unheard_wakes
+                    .fetch_add(self.lanes.exchange.channels.len(), SeqCst);
                 self.high = None;
             }
             self.lanes.state = state;

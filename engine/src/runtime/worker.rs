@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weirline_operators::{InputState, Key, Place, Task};
+use weirline_operators::{InputState, Item, Key, Place, Task};
 
 use super::{
     Emitter, Exchange, Pace, Seat, Signal,
-    exchange::{Envelope, Mark},
+    exchange::{Envelope, Freight, Load, Mark},
 };
 use crate::{
     Site,
@@ -31,6 +31,8 @@ pub(crate) struct Worker<K, T, S, O> {
     pub gauge: Arc<WorkerGauge>,
     /// What the outlets were last told.
     pub told: (Place, InputState),
+    /// Room for a record that came alone.
+    pub single: Vec<Item<K, T>>,
     pub barriers: u64,
     pub inputs_at_barrier: usize,
 }
@@ -92,9 +94,15 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     /// Takes some batches, tells the status of them, and returns the time when that was done.
     fn take(&mut self, burst: &mut Vec<Option<Envelope<K, T, S>>>) -> Instant {
         let (received, mut fired_by) = (Instant::now(), None);
+        let mut tally = self.gauge.tally();
+        for Envelope { freight, emitted, .. } in burst.iter().flatten() {
+            let transit = emitted.map(|emitted| received - emitted);
+            tally.batch(freight.counts(), transit, |index| freight.key(index));
+        }
+        drop(tally);
         for envelope in burst.drain(..).flatten() {
             if !self.seat.control.is_halted() {
-                fired_by = fired_by.or(self.open(envelope, received));
+                fired_by = fired_by.or(self.open(envelope));
             }
         }
         self.announce();
@@ -111,23 +119,21 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     }
 
     /// Takes a batch. If its watermark fires anything, returns when that was emitted.
-    fn open(&mut self, envelope: Envelope<K, T, S>, received: Instant) -> Option<Instant> {
-        let Envelope { input, mut load, reusable, frontier, state, emitted, mark } = envelope;
-        let records = load.items.len() + load.placed.len();
-        let transit = emitted.map(|emitted| received - emitted);
-        self.gauge.received((records, load.fragments.len()), transit, |index| load.key(index));
-        self.out.counters.taken.add(records);
-        if !load.fragments.is_empty() {
-            self.task.fragments(&mut load.fragments);
-        }
-        if !load.items.is_empty() {
-            self.task.records(&mut load.items, &mut self.out);
-        }
-        for (place, item) in load.placed.drain(..) {
-            self.task.placed(place, item, &mut self.out);
-        }
-        if reusable {
-            _ = self.exchange.spare.sender.try_send(load);
+    fn open(&mut self, envelope: Envelope<K, T, S>) -> Option<Instant> {
+        let Envelope { input, freight, frontier, state, emitted, mark } = envelope;
+        let input = input as usize;
+        self.out.counters.taken.add(freight.counts().0);
+        match freight {
+            Freight::Nothing => {}
+            Freight::One(item) => {
+                self.single.push(item);
+                self.task.records(&mut self.single, &mut self.out);
+            }
+            Freight::Few(mut load) => self.unload(&mut load),
+            Freight::Many(mut load) => {
+                self.unload(&mut load);
+                _ = self.exchange.spare.sender.try_send(load);
+            }
         }
         if self.task.aligner().inputs()[input].1 == InputState::Idle && state != InputState::Idle {
             self.exchange.high.fetch_max(self.task.watermark(), SeqCst);
@@ -142,6 +148,21 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         }
         self.announce();
         emitted.filter(|_| self.out.counters.emitted.get() > results)
+    }
+
+    fn unload(&mut self, load: &mut Load<K, T, S>) {
+        if !load.fragments.is_empty() {
+            self.task.fragments(&mut load.fragments);
+        }
+        if std::mem::take(&mut load.sorted) > 0 {
+            self.task.parcels(&self.exchange.router, &mut load.parcels);
+        }
+        if !load.items.is_empty() {
+            self.task.records(&mut load.items, &mut self.out);
+        }
+        for (place, item) in load.placed.drain(..) {
+            self.task.placed(place, item, &mut self.out);
+        }
     }
 
     /// Tells the outlets how far the task has got.

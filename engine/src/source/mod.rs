@@ -6,6 +6,8 @@ mod iter;
 
 use std::{task::Waker, time::Duration};
 
+use weirline_operators::{append_vectorised, extend_vectorised};
+
 pub use channel::{Channel, channel};
 pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input};
 pub(crate) use iter::SideThread;
@@ -123,14 +125,7 @@ impl<T> Batch<'_, T> {
     /// Takes records until there is no more room. Returns false if they ran out first.
     pub fn fill(&mut self, records: &mut impl Iterator<Item = T>) -> bool {
         let room = self.room();
-        if records.size_hint().0 >= room {
-            // A known length spares each record a check of the buffer's capacity.
-            self.extend(
-                (0..room).map(|_| records.next().expect("the iterator's size_hint was wrong")),
-            );
-        } else {
-            self.extend(records.take(room));
-        }
+        append_vectorised(self.records, records, room);
         self.room() == 0
     }
 
@@ -147,7 +142,7 @@ impl<T> Batch<'_, T> {
 
 impl<T> Extend<T> for Batch<'_, T> {
     fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
-        self.records.extend(records);
+        extend_vectorised(self.records, records.into_iter());
     }
 }
 

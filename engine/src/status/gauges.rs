@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::quality::FixedState;
 use hdrhistogram::Histogram;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use weirline_operators::{NO_WATERMARK, Place, Task};
 
 use super::{
@@ -185,7 +185,7 @@ pub(super) struct KeySample {
 impl KeySample {
     pub const EMPTY: Self = Self { hashes: [0; 64], taken: 0 };
 
-    fn take<'a, K: Hash + 'a>(&mut self, records: usize, key: impl FnOnce(usize) -> &'a K) {
+    fn take<'a, K: Hash + 'a>(&mut self, records: usize, key: impl FnOnce(usize) -> Option<&'a K>) {
         let hasher = FixedState::default();
         // A fixed position could fall in step with a pattern in the keys.
         let position = hasher.hash_one(self.taken) as usize % records;
@@ -211,15 +211,19 @@ pub(super) fn known(watermark: i64) -> Option<i64> {
     (watermark > NO_WATERMARK).then_some(watermark)
 }
 
-impl WorkerGauge {
-    /// Counts a batch. `key` gives the key of any of its whole records.
-    pub fn received<'a, K: Hash + 'a>(
-        &self,
+/// Counts the batches that a worker takes. The status waits while it exists.
+pub(crate) struct Tally<'a>(MutexGuard<'a, WorkerReading>);
+
+impl Tally<'_> {
+    /// `key` gives the key of any of the batch's whole records.
+    #[inline]
+    pub fn batch<'a, K: Hash + 'a>(
+        &mut self,
         (records, fragments): (usize, usize),
         transit: Option<Duration>,
-        key: impl FnOnce(usize) -> &'a K,
+        key: impl FnOnce(usize) -> Option<&'a K>,
     ) {
-        let reading = &mut *self.reading.lock();
+        let reading = &mut *self.0;
         if records > 0 {
             reading.keys.take(records, key);
         }
@@ -231,6 +235,12 @@ impl WorkerGauge {
             channel.watermarks += 1;
             reading.transit.saturating_record(transit.as_micros() as u64);
         }
+    }
+}
+
+impl WorkerGauge {
+    pub fn tally(&self) -> Tally<'_> {
+        Tally(self.reading.lock())
     }
 
     pub fn publish<K: Clone, T, S, O>(

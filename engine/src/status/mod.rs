@@ -212,7 +212,7 @@ pub struct ChannelStatus {
     pub batches: u64,
     /// Whole records in those.
     pub records: u64,
-    /// Pre-aggregated fragments in those.
+    /// Pre-aggregated fragments in those, and records cut down to a fragment each.
     pub fragments: u64,
     /// Those that raised their sender's watermark.
     pub watermarks: u64,

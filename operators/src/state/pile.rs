@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::prefetch::{prefetch, prefetch_all};
+
 /// A block stops growing at about this many bytes.
 const BLOCK_BYTES: usize = 2048;
 
@@ -27,6 +29,7 @@ impl<V> Pile<V> {
         if self.last.len() == self.last.capacity() {
             self.make_room();
         }
+        prefetch(self.last.as_ptr_range().end.wrapping_byte_add(64));
         self.last.push(value);
     }
 
@@ -59,7 +62,12 @@ impl<V> Pile<V> {
             return self.last;
         }
         let mut all = Vec::with_capacity(self.len());
-        self.earlier.into_iter().chain([self.last]).for_each(|mut block| all.append(&mut block));
+        let mut blocks = self.earlier.into_iter();
+        while let Some(mut block) = blocks.next() {
+            prefetch_all(blocks.as_slice().get(1).unwrap_or(&self.last));
+            all.append(&mut block);
+        }
+        all.extend(self.last);
         all
     }
 }

@@ -1,118 +1,40 @@
-//! A hash table for the keys of one pane.
+//! A hash table whose keys are added one by one and removed all at once.
 //!
-//! A pane's keys are added one by one and removed all at once, so entries lie densely in a `Vec`
-//! under an index of four bytes a slot. Unlike a library's table, it can prefetch what lookups
-//! that are still to come will need.
+//! Entries lie densely in a `Vec`, under an [`Index`]. Unlike a library's table, it can take a block
+//! of lookups a step at a time: hash them all, guess all their positions, then use each. They wait
+//! for memory together that way, and short steps keep the processor busier than one long one.
 
-use std::{hash::BuildHasher, vec::Drain};
+use std::vec::Drain;
 
-use foldhash::fast::RandomState;
+use super::index::Index;
+use crate::{Key, hash::KeyHasher, prefetch::prefetch, vectorised};
 
-use crate::{Key, fail, prefetch::prefetch};
-
-const FEWEST_SLOTS: usize = 8;
-const EMPTY: u32 = u32::MAX;
-/// A table with no more slots is likely to be in cache.
-const CACHED_SLOTS: usize = 65_536;
-/// With no more entries, a table can afford a sparse index.
-const SMALL: usize = 8192;
-/// How many lookups ahead an entry is prefetched. Its slot is prefetched twice as far ahead.
+/// With no more entries, a table that is in use is likely to be in cache.
+const SMALL: usize = 16_384;
+/// How many lookups ahead an entry is prefetched. The processor drops some of a longer burst.
 const AHEAD: usize = 16;
+/// How many lookups are taken together.
+pub(super) const BLOCK: usize = 256;
 
 pub(crate) struct Table<K, V> {
-    /// Linear probing over a power of two. The bits under the mask are an entry's position, and
-    /// those above come from its hash.
-    slots: Vec<u32>,
+    index: Index,
     entries: Vec<(K, V)>,
-    hasher: RandomState,
-    /// Folds that found their key away from its first slot, since the index was last made or emptied.
-    detours: usize,
-}
-
-impl<K, V> Table<K, V> {
-    pub fn with_hasher(hasher: RandomState) -> Self {
-        Self { slots: vec![EMPTY; FEWEST_SLOTS], entries: Vec::new(), hasher, detours: 0 }
-    }
+    hasher: KeyHasher,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self::with_hasher(RandomState::default())
+        let (index, entries, hasher) = Default::default();
+        Self { index, entries, hasher }
     }
 }
 
-impl<K: Key, V> FromIterator<(K, V)> for Table<K, V> {
+impl<K: Key, V> From<Vec<(K, V)>> for Table<K, V> {
     /// The keys must be distinct.
-    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut table = Self { entries: entries.into_iter().collect(), ..Self::default() };
-        table.reindex(slots_for(table.len()));
+    fn from(entries: Vec<(K, V)>) -> Self {
+        let mut table = Self { entries, ..Self::default() };
+        table.reindex(table.len());
         table
-    }
-}
-
-/// Few keys should be further from home than a guess looks.
-fn slots_for(entries: usize) -> usize {
-    entries * if entries <= SMALL / 2 { 5 } else { 2 }
-}
-
-/// How records become the value that a table keeps for their key.
-pub(crate) trait Fold<T> {
-    type Value;
-    fn create(&self, time: i64, record: &T) -> Self::Value;
-    fn add(&self, value: &mut Self::Value, time: i64, record: &T);
-}
-
-/// A key, a time and a record.
-pub(crate) type Row<'a, K, T> = (&'a K, i64, &'a T);
-
-/// Lookups in one table that are under way.
-pub(crate) struct Lookahead {
-    /// Hashes, each of which becomes a guess when its slot has arrived.
-    ring: [u32; 4 * AHEAD],
-    done: usize,
-}
-
-impl Lookahead {
-    /// `key(n)` is the key of lookup `n`, from 0, if there are that many.
-    #[inline(always)]
-    pub fn start<'a, K: Key, V>(table: &Table<K, V>, key: impl Fn(usize) -> Option<&'a K>) -> Self {
-        let mut this = Self { ring: [0; 4 * AHEAD], done: 0 };
-        let keys = (0..2 * AHEAD).map_while(key);
-        let started =
-            keys.enumerate().map(|(number, key)| this.fetch_slot(table, number, key)).count();
-        (0..started.min(AHEAD)).for_each(|number| this.fetch_entry(table, number));
-        this
-    }
-
-    /// Where the entry of the next lookup probably is. `key(n)` is the key `n` lookups after it.
-    #[inline(always)]
-    pub fn next<'a, K: Key, V>(
-        &mut self,
-        table: &Table<K, V>,
-        key: impl Fn(usize) -> Option<&'a K>,
-    ) -> u32 {
-        if let Some(key) = key(2 * AHEAD) {
-            self.fetch_slot(table, self.done + 2 * AHEAD, key);
-        }
-        self.fetch_entry(table, self.done + AHEAD);
-        self.done += 1;
-        self.ring[(self.done - 1) % self.ring.len()]
-    }
-
-    #[inline(always)]
-    fn fetch_slot<K: Key, V>(&mut self, table: &Table<K, V>, number: usize, key: &K) {
-        let hash = table.hash(key);
-        self.ring[number % self.ring.len()] = hash;
-        prefetch(table.slots.as_ptr().wrapping_add((hash & table.mask()) as usize));
-    }
-
-    #[inline(always)]
-    fn fetch_entry<K: Key, V>(&mut self, table: &Table<K, V>, number: usize) {
-        let guess = &mut self.ring[number % (4 * AHEAD)];
-        *guess = table.likely(*guess);
-        let entry = table.entries.as_ptr().wrapping_add(*guess as usize);
-        prefetch(entry);
-        prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
     }
 }
 
@@ -121,15 +43,11 @@ impl<K: Key, V> Table<K, V> {
         self.entries.len()
     }
 
-    /// Whether lookups are likely to wait for memory.
-    pub fn is_large(&self) -> bool {
-        self.len() > SMALL || self.slots.len() > CACHED_SLOTS
-    }
-
     pub fn entries(&self) -> &[(K, V)] {
         &self.entries
     }
 
+    #[inline(always)]
     pub fn at(&mut self, position: usize) -> (&K, &mut V) {
         let (key, value) = &mut self.entries[position];
         (key, value)
@@ -137,41 +55,28 @@ impl<K: Key, V> Table<K, V> {
 
     #[inline(always)]
     fn hash(&self, key: &K) -> u32 {
-        self.hasher.hash_one(key) as u32
+        self.hasher.hash(key)
     }
 
     #[inline(always)]
-    fn mask(&self) -> u32 {
-        (self.slots.len() - 1) as u32
+    fn holds(&self, position: usize, key: &K) -> bool {
+        self.entries.get(position).is_some_and(|entry| entry.0 == *key)
     }
 
     /// The position of the key's entry, or else the free slot where it belongs.
     #[inline(always)]
-    fn probe(&self, hash: u32, key: &K) -> Result<usize, usize> {
-        let mask = self.mask();
-        let mut index = hash & mask;
-        loop {
-            let slot = self.slots[index as usize];
-            if slot == EMPTY {
-                return Err(index as usize);
-            }
-            // Where the hash bits differ, this is out of range.
-            let position = (slot ^ (hash & !mask)) as usize;
-            if self.entries.get(position).is_some_and(|entry| entry.0 == *key) {
-                return Ok(position);
-            }
-            index = index.wrapping_add(1) & mask;
-        }
+    fn find(&self, hash: u32, key: &K) -> Result<usize, usize> {
+        self.index.find(hash, |position| self.holds(position, key))
     }
 
     #[inline]
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.probe(self.hash(key), key).ok().map(|position| &self.entries[position].1)
+        self.find(self.hash(key), key).ok().map(|position| &self.entries[position].1)
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.probe(self.hash(key), key).ok().map(|position| &mut self.entries[position].1)
+        self.find(self.hash(key), key).ok().map(|position| self.at(position).1)
     }
 
     /// Folds `input` into the key's value, or creates the value from it. Returns its position.
@@ -183,24 +88,34 @@ impl<K: Key, V> Table<K, V> {
         create: impl FnOnce(R) -> V,
         update: impl FnOnce(&mut V, R),
     ) -> usize {
-        let hash = self.hash(&key);
-        match self.probe(hash, &key) {
+        self.reserve(1);
+        self.upsert_hashed(self.hash(&key), key, input, create, update)
+    }
+
+    /// There must be room for it.
+    #[inline(always)]
+    fn upsert_hashed<R>(
+        &mut self,
+        hash: u32,
+        key: K,
+        input: R,
+        create: impl FnOnce(R) -> V,
+        update: impl FnOnce(&mut V, R),
+    ) -> usize {
+        match self.find(hash, &key) {
             Ok(position) => {
-                update(&mut self.entries[position].1, input);
+                update(self.at(position).1, input);
                 position
             }
-            Err(index) => self.push(hash, index, (key, create(input))),
+            Err(slot) => self.push(slot, hash, (key, create(input))),
         }
     }
 
     #[inline(always)]
-    fn push(&mut self, hash: u32, index: usize, entry: (K, V)) -> usize {
-        let position = self.entries.len();
+    fn push(&mut self, slot: usize, hash: u32, entry: (K, V)) -> usize {
+        let position = self.len();
         self.entries.push(entry);
-        self.slots[index] = (hash & !self.mask()) | position as u32;
-        if slots_for(position + 1) > self.slots.len() {
-            self.reindex(slots_for(self.len()));
-        }
+        self.index.set(slot, hash, position);
         position
     }
 
@@ -209,137 +124,290 @@ impl<K: Key, V> Table<K, V> {
         self.upsert(key, value, |value| value, |old, new| *old = new)
     }
 
-    /// The entry that `hash` probably names, looking at three slots without a branch. Where hash
-    /// bits differ or a slot is empty, the position comes out too large to be an entry's.
+    /// The position of the key's entry, looking first at a guess. If there is none, it is an error
+    /// that holds the position of a new one.
     #[inline(always)]
-    fn likely(&self, hash: u32) -> u32 {
-        let near = self.slots.get((hash & self.mask()) as usize..).and_then(<[u32]>::first_chunk);
-        let positions = near.unwrap_or(&[EMPTY; 3]).iter().map(|slot| slot ^ (hash & !self.mask()));
-        positions.fold(self.len() as u32, u32::min)
-    }
-
-    /// As `get_mut`, but quicker if the guess is right.
-    #[inline(always)]
-    pub fn get_guessed(&mut self, guess: u32, key: &K) -> Option<&mut V> {
-        if self.entries.get(guess as usize).is_some_and(|entry| entry.0 == *key) {
-            return Some(&mut self.entries[guess as usize].1);
-        }
-        self.get_mut(key)
-    }
-
-    /// Folds in `row(0)` to `row(count - 1)`, prefetching for each.
-    #[inline(always)]
-    pub fn fold_ahead<'a, T: 'a>(
+    pub fn find_or_add(
         &mut self,
-        count: usize,
-        row: impl Fn(usize) -> Row<'a, K, T>,
-        by: &impl Fold<T, Value = V>,
-    ) {
-        let key = |number| (number < count).then(|| row(number).0);
-        let mut lookahead = Lookahead::start(self, key);
-        for number in 0..count {
-            let guess = lookahead.next(self, |ahead| key(number + ahead));
-            let (key, time, record) = row(number);
-            match self.entries.get_mut(guess as usize) {
-                Some(entry) if entry.0 == *key => by.add(&mut entry.1, time, record),
-                _ => _ = self.fold_one((key, time, record), by),
-            }
+        guess: Option<u32>,
+        key: &K,
+        create: impl FnOnce() -> V,
+    ) -> Result<usize, usize> {
+        if let Some(guess) = guess.filter(|&guess| self.holds(guess as usize, key)) {
+            return Ok(guess as usize);
         }
-    }
-
-    /// Folds in rows, each into the table that `pick` gives for its time, for as long as each key
-    /// is in its first slot. Returns the number of the first that is not. The tables must share
-    /// their hasher.
-    #[inline(never)]
-    pub fn fold_hits<'a, const N: usize, T: 'a>(
-        tables: [&mut Self; N],
-        pick: impl Fn(i64) -> usize,
-        mut rows: impl Iterator<Item = Row<'a, K, T>>,
-        by: &impl Fold<T, Value = V>,
-    ) -> Option<usize> {
-        // As a function of its own, with these at hand, the loop keeps all it needs in registers.
-        let hasher = tables[0].hasher.clone();
-        let mut tables = tables.map(|table| {
-            let mask = table.mask() as usize;
-            (mask, &table.slots[..=mask], table.entries.as_mut_slice())
-        });
-        rows.position(|(key, time, record)| {
-            let (mask, slots, entries) = &mut tables[pick(time)];
-            let position = slots[hasher.hash_one(key) as usize & *mask] as usize & *mask;
-            let hit = entries.get_mut(position).filter(|entry| entry.0 == *key);
-            hit.map(|entry| by.add(&mut entry.1, time, record)).is_none()
-        })
-    }
-
-    /// Takes a row at which `fold_hits` stopped. Each such stop is a mispredicted branch, so a
-    /// small table that has many is made sparser.
-    #[inline(always)]
-    pub fn fold_miss<T>(&mut self, row: Row<K, T>, by: &impl Fold<T, Value = V>) {
-        self.detours += usize::from(self.fold_one(row, by));
-        let slots = self.slots.len();
-        if self.detours > slots / 4 && slots < CACHED_SLOTS.min(48 * self.len()) {
-            self.reindex(2 * slots);
-        }
-    }
-
-    /// Returns whether the key was there.
-    #[inline(always)]
-    pub fn fold_one<T>(
-        &mut self,
-        (key, time, record): Row<K, T>,
-        by: &impl Fold<T, Value = V>,
-    ) -> bool {
+        self.reserve(1);
         let hash = self.hash(key);
-        let found = self.probe(hash, key);
-        match found {
-            Ok(position) => by.add(&mut self.entries[position].1, time, record),
-            Err(index) => _ = self.push(hash, index, (key.clone(), by.create(time, record))),
-        }
-        found.is_ok()
+        self.find(hash, key).map_err(|slot| self.push(slot, hash, (key.clone(), create())))
     }
 
-    /// Makes room for `entries` in all.
-    pub fn reserve(&mut self, entries: usize) {
-        self.entries.reserve_exact(entries.saturating_sub(self.entries.len()));
-        if slots_for(entries) > self.slots.len() {
-            self.reindex(slots_for(entries));
+    #[inline(always)]
+    pub fn reserve(&mut self, more: usize) {
+        if self.len() + more > self.index.room() {
+            self.reindex(self.len() + more);
         }
     }
 
     #[cold]
-    fn reindex(&mut self, slots: usize) {
-        self.detours = 0;
-        let slots = slots.next_power_of_two().max(FEWEST_SLOTS);
-        let Ok(mask) = u32::try_from(slots - 1) else { fail("over a billion keys in one window") };
-        self.slots.clear();
-        self.slots.resize(slots, EMPTY);
+    fn reindex(&mut self, room: usize) {
+        self.index = Index::with_room(room);
         for (position, (key, _)) in self.entries.iter().enumerate() {
             let hash = self.hash(key);
-            let mut index = hash & mask;
-            while self.slots[index as usize] != EMPTY {
-                index = index.wrapping_add(1) & mask;
+            if let Err(slot) = self.index.find(hash, |_| false) {
+                self.index.set(slot, hash, position);
             }
-            self.slots[index as usize] = (hash & !mask) | position as u32;
         }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
-        let before = self.entries.len();
+        let before = self.len();
         self.entries.retain_mut(|(key, value)| keep(key, value));
-        if self.entries.len() < before {
-            self.reindex(slots_for(self.len()));
+        if self.len() < before {
+            self.reindex(self.len());
         }
     }
 
     /// Empties the table. It keeps its memory, unless it was using little of it.
     pub fn drain(&mut self) -> Drain<'_, (K, V)> {
-        if self.slots.len() > 16 * slots_for(self.entries.len() + 8) {
-            self.slots = vec![EMPTY; FEWEST_SLOTS];
+        if self.index.room() > 16 * (self.len() + 8) {
+            self.index = Index::default();
             self.entries.shrink_to_fit();
         }
-        self.slots.fill(EMPTY);
-        self.detours = 0;
+        self.index.clear();
         self.entries.drain(..)
+    }
+}
+
+/// Lookups by the block. A table is `cold` if it has not been used lately.
+impl<K: Key, V> Table<K, V> {
+    #[inline(always)]
+    fn hash_each<'a>(&self, keys: impl Iterator<Item = &'a K>, hashes: &mut [u32], fetch: bool) {
+        let (hasher, pairs) = (self.hasher.clone(), keys.zip(hashes));
+        if fetch {
+            for (key, hash) in pairs {
+                *hash = hasher.hash(key);
+                self.index.prefetch(*hash);
+            }
+        } else {
+            vectorised(
+                #[inline(always)]
+                move || pairs.for_each(|(key, hash)| *hash = hasher.hash(key)),
+            );
+        }
+    }
+
+    /// Turns hashes into the positions that they probably name.
+    #[inline(always)]
+    fn guess_each(&self, hashes: &mut [u32], fetch: bool) {
+        self.index.guess_each(hashes);
+        if fetch {
+            hashes.iter().take(AHEAD).for_each(|&guess| self.prefetch(guess));
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, guess: u32) {
+        // A guess that is out of range must not send the processor after an unmapped page.
+        let entry = self.entries.as_ptr().wrapping_add(self.len().min(guess as usize));
+        prefetch(entry);
+        if size_of::<(K, V)>() > 8 {
+            prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
+        }
+    }
+
+    /// Each of `guesses`, prefetching for a later one.
+    #[inline(always)]
+    pub fn ahead(&self, guesses: &[u32], turn: usize) -> u32 {
+        if let Some(&later) = guesses.get(turn + AHEAD) {
+            self.prefetch(later);
+        }
+        guesses[turn]
+    }
+
+    /// Gives the position where each key's entry probably is.
+    #[inline(always)]
+    pub fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, guesses: &mut [u32], cold: bool) {
+        self.hash_each(
+            keys,
+            guesses,
+            cold || std::mem::needs_drop::<K>() || self.len() > 8 * SMALL,
+        );
+        self.guess_each(guesses, cold || self.len() > SMALL);
+    }
+
+    /// As `guess`, where each key has a table of its own.
+    #[inline(always)]
+    pub fn guess_across<'a>(
+        lookups: impl Iterator<Item = (&'a Self, &'a K)> + Clone,
+        guesses: &mut [u32],
+    ) where
+        V: 'a,
+    {
+        for ((table, key), hash) in lookups.clone().zip(&mut *guesses) {
+            *hash = table.hash(key);
+            table.index.prefetch(*hash);
+        }
+        for ((table, _), guess) in lookups.zip(guesses) {
+            *guess = table.index.guess(*guess);
+            table.prefetch(*guess);
+        }
+    }
+
+    /// As `get_mut`, but quicker if the guess is right.
+    #[inline(always)]
+    pub fn get_guessed(&mut self, guess: u32, key: &K) -> Option<&mut V> {
+        if self.holds(guess as usize, key) {
+            Some(self.at(guess as usize).1)
+        } else {
+            self.get_mut(key)
+        }
+    }
+
+    /// Gives `take` each of `rows` whose key is here, with its value.
+    #[inline(always)]
+    pub fn find_each<X>(&mut self, rows: &[(K, X)], mut take: impl FnMut(&(K, X), &mut V)) {
+        for rows in rows.chunks(BLOCK) {
+            let guesses = &mut [0; BLOCK][..rows.len()];
+            self.guess(rows.iter().map(|(key, _)| key), guesses, true);
+            for (turn, row) in rows.iter().enumerate() {
+                let guess = self.ahead(guesses, turn);
+                self.get_guessed(guess, &row.0).into_iter().for_each(|value| take(row, value));
+            }
+        }
+    }
+
+    /// Gives `take` the next `count` of `rows`, each with the table and a guess at its position.
+    #[inline(always)]
+    pub fn visit<X>(
+        &mut self,
+        rows: &mut Drain<(K, X)>,
+        count: usize,
+        cold: bool,
+        mut take: impl FnMut(&mut Self, u32, K, X),
+    ) {
+        for done in (0..count).step_by(BLOCK) {
+            let guesses = &mut [0; BLOCK][..BLOCK.min(count - done)];
+            self.guess(rows.as_slice().iter().map(|(key, _)| key), guesses, cold);
+            let next = rows.as_slice().as_ptr().wrapping_add(BLOCK);
+            for (turn, (key, row)) in rows.take(guesses.len()).enumerate() {
+                prefetch(next.wrapping_add(turn));
+                take(self, self.ahead(guesses, turn), key, row);
+            }
+        }
+    }
+
+    /// Merges in the next `count` of `rows`, each as the value that `value` makes of it.
+    #[inline(always)]
+    pub fn merge<X: Clone>(
+        &mut self,
+        rows: &mut Drain<(K, X)>,
+        count: usize,
+        value: impl Fn(X) -> V,
+        merge: impl Fn(&mut V, V),
+    ) {
+        if !std::mem::needs_drop::<(K, X)>() {
+            self.merge_copies(&rows.as_slice()[..count], &[], false, value, merge);
+            return rows.take(count).for_each(drop);
+        }
+        self.visit(rows, count, true, |table, guess, key, row| match guess as usize {
+            guess if table.holds(guess, &key) => merge(table.at(guess).1, value(row)),
+            _ => _ = table.upsert(key, value(row), |value| value, &merge),
+        });
+    }
+
+    /// As `merge`, for rows that are cheap to copy. Meanwhile `next` is prefetched.
+    ///
+    /// A branch on whether each key is new could not be predicted, so the known ones go first.
+    #[inline(never)]
+    pub fn merge_copies<X: Clone>(
+        &mut self,
+        rows: &[(K, X)],
+        next: &[(K, X)],
+        cold: bool,
+        value: impl Fn(X) -> V,
+        merge: impl Fn(&mut V, V),
+    ) {
+        let (mut hashes, mut next) = ([0; BLOCK], next.as_ptr());
+        for rows in rows.chunks(BLOCK) {
+            self.reserve(rows.len());
+            let cold = cold || self.len() > 2 * SMALL;
+            self.hash_each(rows.iter().map(|(key, _)| key), &mut hashes, cold);
+            let (mut guesses, len) = (hashes, self.len());
+            self.index.guess_each(&mut guesses[..rows.len()]);
+            let words = guesses.as_chunks::<64>().0.iter().zip(hashes.as_chunks::<64>().0);
+            for (rows, (guesses, hashes)) in rows.chunks(64).zip(words) {
+                if cold {
+                    guesses.iter().for_each(|&guess| self.prefetch(guess));
+                }
+                let all = u64::MAX >> (64 - rows.len());
+                let known = all & below(guesses, len as u32);
+                let (mut others, entries) = (all & !known, self.entries.as_mut_slice());
+                for turn in ones(known) {
+                    prefetch(next.wrapping_add(turn));
+                    let ((key, row), entry) = (&rows[turn], &mut entries[guesses[turn] as usize]);
+                    if entry.0 == *key {
+                        merge(&mut entry.1, value(row.clone()));
+                    } else {
+                        others |= 1 << turn;
+                    }
+                }
+                for turn in ones(others) {
+                    prefetch(next.wrapping_add(turn));
+                    let (key, row) = rows[turn].clone();
+                    self.upsert_hashed(hashes[turn], key, value(row), |value| value, &merge);
+                }
+                next = next.wrapping_add(64);
+            }
+        }
+    }
+}
+
+/// A bit for each of `numbers` that is below `limit`.
+fn below(numbers: &[u32; 64], limit: u32) -> u64 {
+    let bit = move |(place, &number)| u64::from(number < limit) << place;
+    vectorised(
+        #[inline(always)]
+        move || numbers.iter().enumerate().map(bit).fold(0, |bits, bit| bits | bit),
+    )
+}
+
+/// The places of the bits that are set.
+#[inline(always)]
+fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then(|| bits.trailing_zeros() as usize % 64);
+        bits &= bits.wrapping_sub(1);
+        place
+    })
+}
+
+impl<K: Key> Table<K, ()> {
+    /// Gives the position of the key of each of `rows`, and adds those that are new.
+    #[inline(never)]
+    pub fn number<X>(&mut self, rows: &[X], key: impl Fn(&X) -> &K, positions: &mut Vec<u32>) {
+        positions.resize(rows.len(), 0);
+        for (rows, positions) in rows.chunks(BLOCK).zip(positions.chunks_mut(BLOCK)) {
+            self.guess(rows.iter().map(&key), positions, false);
+            if self.len() > SMALL {
+                for (turn, key) in rows.iter().map(&key).enumerate() {
+                    if !self.holds(self.ahead(positions, turn) as usize, key) {
+                        positions[turn] = self.number_one(key);
+                    }
+                }
+                continue;
+            }
+            let mut unchecked = rows.iter().map(&key).zip(positions);
+            while let Some((key, position)) =
+                unchecked.find(|(key, guess)| !self.holds(**guess as usize, key))
+            {
+                *position = self.number_one(key);
+            }
+        }
+    }
+
+    #[cold]
+    fn number_one(&mut self, key: &K) -> u32 {
+        self.find_or_add(None, key, || ()).unwrap_or_else(|new| new) as u32
     }
 }
 
@@ -364,19 +432,9 @@ mod tests {
         }
     }
 
-    /// Its result depends on the order of the rows.
-    struct Digest;
-
-    impl Fold<()> for Digest {
-        type Value = u32;
-
-        fn create(&self, time: i64, (): &()) -> u32 {
-            time as u32
-        }
-
-        fn add(&self, value: &mut u32, time: i64, (): &()) {
-            *value = (*value * 31 + time as u32) % 1009;
-        }
+    /// Its result depends on the order of the values.
+    fn digest(value: &mut u32, other: u32) {
+        *value = (*value * 31 + other) % 1009;
     }
 
     proptest! {
@@ -387,6 +445,7 @@ mod tests {
             let (mut table, mut map) = (Table::default(), BTreeMap::new());
             for (step, key) in steps {
                 let key = Colliding(key % keys);
+                let block = || Vec::from_iter((0..step).map(|n| (Colliding((key.0 + n as u16 % 800) % keys), n)));
                 match step {
                     0 => {
                         let drained: BTreeMap<_, _> = table.drain().collect();
@@ -396,33 +455,54 @@ mod tests {
                         table.retain(|_, sum| *sum % 2 == 0);
                         map.retain(|_, sum| *sum % 2 == 0);
                     }
-                    2 => table.reserve(key.0.into()),
+                    2 => table = Vec::from_iter(table.drain()).into(),
                     3..100 => prop_assert_eq!(table.get(&key), map.get(&key)),
+                    880..900 => {
+                        let mut found = Vec::new();
+                        table.find_each(&block(), |&(_, n), &mut value| found.push((n, value)));
+                        let expected = block().into_iter().filter_map(|(key, n)| Some((n, *map.get(&key)?)));
+                        prop_assert_eq!(found, Vec::from_iter(expected));
+                    }
                     900.. => {
-                        let block: Vec<_> = (0..step as u16).map(|n| Colliding((key.0 + n % 800) % keys)).collect();
-                        let rows = block.iter().zip(0..).map(|(key, time)| (key, time, &()));
-                        let row = |n: usize| (&block[n], n as i64, &());
-                        let mut done = if step % 2 == 0 { block.len() } else { 0 };
-                        table.fold_ahead(done, row, &Digest);
-                        while let Some(hits) = Table::fold_hits([&mut table], |_| 0, (done..block.len()).map(row), &Digest) {
-                            table.fold_miss(row(done + hits), &Digest);
-                            done += hits + 1;
-                        }
-                        for (&key, time, ()) in rows {
-                            map.entry(key).and_modify(|v| Digest.add(v, time, &())).or_insert(time as u32);
+                        let (mut rows, count) = (block(), step as usize - 7);
+                        let mut rows = rows.drain(..);
+                        table.merge(&mut rows, count, |n| n, digest);
+                        prop_assert_eq!(rows.len(), 7);
+                        // Rows that own something take another way.
+                        let mut boxed = Vec::from_iter(block().into_iter().map(|(key, n)| (key, Box::new(n))));
+                        table.merge(&mut boxed.drain(..), count, |n| *n, digest);
+                        for &(key, n) in &block()[..count].repeat(2) {
+                            map.entry(key).and_modify(|value| digest(value, n)).or_insert(n);
                         }
                     }
                     _ => {
-                        let guess = Lookahead::start(&table, |n| (n == 0).then_some(&key)).next(&table, |_| None);
-                        prop_assert_eq!(table.get_guessed(guess, &key), map.get_mut(&key));
+                        let mut guess = [0];
+                        Table::guess_across([(&table, &key)].into_iter(), &mut guess);
+                        let found = table.find_or_add(Some(guess[0]), &key, || 0);
+                        prop_assert_eq!(found.is_ok(), map.contains_key(&key));
                         let position = table.upsert(key, step, |n| n, |sum, n| *sum += n);
                         *map.entry(key).or_default() += step;
+                        prop_assert_eq!(found.unwrap_or_else(|new| new), position);
                         prop_assert_eq!(table.entries()[position], (key, map[&key]));
                     }
                 }
                 prop_assert_eq!(table.len(), map.len());
             }
             prop_assert_eq!(table.drain().collect::<BTreeMap<_, _>>(), map);
+        }
+
+        #[test]
+        fn numbers_keys_in_the_order_that_they_first_come(blocks in vec(vec(0..60_000u16, 0..3000), 0..24)) {
+            let (mut table, mut map, mut numbers) = (Table::default(), BTreeMap::new(), Vec::new());
+            for block in blocks {
+                let keys = Vec::from_iter(block.into_iter().map(Colliding));
+                table.number(&keys, |key| key, &mut numbers);
+                let number = |&key| {
+                    let next = map.len() as u32;
+                    *map.entry(key).or_insert(next)
+                };
+                prop_assert_eq!(&numbers, &Vec::from_iter(keys.iter().map(number)));
+            }
         }
     }
 }

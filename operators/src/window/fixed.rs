@@ -1,30 +1,42 @@
 //! Windows that do not overlap, and the part that sliding windows share with them.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Firing, Grid, Window, Windowed, early::Peek, fire};
+use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
-    Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Place, Saved,
-    StateSize,
-    aggregate::Aggregate,
+    Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
+    Place, Router, Saved, Sort, StateSize,
+    aggregate::{Aggregate, absorb},
     combiner::Combiner,
-    state::{Fold, Panes, Table},
+    sorter::Sorter,
+    state::{Fold, Table, Tables},
 };
 
 /// Folds records into their aggregate alone.
-struct Plain<P>(P);
+pub(super) struct Plain<A>(Arc<A>);
 
-impl<T, A: Aggregate<T>, P: Deref<Target = A>> Fold<T> for Plain<P> {
+impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
     type Value = A::State;
+    type Seed = A::State;
 
     #[inline(always)]
-    fn create(&self, _: i64, record: &T) -> A::State {
+    fn seed(&self, _: i64, record: &T) -> A::State {
         self.0.create(record)
+    }
+
+    #[inline(always)]
+    fn grow(&self, state: A::State) -> A::State {
+        state
     }
 
     #[inline(always)]
     fn add(&self, state: &mut A::State, _: i64, record: &T) {
         self.0.add(state, record);
+    }
+
+    #[inline(always)]
+    fn merge(&self, state: &mut A::State, other: A::State) {
+        self.0.merge(state, other);
     }
 }
 
@@ -32,8 +44,10 @@ impl<T, A: Aggregate<T>, P: Deref<Target = A>> Fold<T> for Plain<P> {
 pub(super) struct Store<K, T, A: Aggregate<T>> {
     pub aggregate: Arc<A>,
     /// Panes that no window has fired with yet. All from `open_from` on belong here.
-    pub open: Panes<K, A::State>,
+    pub open: Tables<K, T, Plain<A>>,
     pub open_from: i64,
+    /// Where windows do not overlap, the end of the pane that starts there.
+    current_end: i64,
     /// The others, by start, while allowed lateness needs them.
     pub kept: BTreeMap<i64, Table<K, A::State>>,
     pub lateness: i64,
@@ -42,22 +56,25 @@ pub(super) struct Store<K, T, A: Aggregate<T>> {
 
 impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     pub fn new(grid: Grid, aggregate: Arc<A>, lateness: i64) -> Self {
-        let (open, kept) = (Panes::new(grid), BTreeMap::new());
-        Self { aggregate, open, open_from: i64::MIN, kept, lateness, watermark: NO_WATERMARK }
-    }
-
-    pub fn add(&mut self, item: Item<K, T>) {
-        self.open.fold_one(item.row(), &Plain(&*self.aggregate));
+        let (open, kept) = (Tables::new(grid, Plain(Arc::clone(&aggregate))), BTreeMap::new());
+        Self {
+            aggregate,
+            open,
+            open_from: i64::MIN,
+            current_end: i64::MIN,
+            kept,
+            lateness,
+            watermark: NO_WATERMARK,
+        }
     }
 
     /// Takes all of `items` but those before `open_from`.
     pub fn add_open(&mut self, items: &mut Vec<Item<K, T>>) {
-        self.open.take_from(self.open_from, items, &Plain(&*self.aggregate));
+        self.open.take_from(self.open_from, items);
     }
 
     pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
-        let merge = |state: &mut _, other| self.aggregate.merge(state, other);
-        self.open.merge(fragments.drain(..), |fragment| fragment.state, merge);
+        self.open.merge(fragments, |fragment| fragment.state);
     }
 
     /// Merges `state` into a pane that has fired, and returns the key's state there.
@@ -76,12 +93,13 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     }
 
     pub fn combiner(&self) -> Box<dyn Combine<K, T, A::State>> {
-        Box::new(Combiner {
-            panes: Panes::new(self.open.grid().clone()),
-            reach: 0,
-            fold: Plain(Arc::clone(&self.aggregate)),
-            fragment: |start, state| Fragment { first: start, last: start, state },
-        })
+        let (grid, fold) = (self.open.grid().clone(), Plain(Arc::clone(&self.aggregate)));
+        let fragment = |time, state| Fragment { first: time, last: time, state };
+        Box::new(Combiner::new(grid, 0, fold, fragment))
+    }
+
+    pub fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
+        Sorter::boxed(self.open.grid().clone(), 0, Plain(Arc::clone(&self.aggregate)), router)
     }
 
     pub fn late<O>(&self, item: Item<K, T>, out: &mut dyn Output<T, O>) {
@@ -89,10 +107,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     }
 
     pub fn save(&self, saved: &mut Vec<(K, Saved<A::State, T>)>) {
-        let open = self.open.iter();
-        saved.extend(
-            open.map(|(start, key, state)| (key.clone(), Saved::Pane(start, state.clone()))),
-        );
+        self.open.copy_each(|start, key, state| saved.push((key, Saved::Pane(start, state))));
         for (&start, table) in &self.kept {
             let entries = table.entries().iter().cloned();
             saved.extend(entries.map(|(key, state)| (key, Saved::Kept(start, state))));
@@ -101,14 +116,17 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
         match piece {
-            Saved::Pane(start, state) => self
-                .open
-                .merge_one(key, start, state, |state, other| self.aggregate.merge(state, other)),
+            Saved::Pane(start, state) => self.open.merge_one(key, start, state),
             Saved::Kept(start, state) => _ = self.keep(start, key, state),
             _ => return false,
         }
         true
     }
+}
+
+/// Copies entries of a pane that is firing into the table that keeps it.
+pub(super) fn keep_all<K: Key, S: Clone>(kept: &mut Table<K, S>, entries: &[(K, S)]) {
+    entries.iter().cloned().for_each(|(key, state)| _ = kept.insert(key, state));
 }
 
 /// Each window is one pane, so firing empties one table.
@@ -136,7 +154,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         let store = &mut self.0;
         match store.open.grid().window(item.time) {
             None => out.in_no_window(),
-            Some(window) if window.end > store.watermark => store.add(item),
+            Some(window) if window.end > store.watermark => store.open.add(&item),
             Some(window) => {
                 let state = store.aggregate.create(&item.record);
                 let state = store.keep(window.start, item.key.clone(), state).clone();
@@ -170,6 +188,14 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         self.0.fragments(fragments);
     }
 
+    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
+        self.0.sorter(router).filter(|_| !self.0.open.grid().has_gaps())
+    }
+
+    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
+        self.0.open.take_parcels(router, parcels);
+    }
+
     fn advance(
         &mut self,
         watermark: i64,
@@ -177,17 +203,22 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.0;
+        let mut results = Results::new(&**aggregate, firing, out);
         while let Some(window) = open.first_ended(watermark) {
-            open.pop(|entries, _| {
+            open.pop(|entries| {
                 if !window.is_closed(*lateness, watermark) {
-                    kept.insert(window.start, entries.as_slice().iter().cloned().collect());
+                    keep_all(kept.entry(window.start).or_default(), entries.as_slice());
                 }
-                entries.for_each(|entry| fire(&**aggregate, entry, window, firing, out));
+                entries.for_each(|(key, state)| results.push(key, state, window));
             });
         }
+        results.flush();
         let store = &mut self.0;
         store.watermark = watermark;
-        store.open_from = store.open.grid().pane(watermark).start;
+        if watermark >= store.current_end {
+            Window { start: store.open_from, end: store.current_end } =
+                store.open.grid().pane(watermark);
+        }
         if !store.kept.is_empty() {
             let unclosed = store.open.grid().pane(watermark.saturating_sub(store.lateness));
             store.forget_before(unclosed.start);
@@ -217,9 +248,11 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Disjoint<K, T, A> {
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
-        let mut panes = self.0.open.range(window.start..=window.start);
-        if let Some(state) = panes.find_map(|(_, table)| table.get(key)) {
-            fire(&*self.0.aggregate, (key.clone(), state.clone()), window, Firing::Early, out);
+        let states = self.0.open.values(window.start..=window.start, key);
+        let mut all = None;
+        states.for_each(|state| absorb(&*self.0.aggregate, &mut all, state));
+        if let Some(state) = all {
+            fire(&*self.0.aggregate, (key.clone(), state), window, Firing::Early, out);
         }
     }
 }

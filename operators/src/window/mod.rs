@@ -2,7 +2,6 @@
 
 mod count;
 mod early;
-mod ends;
 mod fixed;
 mod grid;
 mod kinds;
@@ -30,6 +29,12 @@ pub struct Window {
 }
 
 impl Window {
+    /// The event time of its results.
+    #[inline]
+    fn last(self) -> i64 {
+        self.end.saturating_sub(1)
+    }
+
     /// Whether `watermark` has passed the window's end by `lateness`, so that its state is gone.
     fn is_closed(self, lateness: i64, watermark: i64) -> bool {
         self.end.saturating_add(lateness) <= watermark
@@ -72,5 +77,44 @@ fn fire<K, T, A: Aggregate<T>>(
     out: &mut dyn Emit<Windowed<K, A::Output>>,
 ) {
     let value = aggregate.finish(state);
-    out.emit(window.end.saturating_sub(1), Windowed { key, window, value, firing });
+    out.emit(window.last(), Windowed { key, window, value, firing });
+}
+
+/// As `fire`, for all that a rise of the watermark ends, which it emits some at a time.
+struct Results<'a, K, T, A: Aggregate<T>> {
+    aggregate: &'a A,
+    firing: Firing,
+    ready: Vec<Windowed<K, A::Output>>,
+    times: Vec<i64>,
+    out: &'a mut dyn Emit<Windowed<K, A::Output>>,
+}
+
+impl<'a, K, T, A: Aggregate<T>> Results<'a, K, T, A> {
+    const AT_ONCE: usize = 256;
+
+    fn new(
+        aggregate: &'a A,
+        firing: Firing,
+        out: &'a mut dyn Emit<Windowed<K, A::Output>>,
+    ) -> Self {
+        Self { aggregate, firing, ready: Vec::new(), times: Vec::new(), out }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, key: K, state: A::State, window: Window) {
+        let (value, firing) = (self.aggregate.finish(state), self.firing);
+        self.ready.push(Windowed { key, window, value, firing });
+        if self.ready.len() == Self::AT_ONCE {
+            self.flush();
+        }
+    }
+
+    /// Must follow the last result.
+    fn flush(&mut self) {
+        if !self.ready.is_empty() {
+            self.times.clear();
+            self.times.extend(self.ready.iter().map(|result| result.window.last()));
+            self.out.emit_all(&self.times, &mut self.ready);
+        }
+    }
 }

@@ -2,9 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Firing, Window, Windowed, early::Peek, fire, fixed::Store, grid::Even, track::Track};
+use super::{
+    Firing, Results, Window, Windowed,
+    early::Peek,
+    fire,
+    fixed::{Store, keep_all},
+    grid::Even,
+    track::Track,
+};
 use crate::{
-    Combine, Emit, Fragment, Intake, Item, Key, Operator, Output, Place, Saved, StateSize,
+    Combine, Emit, Fragment, Intake, Item, Key, Operator, Output, Parcel, Place, Router, Saved,
+    Sort, StateSize,
     aggregate::{Aggregate, absorb, merged},
     state::Table,
     time::saturate,
@@ -19,6 +27,7 @@ pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
     next: i128,
 }
 
+#[inline(always)]
 fn track_of<K: Key, S: Clone>(tracks: &mut Table<K, Track<S>>, key: K) -> &mut Track<S> {
     let position = tracks.upsert(key, (), |()| Track::new(), |_, ()| {});
     tracks.at(position).1
@@ -55,9 +64,9 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
             if i128::from(pane.start) >= start + i128::from(self.shape.size) {
                 break;
             }
-            open.pop(|entries, _| {
+            open.pop(|entries| {
                 if *lateness > 0 {
-                    kept.insert(pane.start, entries.as_slice().iter().cloned().collect());
+                    keep_all(kept.entry(pane.start).or_default(), entries.as_slice());
                 }
                 for (key, state) in entries {
                     track_of(&mut self.tracks, key).add(aggregate, pane.start, state);
@@ -65,12 +74,14 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
             });
         }
         self.next = start + i128::from(self.shape.slide);
+        let mut results = Results::new(aggregate, firing, out);
         self.tracks.retain(|key, track| {
             if let Some(state) = track.total(aggregate, window.start) {
-                fire(aggregate, (key.clone(), state), window, firing, out);
+                results.push(key.clone(), state, window);
             }
             track.slide_to(aggregate, self.next)
         });
+        results.flush();
     }
 }
 
@@ -88,7 +99,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         if item.time >= self.store.open_from {
-            return self.store.add(item);
+            return self.store.open.add(&item);
         }
         if self.is_late(item.time, self.store.watermark) {
             return self.store.late(item, out);
@@ -132,6 +143,14 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 
     fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
         self.store.fragments(fragments);
+    }
+
+    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
+        self.store.sorter(router)
+    }
+
+    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
+        self.store.open.take_parcels(router, parcels);
     }
 
     fn advance(
@@ -191,9 +210,8 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let aggregate = &*self.store.aggregate;
         let mut all = self.tracks.get(key).and_then(|track| track.total(aggregate, window.start));
-        let panes = self.store.open.range(window.start..window.end);
-        for state in panes.filter_map(|(_, table)| table.get(key)) {
-            absorb(aggregate, &mut all, state.clone());
+        for state in self.store.open.values(window.start..window.end, key) {
+            absorb(aggregate, &mut all, state);
         }
         if let Some(all) = all {
             fire(aggregate, (key.clone(), all), window, Firing::Early, out);

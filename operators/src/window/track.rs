@@ -24,6 +24,7 @@ impl<S: Clone> Track<S> {
     }
 
     /// Merges `state` into the pane at `start`, which is nearly always a new last one.
+    #[inline(always)]
     pub fn add<T, A: Aggregate<T, State = S>>(&mut self, by: &A, start: i64, mut state: S) {
         let index = match self.panes.back() {
             Some(last) if last.0 >= start => self.panes.partition_point(|pane| pane.0 < start),
@@ -41,6 +42,8 @@ impl<S: Clone> Track<S> {
         }
         if exists {
             by.merge(&mut self.panes[index].1, state);
+        } else if index == self.panes.len() {
+            self.panes.push_back((start, state));
         } else {
             self.panes.insert(index, (start, state));
         }
@@ -50,11 +53,13 @@ impl<S: Clone> Track<S> {
     pub fn prefetch(&self) {
         if let Some((first, last)) = self.panes.front().zip(self.panes.back()) {
             prefetch(first);
+            prefetch(std::ptr::from_ref(first).wrapping_add(1));
             prefetch(std::ptr::from_ref(last).wrapping_add(2).wrapping_byte_sub(1));
         }
     }
 
     /// Drops the panes before `start`. Returns whether any remain.
+    #[inline(always)]
     pub fn slide_to<T, A: Aggregate<T, State = S>>(&mut self, by: &A, start: i128) -> bool {
         let mut gone = 0;
         while self.panes.front().is_some_and(|pane| i128::from(pane.0) < start) {
@@ -74,6 +79,7 @@ impl<S: Clone> Track<S> {
     }
 
     /// The aggregate of the panes from `start` on.
+    #[inline(always)]
     pub fn total<T, A: Aggregate<T, State = S>>(&self, by: &A, start: i64) -> Option<S> {
         let index = match self.panes.front() {
             Some(first) if first.0 < start => self.panes.partition_point(|pane| pane.0 < start),

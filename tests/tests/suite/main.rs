@@ -13,6 +13,7 @@ mod layouts;
 mod metrics;
 mod notes;
 mod restore;
+mod shortcuts;
 mod snapshots;
 mod storage;
 mod time_order;

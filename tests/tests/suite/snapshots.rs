@@ -183,7 +183,7 @@ fn results_that_wait_for_their_order_keep_it() {
     assert_eq!(effects.results, [result(0, 10), result(3, 10), result(1, 20), result(2, 20)]);
 }
 
-/// Small cases never make session records wait to be folded, or sort a long batch into panes.
+/// Small cases never spread a long batch over large panes.
 #[test]
 fn large_panes_with_stragglers_and_a_restart_give_the_results_of_the_model() {
     const KEYS: i64 = 15_000;

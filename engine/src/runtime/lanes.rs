@@ -1,0 +1,160 @@
+//! Gathers a sender's records into batches, and puts them on the workers' channels.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{TrySendError, select};
+use weirline_operators::{Fragment, InputState, Item, Key, Parcel, Place, push_prefetching};
+
+use super::{
+    Chunk, Exchange, Seat,
+    exchange::{Envelope, Load, Mark},
+};
+use crate::status::Activity;
+
+/// The shortest and the longest that a sender sleeps before it looks at a deep channel again.
+const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(2));
+
+/// A batch in the making for each worker.
+pub(super) struct Lanes<K, T, S> {
+    pub exchange: Arc<Exchange<K, T, S>>,
+    pub seat: Seat,
+    input: u32,
+    loads: Vec<Load<K, T, S>>,
+    batch_size: usize,
+    pub frontier: Place,
+    pub state: InputState,
+    /// When the oldest watermark that is not yet flushed was emitted.
+    pub emitted: Option<Instant>,
+    /// What each worker was last told.
+    told: Vec<(Place, InputState)>,
+}
+
+impl<K: Key, T, S> Lanes<K, T, S> {
+    pub fn new(exchange: Arc<Exchange<K, T, S>>, input: usize, seat: Seat) -> Self {
+        let (workers, frontier, state) =
+            (exchange.channels.len(), Place::FIRST, InputState::Active);
+        Self {
+            input: input as u32,
+            loads: (0..workers).map(|_| Load::default()).collect(),
+            batch_size: seat.control.settings.batch_size(workers),
+            frontier,
+            state,
+            emitted: None,
+            told: vec![(frontier, state); workers],
+            exchange,
+            seat,
+        }
+    }
+
+    pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+        // They come in bursts, so half-full batches cost few wake-ups and spare much memory.
+        let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(2));
+        for fragment in fragments.drain(..) {
+            let worker = router.owner(&fragment.0);
+            let list = &mut self.loads[worker].fragments;
+            push_prefetching(list, fragment);
+            if list.len() >= most {
+                self.send(worker, None);
+            }
+        }
+    }
+
+    pub fn parcel(&mut self, parcel: Parcel) {
+        let (worker, load) = (parcel.worker, &mut self.loads[parcel.worker]);
+        load.sorted += parcel.records;
+        load.parcels.push(parcel);
+        if load.len() >= self.batch_size {
+            self.send(worker, None);
+        }
+    }
+
+    #[inline(always)]
+    pub fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
+        let worker = self.exchange.router.owner(&item.key);
+        let load = &mut self.loads[worker];
+        let held = match place {
+            None => {
+                load.items.push(item);
+                load.items.len()
+            }
+            Some(place) => {
+                load.placed.push((place, item));
+                load.placed.len()
+            }
+        };
+        if held >= self.batch_size {
+            self.send(worker, None);
+        }
+    }
+
+    /// As `item`, for a chunk that needs no places.
+    #[inline(never)]
+    pub fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
+        let (router, loads) = (self.exchange.router.clone(), self.loads.as_mut_slice());
+        chunk.drain_times(|record, time| {
+            let item = item(record, time);
+            push_prefetching(&mut loads[router.owner(&item.key)].items, item);
+        });
+        // A batch goes while it still has room, rather than grow its buffer for a last few.
+        let slack = (2 * Chunk::<T>::FULL / self.loads.len()).min(self.batch_size / 2);
+        for worker in 0..self.loads.len() {
+            if self.loads[worker].items.len() + slack >= self.batch_size {
+                self.send(worker, None);
+            }
+        }
+    }
+
+    pub fn flush(&mut self, mark: Option<Mark>) {
+        for worker in 0..self.loads.len() {
+            let news = self.told[worker] != (self.frontier, self.state) || mark.is_some();
+            if news || self.loads[worker].len() > 0 {
+                self.send(worker, mark);
+            }
+        }
+        self.emitted = None;
+    }
+
+    #[inline(never)]
+    fn send(&mut self, worker: usize, mark: Option<Mark>) {
+        let Self { input, frontier, state, .. } = *self;
+        let load = &mut self.loads[worker];
+        let freight = load.pack(4 * load.len() >= self.batch_size, &self.exchange.spare.receiver);
+        let told = std::mem::replace(&mut self.told[worker], (frontier, state));
+        let emitted = self.emitted.filter(|_| frontier.stamp > told.0.stamp);
+        let envelope = Envelope { input, freight, frontier, state, emitted, mark };
+        self.deliver(worker, envelope);
+    }
+
+    #[inline(always)]
+    fn deliver(&self, worker: usize, envelope: Envelope<K, T, S>) {
+        let (sender, control) = (&self.exchange.channels[worker].sender, &self.seat.control);
+        if control.is_halted() {
+            return;
+        }
+        let depth = control.settings.depth_for(envelope.freight.counts().0);
+        let message = match depth {
+            Some(depth) if Some(depth) < sender.capacity() && sender.len() >= depth => {
+                Some(envelope)
+            }
+            _ => match sender.try_send(Some(envelope)) {
+                Err(TrySendError::Full(message)) => message,
+                _ => return,
+            },
+        };
+        self.seat.spend(Activity::Blocked { operator: self.exchange.node, worker }, || {
+            // Waking for the first free place would cost a switch of threads for every few batches.
+            let mut nap = NAPS.0;
+            while depth.is_some_and(|depth| sender.len() > depth / 2) && !control.is_halted() {
+                std::thread::sleep(nap);
+                nap = NAPS.1.min(2 * nap);
+            }
+            select! {
+                send(sender, message) -> _ => {}
+                recv(control.halt_signal()) -> _ => {}
+            }
+        });
+    }
+}

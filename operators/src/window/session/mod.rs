@@ -1,0 +1,305 @@
+//! Session windows.
+//!
+//! Time is cut into panes one gap wide, so a key's records in a pane share a session, and a record
+//! costs one update of one [`Fragment`]. Once the watermark has passed a pane it is *sealed*: each
+//! fragment moves on into the next pane if that continues it, and otherwise waits for its end. So
+//! a session always lives in the pane of its last record.
+
+mod ends;
+mod rules;
+
+use std::{collections::BTreeMap, iter::once, sync::Arc};
+
+use self::{
+    ends::Ends,
+    rules::{Rules, Sealed, join},
+};
+use super::{Firing, Results, Window, Windowed, early::Peek, fire, grid::Even};
+use crate::{
+    Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
+    Place, Router, Saved, Sort, StateSize,
+    aggregate::Aggregate,
+    combiner::Combiner,
+    sorter::Sorter,
+    state::{Fold, Table, Tables},
+};
+
+pub(super) struct Merging<K, T, A: Aggregate<T>> {
+    rules: Rules<A>,
+    open: Tables<K, T, Rules<A>>,
+    /// By the start of the pane.
+    sealed: BTreeMap<i64, Sealed<K, A::State>>,
+    ends: Ends,
+    watermark: i64,
+    /// Whether the pane of the watermark may continue a sealed session. Parcels are checked for
+    /// that as they come, which spares folding them in each time that sessions end.
+    unchecked: bool,
+    /// How many sessions the last pane to be sealed did not pass on.
+    waited: usize,
+}
+
+impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
+    pub fn new(gap: i64, aggregate: Arc<A>, lateness: i64) -> Self {
+        let rules = Rules { aggregate, gap, lateness };
+        Self {
+            open: Tables::new(Even::tumbling(gap).into(), rules.clone()),
+            rules,
+            sealed: BTreeMap::new(),
+            ends: Ends::default(),
+            watermark: NO_WATERMARK,
+            unchecked: false,
+            waited: 0,
+        }
+    }
+
+    /// The first time that can touch no session that has fired and is not closed.
+    fn ahead_from(&self) -> i64 {
+        self.watermark.saturating_add(self.rules.lateness.min(1))
+    }
+
+    /// Puts a session that touches no sealed one where it belongs.
+    fn settle(&mut self, key: K, session: Fragment<A::State>) {
+        let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
+        if pane.end > self.watermark {
+            return match self.open.get_mut(pane.start, &key) {
+                Some(other) => join(&self.rules, other, session),
+                None => self.open.merge_one(key, pane.start, session),
+            };
+        }
+        let table = self.sealed.entry(pane.start).or_default();
+        let position = table.insert(key, Some(session));
+        if end > self.watermark {
+            self.ends.add(end, position);
+        }
+    }
+
+    /// Takes a record that is not ahead of the watermark, and so may touch sealed sessions.
+    fn straggler(&mut self, item: Item<K, T>, out: &mut dyn Output<T, Windowed<K, A::Output>>) {
+        let Item { key, time, record } = item;
+        let (rules, watermark) = (&self.rules, self.watermark);
+        let aggregate = &*rules.aggregate;
+        let reach = time.saturating_add(rules.gap);
+        let mut touched = None;
+        let from = self.open.grid().pane(time.saturating_sub(rules.gap)).start;
+        for slot in self.sealed.range_mut(from..).filter_map(|(_, table)| table.get_mut(&key)) {
+            let window = slot.as_ref().map(|other| rules.window(other));
+            let unclosed = window.filter(|window| !window.is_closed(rules.lateness, watermark));
+            let Some(window) = unclosed else { continue };
+            if window.start > reach {
+                break;
+            }
+            if let Some(other) = slot.take_if(|_| time <= window.end) {
+                match &mut touched {
+                    Some(session) => join(rules, session, other),
+                    None => touched = Some(other),
+                }
+            }
+        }
+        // The record is added last, so that contents that came in time order stay so.
+        let end = touched.as_ref().map_or(reach, |session| rules.window(session).end.max(reach));
+        let next = self.open.get_mut(self.open.grid().pane(watermark).start, &key);
+        if let Some(next) = next.filter(|next| next.first <= end) {
+            touched.into_iter().for_each(|session| join(rules, next, session));
+            return rules.add(next, time, &record);
+        }
+        let session = match touched {
+            Some(mut session) => {
+                rules.add(&mut session, time, &record);
+                session
+            }
+            None => rules.create(time, &record),
+        };
+        let window = rules.window(&session);
+        if window.is_closed(rules.lateness, watermark) {
+            return out.late(Late { record, time, watermark });
+        }
+        if window.end <= watermark {
+            fire(aggregate, (key.clone(), session.state.clone()), window, Firing::LateUpdate, out);
+        }
+        self.settle(key, session);
+    }
+
+    fn seal_first(&mut self, pane: Window, watermark: i64, results: &mut Results<K, T, A>) {
+        let (rules, mut waiting) = (&self.rules, Vec::with_capacity(self.waited + self.waited / 8));
+        self.open.pop_meeting(|key, session, next| {
+            waiting.extend(rules.carry(session, next).map(|session| (key, Some(session))));
+        });
+        (self.unchecked, self.waited) = (false, waiting.len());
+        let mut ends = Vec::with_capacity(waiting.len());
+        for (position, (key, slot)) in waiting.iter_mut().enumerate() {
+            match slot.as_ref().map(|session| rules.window(session).end) {
+                Some(end) if end > watermark => ends.push((end, position)),
+                _ => {
+                    *slot =
+                        slot.take().and_then(|session| rules.fire(key, session, watermark, results))
+                }
+            }
+        }
+        if !ends.is_empty() || waiting.iter().any(|(_, slot)| slot.is_some()) {
+            self.sealed.insert(pane.start, waiting.into());
+            self.ends.load(ends);
+        }
+    }
+
+    /// Fires the sealed sessions that end by `through`, unless the next pane has continued them.
+    fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut Results<K, T, A>) {
+        let due = self.ends.pop(through);
+        let (Some(&(end, _)), Some(mut sealed)) = (due.first(), self.sealed.last_entry()) else {
+            return;
+        };
+        let table = sealed.get_mut();
+        let mut doubtful = Vec::new();
+        for (end, position) in due {
+            let (key, slot) = table.at(position);
+            // A straggler may have moved the session's end.
+            match slot.take_if(|session| self.rules.window(session).end == end) {
+                Some(session) if self.unchecked => {
+                    doubtful.push((key.clone(), (session, position)))
+                }
+                Some(session) => *slot = self.rules.fire(key, session, watermark, results),
+                None => {}
+            }
+        }
+        let next = self.open.grid().pane(end).start;
+        let end = |key, (session, position), next: Option<&mut _>| {
+            let ended = self.rules.carry(session, next);
+            *table.at(position).1 =
+                ended.and_then(|session| self.rules.fire(&key, session, watermark, results));
+        };
+        self.open.meet(next, doubtful.drain(..), end);
+    }
+}
+
+impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
+    for Merging<K, T, A>
+{
+    fn intake(&self) -> Intake {
+        Intake::Stragglers
+    }
+
+    fn record(
+        &mut self,
+        item: Item<K, T>,
+        _: Place,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        self.unchecked = true;
+        if item.time >= self.ahead_from() {
+            self.open.add(&item);
+        } else {
+            self.straggler(item, out);
+        }
+    }
+
+    fn records(
+        &mut self,
+        items: &mut Vec<Item<K, T>>,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        self.unchecked = true;
+        self.open.take_from(self.ahead_from(), items);
+        items.drain(..).for_each(|item| self.straggler(item, out));
+    }
+
+    fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
+        let (grid, rules) = (self.open.grid().clone(), self.rules.clone());
+        Some(Box::new(Combiner::new(grid, rules.gap, rules, |_, fragment| fragment)))
+    }
+
+    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+        self.unchecked = true;
+        self.open.merge(fragments, |fragment| fragment);
+    }
+
+    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
+        Sorter::boxed(self.open.grid().clone(), self.rules.gap, self.rules.clone(), router)
+    }
+
+    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
+        let current = self.open.grid().pane(self.watermark).start;
+        let mut continued = Vec::new();
+        if let Some(mut sealed) = self.sealed.last_entry() {
+            for parcel in parcels.iter().filter(|parcel| parcel.start == current) {
+                self.rules.continued(sealed.get_mut(), parcel.contents(), &mut continued);
+            }
+        }
+        continued.into_iter().for_each(|(key, session)| self.open.merge_one(key, current, session));
+        self.open.take_parcels(router, parcels);
+    }
+
+    fn advance(
+        &mut self,
+        watermark: i64,
+        firing: Firing,
+        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    ) {
+        let aggregate = Arc::clone(&self.rules.aggregate);
+        let mut results = Results::new(&*aggregate, firing, out);
+        while let Some(pane) = self.open.first_ended(watermark) {
+            self.end_sessions(pane.end, watermark, &mut results);
+            self.seal_first(pane, watermark, &mut results);
+        }
+        self.end_sessions(watermark, watermark, &mut results);
+        results.flush();
+        self.watermark = watermark;
+        let Rules { gap, lateness, .. } = self.rules;
+        let closed = |start: &i64| {
+            Window { start: *start, end: start.saturating_add(gap).saturating_add(gap) }
+                .is_closed(lateness, watermark)
+        };
+        while let Some(first) = self.sealed.first_entry().filter(|first| closed(first.key())) {
+            first.remove();
+        }
+    }
+
+    fn next_firing(&self) -> Option<i64> {
+        self.open.first().map(|pane| pane.end).into_iter().chain(self.ends.earliest()).min()
+    }
+
+    fn size(&self) -> StateSize {
+        let (open, ending) = (self.open.size(), self.ends.len());
+        StateSize { panes: open.panes + ending.min(1), entries: open.entries + ending }
+    }
+
+    fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
+        let sealed = self.sealed.values().flat_map(Table::entries);
+        let sealed = sealed.filter_map(|(key, session)| Some((key, session.as_ref()?)));
+        saved.extend(sealed.map(|(key, session)| (key.clone(), Saved::Session(session.clone()))));
+        self.open.copy_each(|_, key, session| saved.push((key, Saved::Session(session))));
+    }
+
+    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
+        let Saved::Session(session) = piece else { return false };
+        self.unchecked = true;
+        self.settle(key, session);
+        true
+    }
+}
+
+impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
+    const MERGES: bool = true;
+
+    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
+        once(Window { start: time, end: time.saturating_add(self.rules.gap) })
+    }
+
+    fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
+        let panes = self.open.grid().pane(window.start).start..window.end;
+        let sealed =
+            self.sealed.range(panes.clone()).filter_map(|(_, table)| table.get(key)?.as_ref());
+        let parts = sealed.cloned().chain(self.open.values(panes, key));
+        let inside = |part: &Fragment<_>| {
+            let part = self.rules.window(part);
+            part.end > self.watermark.max(window.start) && part.start < window.end
+        };
+        let aggregate = &*self.rules.aggregate;
+        let whole = parts.filter(inside).reduce(|mut whole, part| {
+            join(&self.rules, &mut whole, part);
+            whole
+        });
+        if let Some(whole) = whole {
+            let window = self.rules.window(&whole);
+            fire(aggregate, (key.clone(), whole.state), window, Firing::Early, out);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! How the parts of a session grow, join and fire.
+
+use std::sync::Arc;
+
+use crate::{
+    Fragment, Key,
+    aggregate::Aggregate,
+    state::{Fold, Table},
+    window::{Results, Window},
+};
+
+/// `None` where a session has closed or moved on.
+pub(super) type Sealed<K, S> = Table<K, Option<Fragment<S>>>;
+
+pub(super) struct Rules<A> {
+    pub aggregate: Arc<A>,
+    pub gap: i64,
+    pub lateness: i64,
+}
+
+impl<A> Clone for Rules<A> {
+    fn clone(&self) -> Self {
+        Self { aggregate: Arc::clone(&self.aggregate), ..*self }
+    }
+}
+
+impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
+    type Value = Fragment<A::State>;
+    type Seed = (i64, A::State);
+
+    #[inline(always)]
+    fn seed(&self, time: i64, record: &T) -> Self::Seed {
+        (time, self.aggregate.create(record))
+    }
+
+    #[inline(always)]
+    fn grow(&self, (time, state): Self::Seed) -> Self::Value {
+        Fragment { first: time, last: time, state }
+    }
+
+    #[inline(always)]
+    fn add(&self, session: &mut Self::Value, time: i64, record: &T) {
+        (session.first, session.last) = (session.first.min(time), session.last.max(time));
+        self.aggregate.add(&mut session.state, record);
+    }
+
+    #[inline(always)]
+    fn merge(&self, session: &mut Self::Value, other: Self::Value) {
+        (session.first, session.last) =
+            (session.first.min(other.first), session.last.max(other.last));
+        self.aggregate.merge(&mut session.state, other.state);
+    }
+}
+
+/// Merges the later into the earlier, so that contents that came in time order stay so, and a long
+/// session's are not copied.
+#[inline]
+pub(super) fn join<T, A: Aggregate<T>>(
+    by: &Rules<A>,
+    session: &mut Fragment<A::State>,
+    mut other: Fragment<A::State>,
+) {
+    if other.first < session.first {
+        std::mem::swap(session, &mut other);
+    }
+    by.merge(session, other);
+}
+
+impl<A> Rules<A> {
+    pub fn window<S>(&self, session: &Fragment<S>) -> Window {
+        Window { start: session.first, end: session.last.saturating_add(self.gap) }
+    }
+
+    /// Moves a sealed session into the key's fragment in the `next` pane, if they touch.
+    /// Otherwise gives it back.
+    #[inline]
+    pub fn carry<T>(
+        &self,
+        session: Fragment<A::State>,
+        next: Option<&mut Fragment<A::State>>,
+    ) -> Option<Fragment<A::State>>
+    where
+        A: Aggregate<T>,
+    {
+        match next {
+            Some(next) if next.first <= self.window(&session).end => {
+                join(self, next, session);
+                None
+            }
+            _ => Some(session),
+        }
+    }
+
+    /// Takes the sealed sessions that some of `records` continue, each stretched to reach one.
+    pub fn continued<K: Key, S>(
+        &self,
+        sealed: &mut Sealed<K, S>,
+        records: &[(K, (i64, S))],
+        taken: &mut Vec<(K, Fragment<S>)>,
+    ) {
+        sealed.find_each(records, |(key, (time, _)), slot| {
+            let session = slot.take_if(|session| *time <= self.window(session).end);
+            taken.extend(session.map(|session| (key.clone(), Fragment { last: *time, ..session })));
+        });
+    }
+
+    /// Fires a session that has ended, and gives it back unless `watermark` closes it.
+    #[inline]
+    pub fn fire<K: Key, T>(
+        &self,
+        key: &K,
+        session: Fragment<A::State>,
+        watermark: i64,
+        results: &mut Results<K, T, A>,
+    ) -> Option<Fragment<A::State>>
+    where
+        A: Aggregate<T>,
+    {
+        let window = self.window(&session);
+        let kept = (!window.is_closed(self.lateness, watermark)).then(|| session.clone());
+        results.push(key.clone(), session.state, window);
+        kept
+    }
+}
