@@ -1,56 +1,18 @@
 //! Folds records into fragments at the source.
 
 use crate::{
-    END_OF_TIME, Fragment, Key, Span, StateSize,
+    Columns, Combine, END_OF_TIME, Fragment, Key, Keys, MOST_FRAGMENTS, Ship, Span, StateSize,
     state::{Fold, Sheet},
     window::Grid,
 };
 
-/// The fragments that each of the engine's senders may hold. A combiner that has more keys than
-/// this forgets them.
-pub const MOST_FRAGMENTS: usize = 1 << 18;
 /// Beyond this many, keys are also forgotten when no pane has held a quarter of them.
 const FEW_KEYS: usize = 1 << 14;
-/// The most bytes of cells in all panes together, unless two need more.
+/// The most bytes of cells that all panes together may use, unless two need more.
 const MOST_BYTES: usize = 8 << 20;
 
 /// How many fragments are made before they are shipped.
 const AT_ONCE: usize = 128;
-
-/// Records beside their keys and times.
-pub struct Columns<'a, K, T> {
-    /// The keys.
-    pub keys: Keys<'a, K>,
-    /// The times.
-    pub times: &'a [i64],
-    /// Where the times lie.
-    pub span: Span,
-    /// The records.
-    pub records: &'a [T],
-}
-
-/// A key for each record.
-pub enum Keys<'a, K> {
-    /// Made from the records.
-    Owned(&'a [K]),
-    /// Parts of the records.
-    Borrowed(&'a [&'a K]),
-}
-
-/// Takes all the fragments of a list.
-pub type Ship<'a, K, S> = &'a mut dyn FnMut(&mut Vec<(K, Fragment<S>)>);
-
-/// Folds records that cannot be late into fragments, ahead of the shuffle.
-pub trait Combine<K, T, S>: Send {
-    /// Folds in records.
-    fn add(&mut self, columns: Columns<K, T>);
-
-    /// Gives up the fragments that must reach a worker before `watermark` does.
-    fn flush(&mut self, watermark: i64, ship: Ship<K, S>);
-
-    /// How much it holds.
-    fn size(&self) -> StateSize;
-}
 
 pub(crate) struct Combiner<K, V, S, F, G> {
     sheet: Sheet<K, V>,

@@ -28,7 +28,8 @@ impl KeyHasher {
         let Some(integer) = watch.integer.filter(|_| watch.writes == 1) else {
             return watch.finish() as u32;
         };
-        let mixed = (integer ^ self.seeds[0]).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let seeded = integer ^ self.seeds[0];
+        let mixed = (seeded ^ seeded >> 32).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         ((mixed ^ mixed >> 32 ^ self.seeds[1]).wrapping_mul(0x94D0_49BB_1331_11EB) >> 32) as u32
     }
 }

@@ -25,7 +25,6 @@ pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
-pub use combiner::{Columns, Combine, Keys, MOST_FRAGMENTS, Ship};
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use join::IntervalJoin;
@@ -34,10 +33,10 @@ pub use operator::{
     BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
 };
 pub use order::{InResultOrder, InTimeOrder, Relay};
-pub use pre_aggregator::PreAggregator;
+pub use pre_aggregator::{Columns, Combine, Keys, MOST_FRAGMENTS, PreAggregator, Ship, Sort};
 pub use prefetch::push_prefetching;
 pub use router::Router;
-pub use sorter::{Parcel, Sort};
+pub use sorter::Parcel;
 pub use task::Task;
 pub use time::{END_OF_TIME, NO_WATERMARK, Place, Span};
 use vector::vectorised;

@@ -187,7 +187,8 @@ impl<S, T> Saved<S, T> {
 pub struct StateSize {
     /// Stretches of time with data that has not fired. For tumbling windows, the open windows.
     pub panes: usize,
-    /// One for each key in each of them, or for each key, timer or record that is kept.
+    /// One for each key in each of them, or for each key, timer or record that is kept. A record
+    /// that waits in a parcel counts too.
     pub entries: usize,
 }
 
@@ -253,6 +254,9 @@ pub trait Operator<K, T, S, O>: Send {
 
     /// How much it holds.
     fn size(&self) -> StateSize;
+
+    /// Does the work that it has put off, which makes a save smaller.
+    fn compact(&mut self) {}
 
     /// Appends all of its state to `saved`, using `copy` for records.
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>);

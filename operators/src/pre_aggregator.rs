@@ -1,13 +1,70 @@
 //! Pre-aggregation at the source, which steps aside when it does not pay.
 
-use crate::{Columns, Combine, END_OF_TIME, NO_WATERMARK, Parcel, Ship, Sort};
+use crate::{END_OF_TIME, Fragment, NO_WATERMARK, Parcel, Span, StateSize};
 
+/// The fragments that each of the engine's senders may hold. A combiner that has more keys than
+/// this forgets them.
+pub const MOST_FRAGMENTS: usize = 1 << 18;
 /// What a pane costs, in entries.
 const PANE_WEIGHT: usize = 16;
 /// Pre-aggregation pays where it folds at least this many records into each fragment.
 pub(crate) const PAYING_RATIO: usize = 2;
 /// The first and the longest rest, in multiples of the records of a trial that did not pay.
 const RESTS: (usize, usize) = (16, 256);
+
+/// Records beside their keys and times.
+pub struct Columns<'a, K, T> {
+    /// The keys.
+    pub keys: Keys<'a, K>,
+    /// The times.
+    pub times: &'a [i64],
+    /// Where the times lie.
+    pub span: Span,
+    /// The records.
+    pub records: &'a [T],
+}
+
+/// A key for each record.
+pub enum Keys<'a, K> {
+    /// Made from the records.
+    Owned(&'a [K]),
+    /// Parts of the records.
+    Borrowed(&'a [&'a K]),
+}
+
+/// Takes all the fragments of a list.
+pub type Ship<'a, K, S> = &'a mut dyn FnMut(&mut Vec<(K, Fragment<S>)>);
+
+/// Folds records that cannot be late into fragments, ahead of the shuffle.
+pub trait Combine<K, T, S>: Send {
+    /// Folds in records.
+    fn add(&mut self, columns: Columns<K, T>);
+
+    /// Gives up the fragments that must reach a worker before `watermark` does.
+    fn flush(&mut self, watermark: i64, ship: Ship<K, S>);
+
+    /// How much it holds.
+    fn size(&self) -> StateSize;
+}
+
+/// Sorts records that cannot be late into [`Parcel`]s, ahead of the shuffle.
+pub trait Sort<K, T>: Send {
+    /// Whether the next `records` should be added.
+    fn wants(&mut self, records: usize) -> bool;
+
+    /// Takes records, and appends the parcels that they fill to `ready`. Returns false, having taken
+    /// none, if they are spread over too many panes.
+    fn add(&mut self, columns: &Columns<K, T>, ready: &mut Vec<Parcel>) -> bool;
+
+    /// Appends the parcels that must reach a worker before `watermark` does.
+    fn flush(&mut self, watermark: i64, ready: &mut Vec<Parcel>);
+
+    /// Whether keys have lately repeated so often that a combiner would pay.
+    fn sees_repeats(&self) -> bool;
+
+    /// Whether it holds nothing.
+    fn is_empty(&self) -> bool;
+}
 
 /// Runs a combiner within a budget, and rests it for longer and longer while keys do not repeat.
 /// Meanwhile a sorter, if it has one, takes the records.
@@ -68,7 +125,11 @@ impl<K, T, S> PreAggregator<K, T, S> {
     /// As [`Combine::add`], and ships what is over the budget.
     pub fn add(&mut self, columns: Columns<K, T>, ship: Ship<K, S>) {
         if let Some(sorter) = self.sorter.as_mut().filter(|_| self.sorting) {
-            return sorter.add(columns, &mut self.parcels);
+            if !sorter.add(&columns, &mut self.parcels) {
+                self.combiner.add(columns);
+                self.combiner.flush(END_OF_TIME, ship);
+            }
+            return;
         }
         let before = self.weight();
         self.taken += columns.records.len();

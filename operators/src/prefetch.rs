@@ -1,4 +1,4 @@
-//! The only unsafe code.
+//! Hints to the processor's cache.
 
 /// Hints that the memory at `address` will soon be used. Where there is no such hint, does nothing.
 #[inline(always)]

@@ -9,7 +9,7 @@ use std::any::Any;
 use foldhash::HashSet;
 
 use crate::{
-    Columns, Key, Keys, MOST_FRAGMENTS, Router,
+    Columns, Key, Keys, MOST_FRAGMENTS, Router, Sort,
     pre_aggregator::PAYING_RATIO,
     prefetch::prefetch,
     state::{Fold, Panes},
@@ -20,13 +20,14 @@ use crate::{
 const PARCEL_BYTES: usize = 20 << 10;
 /// How far past the end of a list is prefetched, in bytes.
 const AHEAD: usize = 192;
-/// The most lists that may be filling.
+/// The most lists that may be left filling, unless that is for fewer panes than these.
 const MOST_LISTS: usize = 1024;
+const FEWEST_PANES: usize = 2;
 /// Sorting pays where so many parcels hold this many records on average.
-const TRIAL: usize = 2048;
+const TRIAL_PARCELS: usize = 2048;
 const PAYING_LOAD: usize = 32;
 /// For how many records it rests where it does not.
-const REST: usize = 1 << 22;
+const REST_RECORDS: usize = 1 << 22;
 
 /// Records of one pane and one shard, cut down to what their operator keeps of them.
 pub struct Parcel {
@@ -51,24 +52,6 @@ impl Parcel {
 }
 
 const FOREIGN: &str = "a parcel goes to the kind of operator whose sorter made it";
-
-/// Sorts records that cannot be late into [`Parcel`]s, ahead of the shuffle.
-pub trait Sort<K, T>: Send {
-    /// Whether the next `records` should be added.
-    fn wants(&mut self, records: usize) -> bool;
-
-    /// Takes records, and appends the parcels that they fill to `ready`.
-    fn add(&mut self, columns: Columns<K, T>, ready: &mut Vec<Parcel>);
-
-    /// Appends the parcels that must reach a worker before `watermark` does.
-    fn flush(&mut self, watermark: i64, ready: &mut Vec<Parcel>);
-
-    /// Whether keys have lately repeated so often that a combiner would pay.
-    fn sees_repeats(&self) -> bool;
-
-    /// Whether it holds nothing.
-    fn is_empty(&self) -> bool;
-}
 
 pub(crate) struct Sorter<K, X, F> {
     panes: Panes<()>,
@@ -189,10 +172,10 @@ impl<K: Key, X: Send + 'static, F: Send + 'static> Sorter<K, X, F> {
         })
     }
 
+    /// Learns from the parcels that it has just made.
     fn judge(&mut self, parcels: &[Parcel]) {
         let Sample { fragments, records, repeats } = &mut self.sample;
         for parcel in parcels {
-            (self.taken, self.made) = (self.taken + parcel.records, self.made + 1);
             *records += parcel.records;
             if (parcel.worker, parcel.shard) == (0, 0) {
                 fragments.extend(
@@ -205,8 +188,13 @@ impl<K: Key, X: Send + 'static, F: Send + 'static> Sorter<K, X, F> {
                 std::mem::take(records) >= PAYING_RATIO * fragments.len() * self.router.shards();
             fragments.clear();
         }
-        if self.made >= TRIAL {
-            self.rest_left = if self.taken < PAYING_LOAD * self.made { REST } else { 0 };
+        self.trial(parcels.iter().map(|parcel| parcel.records).sum(), parcels.len());
+    }
+
+    fn trial(&mut self, records: usize, parcels: usize) {
+        (self.taken, self.made) = (self.taken + records, self.made + parcels);
+        if self.made >= TRIAL_PARCELS {
+            self.rest_left = if self.taken < PAYING_LOAD * self.made { REST_RECORDS } else { 0 };
             (self.taken, self.made) = (0, 0);
         }
     }
@@ -221,13 +209,17 @@ impl<K: Key, T, X: Send + 'static, F: Fold<T, Seed = X> + Send + 'static> Sort<K
         wanted
     }
 
-    fn add(
-        &mut self,
-        Columns { keys, times, span, records }: Columns<K, T>,
-        ready: &mut Vec<Parcel>,
-    ) {
+    fn add(&mut self, columns: &Columns<K, T>, ready: &mut Vec<Parcel>) -> bool {
+        let &Columns { ref keys, times, span, records } = columns;
+        let most = (MOST_LISTS / self.router.shards()).max(FEWEST_PANES);
         if records.is_empty() {
-            return;
+            return true;
+        } else if (0..most).fold(span.least, |time, _| self.panes.grid().pane(time).end)
+            <= span.largest
+        {
+            // They count as that many parcels, so that it soon rests if this goes on.
+            self.trial(0, MOST_LISTS / 8);
+            return false;
         }
         let before = ready.len();
         self.panes.open_each(times, span, &mut self.indices);
@@ -237,9 +229,10 @@ impl<K: Key, T, X: Send + 'static, F: Fold<T, Seed = X> + Send + 'static> Sort<K
             Keys::Borrowed(keys) => self.sort(keys.iter().copied(), times, records, ready),
         }
         self.judge(&ready[before..]);
-        if self.rest_left > 0 || self.panes.len() * self.router.shards() > MOST_LISTS {
+        if self.rest_left > 0 || self.panes.len() > most {
             self.flush(i64::MAX, ready);
         }
+        true
     }
 
     fn flush(&mut self, watermark: i64, ready: &mut Vec<Parcel>) {

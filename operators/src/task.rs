@@ -226,6 +226,11 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.held.len()
     }
 
+    /// As [`Operator::compact`].
+    pub fn compact(&mut self) {
+        self.operator.compact();
+    }
+
     /// All of its state but the watermark, using `copy` for records.
     pub fn save(&self, copy: fn(&T) -> T) -> Vec<(K, Saved<S, T>)> {
         let mut saved = Vec::with_capacity(self.operator.size().entries + self.held.len());

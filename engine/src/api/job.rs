@@ -60,7 +60,7 @@ impl<M> Job<M> {
         self.set(|settings| settings.source_threads = threads)
     }
 
-    /// The most records in a batch. By default 8,192, and fewer with more than 4 workers. Records
+    /// How many records fill a batch. By default 8,192, and fewer with more than 4 workers. Records
     /// that a source has sorted for a window with very many keys go in parcels of up to 20 kB,
     /// which are not divided.
     pub fn batch_size(self, records: usize) -> Self {

@@ -121,12 +121,14 @@ pub(crate) enum Mark {
 pub(crate) struct Channel<M> {
     pub sender: Sender<M>,
     pub receiver: Receiver<M>,
+    /// How many messages have been received, where the receiver counts them.
+    pub taken: AtomicUsize,
 }
 
 impl<M> Channel<M> {
     fn bounded(capacity: usize) -> Self {
         let (sender, receiver) = bounded(capacity);
-        Self { sender, receiver }
+        Self { sender, receiver, taken: 0.into() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Gathers a sender's records into batches, and puts them on the workers' channels.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -10,7 +10,7 @@ use weirline_operators::{Fragment, InputState, Item, Key, Parcel, Place, push_pr
 
 use super::{
     Chunk, Exchange, Seat,
-    exchange::{Envelope, Load, Mark},
+    exchange::{Channel, Envelope, Load, Mark},
 };
 use crate::status::Activity;
 
@@ -50,8 +50,9 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     }
 
     pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
-        // They come in bursts, so half-full batches cost few wake-ups and spare much memory.
-        let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(2));
+        // They come in bursts, so smaller batches cost few wake-ups and spare much memory.
+        let part = size_of::<(K, Fragment<S>)>().div_ceil(16).min(4);
+        let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(part));
         for fragment in fragments.drain(..) {
             let worker = router.owner(&fragment.0);
             let list = &mut self.loads[worker].fragments;
@@ -130,7 +131,8 @@ impl<K: Key, T, S> Lanes<K, T, S> {
 
     #[inline(always)]
     fn deliver(&self, worker: usize, envelope: Envelope<K, T, S>) {
-        let (sender, control) = (&self.exchange.channels[worker].sender, &self.seat.control);
+        let (Channel { sender, taken, .. }, control) =
+            (&*self.exchange.channels[worker], &self.seat.control);
         if control.is_halted() {
             return;
         }
@@ -146,8 +148,12 @@ impl<K: Key, T, S> Lanes<K, T, S> {
         };
         self.seat.spend(Activity::Blocked { operator: self.exchange.node, worker }, || {
             // Waking for the first free place would cost a switch of threads for every few batches.
-            let mut nap = NAPS.0;
-            while depth.is_some_and(|depth| sender.len() > depth / 2) && !control.is_halted() {
+            // So it waits for half the depth to be free, or to have been taken and filled by others.
+            let (mut nap, before) = (NAPS.0, taken.load(SeqCst));
+            let crowded = |depth: usize| {
+                sender.len() > depth / 2 && taken.load(SeqCst).wrapping_sub(before) < depth / 2
+            };
+            while depth.is_some_and(crowded) && !control.is_halted() {
                 std::thread::sleep(nap);
                 nap = NAPS.1.min(2 * nap);
             }

@@ -34,7 +34,7 @@ pub(crate) struct Shuffle<K, T, S, F> {
     counters: Arc<Counters>,
     keys: Vec<K>,
     on_time: Chunk<T>,
-    /// The thread's frontier. The lanes get it once no fragment has to go first.
+    /// The thread's frontier. The lanes get it once no fragment or parcel has to go first.
     frontier: Place,
     /// No worker's watermark is above this or the frontier. `None` from waking until that is known.
     high: Option<i64>,
@@ -95,7 +95,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         }
     }
 
-    /// Folds the records that cannot turn out late, wherever a worker's watermark is by now.
+    /// Folds or sorts the records that cannot turn out late, wherever a worker's watermark is by now.
     fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
         let Self { key, intake, lanes, on_time, keys, .. } = self;
         let (key, blame) = (&**key, Blame::new(Site::Key, lanes.exchange.node));
@@ -149,7 +149,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         sure.clear();
     }
 
-    /// Sends all that is batched, the fragments due by `through`, and the frontier.
+    /// Sends all that is batched, the fragments and parcels due by `through`, and the frontier.
     fn flush(&mut self, through: i64, mark: Option<Mark>) {
         if let Some(pre_aggregator) = &mut self.pre_aggregator {
             pre_aggregator.flush(through, &mut |fragments| self.lanes.fragments(fragments));
@@ -181,12 +181,12 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             self.lanes.flush(None);
         } else if self.lanes.seat.control.settings.immediate {
             self.flush(frontier.stamp, None);
-        } else if !self.holds_fragments() {
+        } else if !self.holds_back() {
             self.lanes.frontier = frontier;
         }
     }
 
-    fn holds_fragments(&self) -> bool {
+    fn holds_back(&self) -> bool {
         self.pre_aggregator.as_ref().is_some_and(|pre_aggregator| !pre_aggregator.is_empty())
     }
 
@@ -206,10 +206,9 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         self.unflushed.then(|| self.last_flush + wait)
     }
 
-    /// Once input has dried up there is nothing to gain by holding fragments.
-    fn fragments_due(&self) -> Option<Instant> {
-        (self.pace == Pace::Quiet && self.holds_fragments())
-            .then(|| self.last_push + self.interval())
+    /// Once input has dried up there is nothing to gain by holding anything back.
+    fn held_due(&self) -> Option<Instant> {
+        (self.pace == Pace::Quiet && self.holds_back()).then(|| self.last_push + self.interval())
     }
 
     fn tick(&mut self, now: Instant, pace: Pace) {
@@ -217,7 +216,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         if std::mem::take(&mut self.pushed) {
             self.last_push = now;
         }
-        let through = if self.fragments_due().is_some_and(|due| now >= due) {
+        let through = if self.held_due().is_some_and(|due| now >= due) {
             END_OF_TIME
         } else if self.flush_due().is_some_and(|due| now >= due) {
             self.frontier.stamp
@@ -253,6 +252,6 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T,
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.flush_due().into_iter().chain(self.fragments_due()).min()
+        self.flush_due().into_iter().chain(self.held_due()).min()
     }
 }

@@ -77,6 +77,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             if self.task.reads_clock() {
                 self.task.tick(control.settings.clock.now(), &mut self.out);
             }
+            channel.taken.fetch_add(burst.len(), SeqCst);
             let now = self.take(&mut burst);
             burst.extend(channel.receiver.try_iter().take(longest_burst));
             let pace = if burst.is_empty() { Pace::Quiet } else { Pace::Busy };
@@ -198,6 +199,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         (self.inputs_at_barrier, self.barriers) = (0, self.barriers + 1);
         if let Some(codec) = self.codec {
             self.agree_on_watermark();
+            self.task.compact();
             let state = self.task.save(codec.copy);
             self.seat.control.deposit(codec.deposit(
                 self.exchange.node,

@@ -245,32 +245,27 @@ impl<K: Key, T, V: Clone + 'static, X: Clone + 'static, F: Fold<T, Value = V, Se
         });
     }
 
-    /// Copies of the key's values in the panes that start in `starts`, in order. A pane may have
-    /// several.
-    pub fn values(&self, starts: impl RangeBounds<i64>, key: &K) -> impl Iterator<Item = V> {
-        self.panes.range(starts).flat_map(move |(_, berth)| {
-            let shard = self.panes[berth].of(key, &self.router);
-            let waiting = shard.waiting().filter(move |entry| entry.0 == *key);
-            let waiting = waiting.map(|entry| self.fold.grow(entry.1.clone()));
-            shard.table.get(key).cloned().into_iter().chain(waiting)
-        })
+    /// The key's values in the panes that start in `starts`, in order. No parcel may be waiting.
+    pub fn values(&self, starts: impl RangeBounds<i64>, key: &K) -> impl Iterator<Item = &V> {
+        let value = |(_, berth)| self.panes[berth].of(key, &self.router).table.get(key);
+        self.panes.range(starts).filter_map(value)
     }
 
-    /// Gives `take` a copy of each value, with its key and the start of its pane. A key may have
-    /// two in a pane.
+    /// Folds in all parcels.
+    pub fn compact(&mut self) {
+        for shard in self.panes.berths().iter_mut().flat_map(|shards| &mut shards.0) {
+            self.entries -= shard.settle(&mut self.spare, &self.fold);
+        }
+    }
+
+    /// Gives `take` a copy of each value, with its key and the start of its pane. Each record that
+    /// waits in a parcel is a value of its own.
     pub fn copy_each(&self, mut take: impl FnMut(i64, K, V)) {
         for (Window { start, .. }, berth) in self.panes.range(..) {
             for shard in &self.panes[berth].0 {
-                let mut waiting = Table::default();
-                for (key, seed) in shard.waiting().cloned() {
-                    waiting.upsert(
-                        key,
-                        self.fold.grow(seed),
-                        |value| value,
-                        |old, new| self.fold.merge(old, new),
-                    );
-                }
-                let values = shard.table.entries().iter().cloned().chain(waiting.drain());
+                let waiting =
+                    shard.waiting().cloned().map(|(key, seed)| (key, self.fold.grow(seed)));
+                let values = shard.table.entries().iter().cloned().chain(waiting);
                 values.for_each(|(key, value)| take(start, key, value));
             }
         }

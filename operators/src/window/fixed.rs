@@ -6,7 +6,7 @@ use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
     Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
     Place, Router, Saved, Sort, StateSize,
-    aggregate::{Aggregate, absorb},
+    aggregate::{Aggregate, merged},
     combiner::Combiner,
     sorter::Sorter,
     state::{Fold, Table, Tables},
@@ -233,6 +233,10 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         self.0.open.size()
     }
 
+    fn compact(&mut self) {
+        self.0.open.compact();
+    }
+
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         self.0.save(saved);
     }
@@ -249,9 +253,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Disjoint<K, T, A> {
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let states = self.0.open.values(window.start..=window.start, key);
-        let mut all = None;
-        states.for_each(|state| absorb(&*self.0.aggregate, &mut all, state));
-        if let Some(state) = all {
+        if let Some(state) = merged(&*self.0.aggregate, states) {
             fire(&*self.0.aggregate, (key.clone(), state), window, Firing::Early, out);
         }
     }

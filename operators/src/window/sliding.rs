@@ -181,6 +181,10 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         StateSize { panes: open.panes + tracks.min(1), entries: open.entries + tracks }
     }
 
+    fn compact(&mut self) {
+        self.store.open.compact();
+    }
+
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         self.store.save(saved);
         for (key, track) in self.tracks.entries() {
@@ -211,7 +215,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
         let aggregate = &*self.store.aggregate;
         let mut all = self.tracks.get(key).and_then(|track| track.total(aggregate, window.start));
         for state in self.store.open.values(window.start..window.end, key) {
-            absorb(aggregate, &mut all, state);
+            absorb(aggregate, &mut all, state.clone());
         }
         if let Some(all) = all {
             fire(aggregate, (key.clone(), all), window, Firing::Early, out);

@@ -73,7 +73,7 @@ fn agree(shape: Shape, lateness: u64, batches: &[Batch]) {
         let columns = Columns { keys: Keys::Owned(&keys), times: &times, span, records: &records };
         let (mut fragments, mut parcels) = (Vec::new(), Vec::new());
         match batch.way {
-            Way::Sorted => sorter.add(columns, &mut parcels),
+            Way::Sorted if sorter.add(&columns, &mut parcels) => {}
             _ => combiner.add(columns),
         }
         let risen = watermark.saturating_add(batch.rise);
@@ -104,6 +104,9 @@ fn agree(shape: Shape, lateness: u64, batches: &[Batch]) {
         assert_eq!(got, expected, "{shape} at step {step}");
         watermark = risen;
         if batch.restart {
+            if step % 2 == 0 {
+                tasks[0].compact();
+            }
             let saved = std::mem::replace(&mut tasks[0], Task::new(operator(), 1)).save(i64::clone);
             assert!(tasks[0].restore(watermark, saved, &mut effects[0]));
         }
@@ -169,4 +172,20 @@ fn a_sender_sorts_while_keys_seldom_repeat_and_folds_again_once_they_do() {
     assert_eq!(channels().map(|channel| channel.records).sum::<u64>(), 0);
     let fragments = channels().map(|channel| channel.fragments).sum::<u64>();
     assert!((RARE..5_000_000).contains(&fragments), "{fragments}");
+}
+
+#[test]
+fn a_sorter_declines_records_that_would_each_start_a_list() {
+    let operator: BoxOperator<u32, (), _, _> =
+        Tumbling::of(millis(10)).operator(Arc::new(Count), &WindowOptions::default()).unwrap();
+    let (mut sorter, mut parcels) = (operator.sorter(Router::new(2)).unwrap(), Vec::new());
+    let mut add = |step: i64| {
+        let (keys, times) = (Vec::from_iter(0..160), Vec::from_iter((0..160).map(|n| n * step)));
+        let span = Span::of(times.iter().copied());
+        let columns =
+            Columns { keys: Keys::Owned(&keys), times: &times, span, records: &[(); 160] };
+        (sorter.wants(160), sorter.add(&columns, &mut parcels), sorter.is_empty())
+    };
+    assert_eq!([add(10), add(1)], [(true, false, true), (true, true, false)]);
+    assert!((0..20).any(|_| !add(10).0), "it never rests");
 }

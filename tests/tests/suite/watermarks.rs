@@ -193,3 +193,21 @@ fn the_arrival_rule_takes_a_record_that_beats_the_workers_watermark() {
         assert_eq!((tally.fired(), tally.late.take()), (vec![(0, count)], late));
     }
 }
+
+#[test]
+fn under_immediate_delivery_large_batches_get_past_a_flood_of_small_ones() {
+    let job = Job::new().source_threads(2).workers(1);
+    let read = |records_a_tick: i64| {
+        let watermarks = Watermarks::ascending(move |n: &i64| n / records_a_tick).immediate();
+        // Neither is ever paused for the other.
+        job.read([source::iter((0..).filter(|_| true))], watermarks).map(|n| n % 2)
+    };
+    let windows = read(1).union(read(1000)).key_by(|&n| n).window(Tumbling::of(millis(1)));
+    // A worker that is slow to fold keeps its channel full.
+    let slow = |_: &i64| (0..3000).map(std::hint::black_box).sum::<u64>();
+    windows.aggregate(weirline::Max::of(slow)).for_each(drop);
+    let job = job.spawn().unwrap();
+    eventually(&job, |status| status.workers[0].watermark >= Some(12));
+    job.stop();
+    join(job).unwrap();
+}

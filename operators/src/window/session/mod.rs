@@ -31,8 +31,9 @@ pub(super) struct Merging<K, T, A: Aggregate<T>> {
     sealed: BTreeMap<i64, Sealed<K, A::State>>,
     ends: Ends,
     watermark: i64,
-    /// Whether the pane of the watermark may continue a sealed session. Parcels are checked for
-    /// that as they come, which spares folding them in each time that sessions end.
+    /// While this is false, nothing in an open pane touches a sealed session, so one that ends can
+    /// fire without a look there. Parcels keep it false: each is checked as it comes, which is far
+    /// less work than folding them in each time that sessions end.
     unchecked: bool,
     /// How many sessions the last pane to be sealed did not pass on.
     waited: usize,
@@ -58,7 +59,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 
     /// Puts a session that touches no sealed one where it belongs.
-    fn settle(&mut self, key: K, session: Fragment<A::State>) {
+    fn put(&mut self, key: K, session: Fragment<A::State>) {
         let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
         if pane.end > self.watermark {
             return match self.open.get_mut(pane.start, &key) {
@@ -116,7 +117,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         if window.end <= watermark {
             fire(aggregate, (key.clone(), session.state.clone()), window, Firing::LateUpdate, out);
         }
-        self.settle(key, session);
+        self.put(key, session);
     }
 
     fn seal_first(&mut self, pane: Window, watermark: i64, results: &mut Results<K, T, A>) {
@@ -261,6 +262,10 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         StateSize { panes: open.panes + ending.min(1), entries: open.entries + ending }
     }
 
+    fn compact(&mut self) {
+        self.open.compact();
+    }
+
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         let sealed = self.sealed.values().flat_map(Table::entries);
         let sealed = sealed.filter_map(|(key, session)| Some((key, session.as_ref()?)));
@@ -271,7 +276,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
     fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
         let Saved::Session(session) = piece else { return false };
         self.unchecked = true;
-        self.settle(key, session);
+        self.put(key, session);
         true
     }
 }
@@ -287,7 +292,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
         let panes = self.open.grid().pane(window.start).start..window.end;
         let sealed =
             self.sealed.range(panes.clone()).filter_map(|(_, table)| table.get(key)?.as_ref());
-        let parts = sealed.cloned().chain(self.open.values(panes, key));
+        let parts = sealed.chain(self.open.values(panes, key)).cloned();
         let inside = |part: &Fragment<_>| {
             let part = self.rules.window(part);
             part.end > self.watermark.max(window.start) && part.start < window.end
