@@ -87,6 +87,15 @@ impl Index {
         guess(&self.slots, self.mask, hash)
     }
 
+    /// Whether a position under `hash` could lie further on than a guess looks.
+    #[inline(always)]
+    pub fn is_crowded(&self, hash: u32) -> bool {
+        let home = (hash & self.mask) as usize;
+        let full =
+            self.slots[home..home + NEAR].iter().fold(true, |full, &slot| full & (slot != EMPTY));
+        full | (home + NEAR > self.mask as usize + 1)
+    }
+
     /// Turns each hash into its guess.
     #[inline]
     pub fn guess_each(&self, hashes: &mut [u32]) {

@@ -215,9 +215,9 @@ impl<K: Key, V> Table<K, V> {
         }
     }
 
-    /// Each of `guesses`, prefetching for a later one.
+    /// The guess of this turn. It prefetches for a later one.
     #[inline(always)]
-    pub fn ahead(&self, guesses: &[u32], turn: usize) -> u32 {
+    fn ahead(&self, guesses: &[u32], turn: usize) -> u32 {
         if let Some(&later) = guesses.get(turn + AHEAD) {
             self.prefetch(later);
         }
@@ -226,7 +226,7 @@ impl<K: Key, V> Table<K, V> {
 
     /// Gives the position where each key's entry probably is.
     #[inline(always)]
-    pub fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, guesses: &mut [u32], cold: bool) {
+    fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, guesses: &mut [u32], cold: bool) {
         self.hash_each(
             keys,
             guesses,
@@ -263,15 +263,25 @@ impl<K: Key, V> Table<K, V> {
         }
     }
 
-    /// Gives `take` each of `rows` whose key is here, with its value.
+    /// Gives `take` each of `rows` whose key is here, with its value. Most of those that are not
+    /// are passed over without a branch.
     #[inline(always)]
     pub fn find_each<X>(&mut self, rows: &[(K, X)], mut take: impl FnMut(&(K, X), &mut V)) {
+        let mut hashes = [0; BLOCK];
         for rows in rows.chunks(BLOCK) {
-            let guesses = &mut [0; BLOCK][..rows.len()];
-            self.guess(rows.iter().map(|(key, _)| key), guesses, true);
-            for (turn, row) in rows.iter().enumerate() {
-                let guess = self.ahead(guesses, turn);
-                self.get_guessed(guess, &row.0).into_iter().for_each(|value| take(row, value));
+            self.hash_each(rows.iter().map(|(key, _)| key), &mut hashes, true);
+            let (mut guesses, mut maybe, mut count) = (hashes, [0; BLOCK], 0);
+            self.index.guess_each(&mut guesses[..rows.len()]);
+            for turn in 0..rows.len() {
+                self.prefetch(guesses[turn]);
+                maybe[count % BLOCK] = turn as u8;
+                let guessed = (guesses[turn] as usize) < self.len();
+                count += usize::from(guessed | self.index.is_crowded(hashes[turn]));
+            }
+            for turn in maybe[..count].iter().map(|&turn| usize::from(turn)) {
+                if let Some(value) = self.get_guessed(guesses[turn], &rows[turn].0) {
+                    take(&rows[turn], value);
+                }
             }
         }
     }
