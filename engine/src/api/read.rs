@@ -65,6 +65,7 @@ fn threads<T: Send + 'static>(
     for (index, source) in sources.into_iter().enumerate() {
         let thread = index % seats.len();
         let (gauge, number) = control.board.partition(&seats[thread].meter, index);
+        build.has_moving_start |= source.is_live() && source.is_paced();
         let timeline = strategy.timeline(number as u32, source.is_live());
         let mut partition = Partition::new(source, timeline, gauge, Arc::clone(&build.pool));
         if let Some(archive) = &build.archive {

@@ -167,6 +167,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
                 single: Vec::new(),
                 barriers: 0,
                 inputs_at_barrier: 0,
+                is_finished: false,
             };
             build.thread(seat, move || worker.run(watermark.map(|watermark| (watermark, share))));
         }

@@ -116,6 +116,9 @@ pub(crate) struct Build {
     pub archive: Option<Archive>,
     /// For each stage so far, the nodes that its watermark stems from.
     pub streams: BTreeMap<usize, BTreeSet<usize>>,
+    /// Whether some source could not find its starting point again after a crash, as when a
+    /// followed file is rotated meanwhile.
+    pub has_moving_start: bool,
     threads: Vec<Unstarted>,
     seats: u64,
 }
@@ -131,6 +134,7 @@ impl Build {
             pool,
             archive,
             streams: BTreeMap::new(),
+            has_moving_start: false,
             threads: Vec::new(),
             seats: 0,
         })
@@ -158,15 +162,20 @@ impl Build {
     ) -> Result<Running, Error> {
         let control = Arc::clone(&self.control);
         control.catch(0, || gather(&mut self))??;
-        let Self { mut archive, threads, pool, .. } = self;
+        let Self { mut archive, threads, pool, has_moving_start, .. } = self;
         // The pool's threads are to end with those of the job.
         drop(pool);
+        let mut is_first_run = false;
         if let Some(archive) = &mut archive {
             let (restored, mut state) = (archive.finish_restoring(&control.board)?, control.lock());
+            is_first_run = restored.is_none();
             state.checkpoint = restored.as_ref().map(|restored| restored.checkpoint);
             state.restored = restored;
         }
         let coordinator = Coordinator::new(Arc::clone(&control), archive);
+        if is_first_run && has_moving_start {
+            coordinator.checkpoint_at_start();
+        }
         let thread = spawn("weirline-coordinator".into(), move || coordinator.run(threads))?;
         Ok(Running::new(control, thread))
     }

@@ -38,6 +38,8 @@ pub(crate) struct Orders {
     /// The last barrier that was ordered before the ending.
     pub ending_after: u64,
     pub barrier: u64,
+    /// Whether that barrier is the job's last.
+    pub is_last: bool,
     pub committed: u64,
     pub exit: bool,
 }

@@ -27,6 +27,11 @@ impl Coordinator {
         Self { control, archive, threads: Vec::new() }
     }
 
+    /// Has the first checkpoint taken before any source is polled. Call it before `run`.
+    pub fn checkpoint_at_start(&self) {
+        self.control.order(|state| (state.wanted, state.orders.barrier) = (1, 1));
+    }
+
     pub fn run(mut self, threads: Vec<Unstarted>) {
         let control = Arc::clone(&self.control);
         control.guard(0, || {
@@ -53,9 +58,9 @@ impl Coordinator {
         for barrier in 1.. {
             let due = interval.and_then(|interval| Instant::now().checked_add(interval));
             self.wait(due, |state| state.settled == sources || state.wanted >= barrier)?;
-            let last = self.control.lock().settled == sources;
-            self.checkpoint(barrier)?;
-            if last {
+            let is_last = self.control.lock().settled == sources;
+            self.checkpoint(barrier, is_last)?;
+            if is_last {
                 break;
             }
         }
@@ -83,8 +88,9 @@ impl Coordinator {
         }
     }
 
-    fn checkpoint(&mut self, barrier: u64) -> Result<(), Error> {
-        self.control.order(|state| state.orders.barrier = barrier);
+    fn checkpoint(&mut self, barrier: u64, is_last: bool) -> Result<(), Error> {
+        self.control
+            .order(|state| (state.orders.barrier, state.orders.is_last) = (barrier, is_last));
         self.wait(None, |state| state.arrived == self.threads.len())?;
         let counts = self.control.board.counts();
         let deposits = self.control.update(|state| {

@@ -35,6 +35,9 @@ pub(crate) struct Worker<K, T, S, O> {
     pub single: Vec<Item<K, T>>,
     pub barriers: u64,
     pub inputs_at_barrier: usize,
+    /// Set at the job's last barrier. Whatever the clock fired after that would be in no checkpoint,
+    /// and would fire again after a restart.
+    pub is_finished: bool,
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O> {
@@ -74,7 +77,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             if control.is_halted() {
                 return;
             }
-            if self.task.reads_clock() {
+            if self.task.reads_clock() && !self.is_finished {
                 self.task.tick(control.settings.clock.now(), &mut self.out);
             }
             channel.taken.fetch_add(burst.len(), SeqCst);
@@ -112,7 +115,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     }
 
     fn deadline(&self, now: Instant) -> Option<Instant> {
-        let by_clock = self.task.deadline().map(|deadline| {
+        let by_clock = self.task.deadline().filter(|_| !self.is_finished).map(|deadline| {
             let left = deadline.saturating_sub(self.seat.control.settings.clock.now());
             now + Duration::from_millis(left.clamp(0, LONGEST_SLEEP) as u64)
         });
@@ -209,6 +212,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         }
         self.announce();
         self.publish(None);
+        self.is_finished = self.seat.control.lock().orders.is_last;
         self.out.signal(Signal::Barrier);
         self.seat.pass_barrier(self.barriers);
     }

@@ -13,6 +13,7 @@ mod layouts;
 mod metrics;
 mod notes;
 mod restore;
+mod resuming;
 mod shortcuts;
 mod snapshots;
 mod storage;
