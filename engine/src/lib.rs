@@ -52,11 +52,16 @@ pub use status::{Outcome, Report, Status};
 pub use weirline_operators as operators;
 pub use weirline_operators::{
     ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
-    aggregate::{self, Aggregate, Contents, Count, Max, Mean, Min, Reduce, Sum},
+    aggregate::{
+        self, Aggregate, Contents, Count, First, Last, Max, Mean, Min, Reduce, Sum, Variance,
+    },
     fail,
     process::{Context, KeyedFunction, Timer},
     watermark::Generator,
-    window::{self, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window, Windowed},
+    window::{
+        self, AllTime, Calendar, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window,
+        Windowed,
+    },
 };
 
 /// So many milliseconds.

@@ -152,7 +152,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
             return self.0.late(item, out);
         }
         let store = &mut self.0;
-        match store.open.grid().window(item.time) {
+        match store.open.grid().only_window(item.time) {
             None => out.in_no_window(),
             Some(window) if window.end > store.watermark => store.open.add(&item),
             Some(window) => {
@@ -177,7 +177,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     fn is_late(&self, time: i64, watermark: i64) -> bool {
         let lateness = self.0.lateness;
         time.saturating_add(lateness) < watermark
-            && self.0.open.grid().window(time).is_none_or(|w| w.is_closed(lateness, watermark))
+            && self.0.open.grid().only_window(time).is_none_or(|w| w.is_closed(lateness, watermark))
     }
 
     fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
@@ -248,7 +248,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Disjoint<K, T, A> {
     fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
-        self.0.open.grid().window(time).into_iter()
+        self.0.open.grid().only_window(time).into_iter()
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {

@@ -1,127 +1,148 @@
 //! Where fixed windows start and end.
 
-use jiff::{Timestamp, tz::TimeZone};
+use super::{Window, wall_clock::WallClock};
+use crate::{ConfigError, time::saturate};
 
-use super::Window;
-use crate::time::saturate;
+/// The most windows that one record can fall in: a week sliding by the second is within it.
+pub const MAX_OVERLAP: u64 = 1_000_000;
 
-/// Cuts time into panes at every start and end of a window, so that all the records of a pane
-/// share their windows.
+/// Windows that are fixed in time. It cuts time into panes at every start and end of a window, so
+/// that all the records of a pane share their windows.
+// Windows of `size` start at `offset + n * slide`. Those are *readings*: times, or else what the
+// wall clock shows. Readings of starts are wider than times, since a window that holds a time near
+// the limits of `i64` may reach beyond them.
 #[derive(Clone, Debug)]
-pub struct Grid(Shape);
-
-#[derive(Clone, Debug)]
-enum Shape {
-    Even(Even),
-    Days(TimeZone),
-}
-
-/// Windows of `size` that start at `offset + n * slide`. Starts are wider than times, since a
-/// window that holds a time near the limits of `i64` may reach beyond them.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Even {
-    pub size: i64,
-    pub slide: i64,
+pub struct Grid {
+    size: i64,
+    slide: i64,
     /// At least 0 and below `slide`.
-    pub offset: i64,
-}
-
-impl Even {
-    pub fn tumbling(size: i64) -> Self {
-        Self { size, slide: size, offset: 0 }
-    }
-
-    /// The last start at or before `time`.
-    pub fn last_start(&self, time: i64) -> i128 {
-        let past = time.rem_euclid(self.slide) - self.offset;
-        i128::from(time) - i128::from(if past < 0 { past + self.slide } else { past })
-    }
-
-    /// The start of the first window that ends after `time`.
-    pub fn first_start(&self, time: i64) -> i128 {
-        let last = self.last_start(time);
-        let left = self.size - (i128::from(time) - last) as i64;
-        last - i128::from((left - 1).div_euclid(self.slide)) * i128::from(self.slide)
-    }
-
-    pub fn window(&self, start: i128) -> Window {
-        Window { start: saturate(start), end: saturate(start + i128::from(self.size)) }
-    }
-
-    /// The windows that start from `first` to `last`.
-    pub fn windows(self, first: i128, last: i128) -> impl Iterator<Item = Window> {
-        (first..=last).step_by(self.slide as usize).map(move |start| self.window(start))
-    }
-
-    fn pane(&self, time: i64) -> Window {
-        let start = self.last_start(time);
-        let cut = start + i128::from(self.size % self.slide);
-        let end = start + i128::from(self.slide);
-        let (start, end) = if i128::from(time) < cut { (start, cut) } else { (cut, end) };
-        Window { start: saturate(start), end: saturate(end) }
-    }
-}
-
-impl From<Even> for Grid {
-    fn from(even: Even) -> Self {
-        Self(Shape::Even(even))
-    }
+    offset: i64,
+    clock: Option<WallClock>,
 }
 
 impl Grid {
-    pub(super) fn days(zone: TimeZone) -> Self {
-        Self(Shape::Days(zone))
+    /// `size` and `slide` must be positive.
+    pub(super) fn new(
+        size: i64,
+        slide: i64,
+        offset: i64,
+        clock: Option<WallClock>,
+    ) -> Result<Self, ConfigError> {
+        check_overlap(size as u64, slide as u64)?;
+        Ok(Self { size, slide, offset: offset.rem_euclid(slide), clock })
+    }
+
+    pub(super) fn tumbling(size: i64) -> Self {
+        Self { size, slide: size, offset: 0, clock: None }
+    }
+
+    /// The windows that hold `time`, in order. There are none in a gap between windows.
+    pub fn windows_of(&self, time: i64) -> impl DoubleEndedIterator<Item = Window> + use<> {
+        self.windows_between(time, time)
+    }
+
+    /// The windows that end after `from` and start at or before `to`, in order.
+    pub fn windows_between(
+        &self,
+        from: i64,
+        to: i64,
+    ) -> impl DoubleEndedIterator<Item = Window> + use<> {
+        self.windows(self.first_start(from), self.last_start(to))
     }
 
     /// The pane that holds `time`.
     pub fn pane(&self, time: i64) -> Window {
-        match &self.0 {
-            Shape::Even(even) => even.pane(time),
-            Shape::Days(zone) => day(zone, time),
-        }
+        let reading = self.reading(time);
+        let start = self.start_by(reading);
+        let cut = start + i128::from(self.size % self.slide);
+        let (start, end) =
+            if i128::from(reading) < cut { (start, cut) } else { (cut, start + self.slide()) };
+        Window { start: saturate(self.time_of(start)), end: saturate(self.time_of(end)) }
     }
 
     /// The first end of a window after `watermark`.
     pub fn next_end(&self, watermark: i64) -> i64 {
-        match &self.0 {
-            Shape::Even(even) => even.window(even.first_start(watermark)).end,
-            Shape::Days(zone) => day(zone, watermark).end,
-        }
+        saturate(self.end_time(self.first_start(watermark)))
     }
 
     /// Whether some panes lie between windows.
     pub(super) fn has_gaps(&self) -> bool {
-        matches!(self.0, Shape::Even(even) if even.slide > even.size)
+        self.slide > self.size
+    }
+
+    pub(super) fn overlaps(&self) -> bool {
+        self.size > self.slide
     }
 
     /// For windows that do not overlap, the one that holds `time`.
-    pub(super) fn window(&self, time: i64) -> Option<Window> {
-        match &self.0 {
-            Shape::Even(even) if even.first_start(time) > time.into() => None,
-            _ => Some(self.pane(time)),
-        }
+    pub(super) fn only_window(&self, time: i64) -> Option<Window> {
+        (!self.has_gaps() || self.first_start(time) == self.last_start(time))
+            .then(|| self.pane(time))
+    }
+
+    pub(super) fn slide(&self) -> i128 {
+        self.slide.into()
+    }
+
+    /// The reading of the last start at or before `time`.
+    pub(super) fn last_start(&self, time: i64) -> i128 {
+        self.start_by(self.reading(time))
+    }
+
+    /// The reading at the start of the first window that ends after `time`.
+    pub(super) fn first_start(&self, time: i64) -> i128 {
+        let reading = self.reading(time);
+        let last = self.start_by(reading);
+        let left = self.size - (i128::from(reading) - last) as i64;
+        last - i128::from((left - 1).div_euclid(self.slide)) * self.slide()
+    }
+
+    /// The window that starts at the reading `start`.
+    pub(super) fn window(&self, start: i128) -> Window {
+        Window { start: saturate(self.time_of(start)), end: saturate(self.end_time(start)) }
+    }
+
+    /// The windows that start from the reading `first` to the reading `last`.
+    pub(super) fn windows(
+        &self,
+        first: i128,
+        last: i128,
+    ) -> impl DoubleEndedIterator<Item = Window> + use<> {
+        let grid = self.clone();
+        (0..=(last - first).div_euclid(self.slide())).filter_map(move |n| {
+            let start = first + n * grid.slide();
+            // The clock can skip the whole of a window that is shorter than its slide.
+            (grid.time_of(start) < grid.end_time(start)).then(|| grid.window(start))
+        })
+    }
+
+    /// When the window that starts at the reading `start` ends.
+    pub(super) fn end_time(&self, start: i128) -> i128 {
+        self.time_of(start + i128::from(self.size))
+    }
+
+    /// The first time whose reading is at least `reading`.
+    #[inline]
+    pub(super) fn time_of(&self, reading: i128) -> i128 {
+        self.clock.as_ref().map_or(reading, |clock| clock.time_of(reading))
+    }
+
+    #[inline]
+    fn reading(&self, time: i64) -> i64 {
+        self.clock.as_ref().map_or(time, |clock| clock.reading(time))
+    }
+
+    /// The last start at or before `reading`.
+    fn start_by(&self, reading: i64) -> i128 {
+        let past = reading.rem_euclid(self.slide) - self.offset;
+        i128::from(reading) - i128::from(if past < 0 { past + self.slide } else { past })
     }
 }
 
-/// The calendar day that holds `time`. Beyond the years that zones cover, times share one window
-/// at each end.
-fn day(zone: &TimeZone, time: i64) -> Window {
-    const YEAR_9000: i64 = 221_845_392_000_000;
-    let within = time.clamp(-YEAR_9000, YEAR_9000);
-    let bounds = || -> Result<_, jiff::Error> {
-        let midnight = |date: jiff::civil::Date| {
-            zone.to_timestamp(date.into()).map(|midnight| midnight.as_millisecond())
-        };
-        let mut date = zone.to_datetime(Timestamp::from_millisecond(within)?).date();
-        // Where clocks go back across midnight, the repeated stretch belongs to the new day.
-        if midnight(date.tomorrow()?)? <= within {
-            date = date.tomorrow()?;
-        }
-        Ok((midnight(date)?, midnight(date.tomorrow()?)?))
-    };
-    let (start, end) = bounds().expect("the date is far within the range of the calendar");
-    Window {
-        start: if start <= -YEAR_9000 { i64::MIN } else { start },
-        end: if end > YEAR_9000 { i64::MAX } else { end },
-    }
+pub(super) fn check_overlap(size: u64, slide: u64) -> Result<(), ConfigError> {
+    ConfigError::check_count(
+        "the number of windows a record falls in",
+        size.div_ceil(slide),
+        MAX_OVERLAP,
+    )
 }

@@ -2,14 +2,12 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use jiff::tz::TimeZone;
-
 use super::{
     Grid, Windowed,
     count::Counting,
     early::{Early, Peek},
     fixed::{Disjoint, Store},
-    grid::Even,
+    grid::check_overlap,
     session::Merging,
     sliding::Overlapping,
 };
@@ -17,9 +15,6 @@ use crate::{
     BoxOperator, ConfigError, InTimeOrder, Key, NO_WATERMARK, Operator, aggregate::Aggregate,
     millis_of, positive_millis_of,
 };
-
-/// The most windows that one record can fall in: a week sliding by the second is within it.
-pub const MAX_OVERLAP: u64 = 1_000_000;
 
 /// The operator that computes aggregate `A` over windows of records `T` with keys `K`.
 pub type WindowOperator<K, T, A> =
@@ -65,6 +60,28 @@ impl WindowOptions {
         self.early_records.is_some() || self.early_interval.is_some()
     }
 
+    /// The operator for the windows of `grid`.
+    pub(super) fn on_grid<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        grid: Grid,
+        aggregate: Arc<A>,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        if grid.overlaps() {
+            self.apply(Overlapping::new(grid, aggregate, self.lateness()?))
+        } else {
+            self.disjoint(grid, aggregate)
+        }
+    }
+
+    /// As `on_grid`, for windows that cannot overlap. It spares compiling the other operator.
+    pub(super) fn disjoint<K: Key, T: Send + 'static, A: Aggregate<T>>(
+        &self,
+        grid: Grid,
+        aggregate: Arc<A>,
+    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
+        self.apply(Disjoint(Store::new(grid, aggregate, self.lateness()?)))
+    }
+
     fn apply<K: Key, T: Send + 'static, S: 'static, V: 'static>(
         &self,
         windows: impl Operator<K, T, S, Windowed<K, V>> + Peek<K, V> + 'static,
@@ -100,6 +117,11 @@ impl Tumbling {
     pub fn offset(self, offset: Duration) -> Self {
         Self(self.0.offset(offset))
     }
+
+    /// Checks the settings, and says where the windows lie.
+    pub fn grid(&self) -> Result<Grid, ConfigError> {
+        self.0.grid()
+    }
 }
 
 impl fmt::Display for Tumbling {
@@ -114,7 +136,7 @@ impl Windows for Tumbling {
         aggregate: Arc<A>,
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        options.apply(Disjoint(Store::new(self.0.shape()?.into(), aggregate, options.lateness()?)))
+        options.disjoint(self.grid()?, aggregate)
     }
 }
 
@@ -137,20 +159,12 @@ impl Sliding {
         Self { offset, ..self }
     }
 
-    fn shape(&self) -> Result<Even, ConfigError> {
+    /// Checks the settings, and says where the windows lie.
+    pub fn grid(&self) -> Result<Grid, ConfigError> {
         let size = positive_millis_of("the window size", self.size)?;
         let slide = positive_millis_of("the window slide", self.slide)?;
-        check_overlap(size as u64, slide as u64)?;
-        Ok(Even { size, slide, offset: millis_of("the window offset", self.offset)? % slide })
+        Grid::new(size, slide, millis_of("the window offset", self.offset)?, None)
     }
-}
-
-fn check_overlap(size: u64, slide: u64) -> Result<(), ConfigError> {
-    ConfigError::check_count(
-        "the number of windows a record falls in",
-        size.div_ceil(slide),
-        MAX_OVERLAP,
-    )
 }
 
 impl fmt::Display for Sliding {
@@ -166,41 +180,7 @@ impl Windows for Sliding {
         aggregate: Arc<A>,
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        if self.size <= self.slide {
-            return Tumbling(*self).operator(aggregate, options);
-        }
-        options.apply(Overlapping::new(self.shape()?, aggregate, options.lateness()?))
-    }
-}
-
-/// Calendar days in a time zone, which last 23 or 25 hours when its clocks change.
-#[derive(Clone, Debug)]
-pub struct Days(TimeZone);
-
-impl Days {
-    /// Days from midnight to midnight in `zone`.
-    pub fn in_zone(zone: TimeZone) -> Self {
-        Self(zone)
-    }
-}
-
-impl fmt::Display for Days {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.iana_name() {
-            Some(name) => write!(f, "days in {name}"),
-            None => write!(f, "days at {}", self.0.to_offset(jiff::Timestamp::UNIX_EPOCH)),
-        }
-    }
-}
-
-impl Windows for Days {
-    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
-        &self,
-        aggregate: Arc<A>,
-        options: &WindowOptions,
-    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        let grid = Grid::days(self.0.clone());
-        options.apply(Disjoint(Store::new(grid, aggregate, options.lateness()?)))
+        options.on_grid(self.grid()?, aggregate)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Windows: the kinds there are, and what they give.
 
+mod calendar;
 mod count;
 mod early;
 mod fixed;
@@ -8,14 +9,14 @@ mod kinds;
 mod session;
 mod sliding;
 mod track;
+mod wall_clock;
 
 use serde::{Deserialize, Serialize};
 
-pub use grid::Grid;
+pub use calendar::{AllTime, Calendar, Days};
+pub use grid::{Grid, MAX_OVERLAP};
 pub use jiff::tz::TimeZone;
-pub use kinds::{
-    Counted, Days, MAX_OVERLAP, Sessions, Sliding, Tumbling, WindowOperator, WindowOptions, Windows,
-};
+pub use kinds::{Counted, Sessions, Sliding, Tumbling, WindowOperator, WindowOptions, Windows};
 
 use crate::{Emit, aggregate::Aggregate};
 

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Firing, Results, Window, Windowed,
+    Firing, Grid, Results, Window, Windowed,
     early::Peek,
     fire,
     fixed::{Store, keep_all},
-    grid::Even,
     track::Track,
 };
 use crate::{
@@ -15,15 +14,14 @@ use crate::{
     Sort, StateSize,
     aggregate::{Aggregate, absorb, merged},
     state::Table,
-    time::saturate,
 };
 
 pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
-    shape: Even,
+    grid: Grid,
     store: Store<K, T, A>,
     /// The panes before `store.open_from` that the next window holds, by key.
     tracks: Table<K, Track<A::State>>,
-    /// The start of the first window that has not ended.
+    /// The reading at the start of the first window that has not ended.
     next: i128,
 }
 
@@ -34,34 +32,32 @@ fn track_of<K: Key, S: Clone>(tracks: &mut Table<K, Track<S>>, key: K) -> &mut T
 }
 
 impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
-    pub fn new(shape: Even, aggregate: Arc<A>, lateness: i64) -> Self {
-        let store = Store::new(shape.into(), aggregate, lateness);
-        Self { shape, next: shape.first_start(store.watermark), store, tracks: Table::default() }
+    pub fn new(grid: Grid, aggregate: Arc<A>, lateness: i64) -> Self {
+        let store = Store::new(grid.clone(), aggregate, lateness);
+        Self { next: grid.first_start(store.watermark), grid, store, tracks: Table::default() }
     }
 
-    /// The start of the first window that has not fired and holds data.
+    /// The reading at the start of the first window that has not fired and holds data.
     fn next_with_data(&self) -> Option<i128> {
         match self.tracks.len() {
-            0 => self
-                .store
-                .open
-                .first()
-                .map(|pane| self.shape.first_start(pane.start).max(self.next)),
+            0 => {
+                self.store.open.first().map(|pane| self.grid.first_start(pane.start).max(self.next))
+            }
             _ => Some(self.next),
         }
     }
 
     fn first_unclosed(&self) -> i128 {
-        self.shape.first_start(self.store.watermark.saturating_sub(self.store.lateness))
+        self.grid.first_start(self.store.watermark.saturating_sub(self.store.lateness))
     }
 
     fn fire(&mut self, start: i128, firing: Firing, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.store;
-        let (aggregate, window) = (&**aggregate, self.shape.window(start));
+        let (aggregate, window) = (&**aggregate, self.grid.window(start));
         self.tracks.entries().iter().for_each(|(_, track)| track.prefetch());
         while let Some(pane) = open.first_ended(window.end) {
             // Ends that saturate look alike, so the start has to tell.
-            if i128::from(pane.start) >= start + i128::from(self.shape.size) {
+            if i128::from(pane.start) >= self.grid.end_time(start) {
                 break;
             }
             open.pop(|entries| {
@@ -73,13 +69,14 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
                 }
             });
         }
-        self.next = start + i128::from(self.shape.slide);
+        self.next = start + self.grid.slide();
+        let next_start = self.grid.time_of(self.next);
         let mut results = Results::new(aggregate, firing, out);
         self.tracks.retain(|key, track| {
             if let Some(state) = track.total(aggregate, window.start) {
                 results.push(key.clone(), state, window);
             }
-            track.slide_to(aggregate, self.next)
+            track.slide_to(aggregate, next_start)
         });
         results.flush();
     }
@@ -89,7 +86,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     for Overlapping<K, T, A>
 {
     fn intake(&self) -> Intake {
-        Intake::Overdue(self.shape.into())
+        Intake::Overdue(self.grid.clone())
     }
 
     fn record(
@@ -105,13 +102,13 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
             return self.store.late(item, out);
         }
         let Item { key, time, record } = item;
-        let (pane, last) = (self.store.open.grid().pane(time), self.shape.last_start(time));
+        let (pane, last) = (self.grid.pane(time), self.grid.last_start(time));
         let state = self.store.aggregate.create(&record);
         if self.store.lateness > 0 {
             self.store.keep(pane.start, key.clone(), state.clone());
-            let first = self.shape.first_start(time).max(self.first_unclosed());
+            let first = self.grid.first_start(time).max(self.first_unclosed());
             let aggregate = &*self.store.aggregate;
-            for window in self.shape.windows(first, last.min(self.next - 1)) {
+            for window in self.grid.windows(first, last.min(self.next - 1)) {
                 let panes = self.store.kept.range(window.start..window.end);
                 if let Some(all) = merged(aggregate, panes.filter_map(|(_, table)| table.get(&key)))
                 {
@@ -134,7 +131,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     }
 
     fn is_late(&self, time: i64, watermark: i64) -> bool {
-        self.shape.window(self.shape.last_start(time)).is_closed(self.store.lateness, watermark)
+        self.grid.window(self.grid.last_start(time)).is_closed(self.store.lateness, watermark)
     }
 
     fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
@@ -159,21 +156,21 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         firing: Firing,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        let shape = self.shape;
-        while let Some(start) = self.next_with_data().filter(|&s| shape.window(s).end <= watermark)
+        while let Some(start) =
+            self.next_with_data().filter(|&s| self.grid.window(s).end <= watermark)
         {
             self.fire(start, firing, out);
         }
-        self.next = shape.first_start(watermark);
+        self.next = self.grid.first_start(watermark);
         self.store.watermark = watermark;
-        self.store.open_from = shape.window(self.next - i128::from(shape.slide)).end;
+        self.store.open_from = self.grid.window(self.next - self.grid.slide()).end;
         if !self.store.kept.is_empty() {
-            self.store.forget_before(saturate(self.first_unclosed()));
+            self.store.forget_before(self.grid.window(self.first_unclosed()).start);
         }
     }
 
     fn next_firing(&self) -> Option<i64> {
-        self.next_with_data().map(|start| self.shape.window(start).end)
+        self.next_with_data().map(|start| self.grid.window(start).end)
     }
 
     fn size(&self) -> StateSize {
@@ -208,7 +205,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
     fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
-        self.shape.windows(self.shape.first_start(time), self.shape.last_start(time))
+        self.grid.windows_of(time)
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {

@@ -1,5 +1,7 @@
 //! Every integration test, in one binary because linking is slow. One module a topic.
 
+mod aggregates;
+mod calendar;
 mod canonical;
 mod configuration;
 mod conformance;

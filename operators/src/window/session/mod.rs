@@ -14,7 +14,7 @@ use self::{
     ends::Ends,
     rules::{Rules, Sealed, join},
 };
-use super::{Firing, Results, Window, Windowed, early::Peek, fire, grid::Even};
+use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
     Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
     Place, Router, Saved, Sort, StateSize,
@@ -43,7 +43,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     pub fn new(gap: i64, aggregate: Arc<A>, lateness: i64) -> Self {
         let rules = Rules { aggregate, gap, lateness };
         Self {
-            open: Tables::new(Even::tumbling(gap).into(), rules.clone()),
+            open: Tables::new(Grid::tumbling(gap), rules.clone()),
             rules,
             sealed: BTreeMap::new(),
             ends: Ends::default(),

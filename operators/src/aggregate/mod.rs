@@ -1,6 +1,12 @@
 //! What a window computes. Tuples of aggregates are aggregates.
 
+mod first_last;
+mod variance;
+
 use std::marker::PhantomData;
+
+pub use first_last::{First, Last};
+pub use variance::{Spread, Variance};
 
 use crate::fail;
 pub use crate::state::Pile;
