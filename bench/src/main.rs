@@ -5,6 +5,7 @@ mod bench;
 mod profile;
 mod report;
 mod run;
+mod sample;
 mod soak;
 mod study;
 mod trace;
@@ -30,7 +31,7 @@ enum Command {
     Run(Box<run::Args>),
     Profile(Box<profile::Args>),
     Study(study::Args),
-    Sample(run::sample::Args),
+    Sample(sample::Args),
     Soak(soak::Args),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(weirline completions bash)")]
@@ -46,7 +47,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
         Command::Study(args) => study::main(&args),
-        Command::Sample(args) => run::sample::main(&args),
+        Command::Sample(args) => sample::main(&args),
         Command::Soak(args) => soak::main(&args),
         Command::Completions { shell } => completions(shell),
     };

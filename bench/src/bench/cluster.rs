@@ -18,10 +18,7 @@ use super::{
     Args, Events, Setup,
     workload::{Event, EventKey, checksum, median},
 };
-use crate::{
-    args::Mode,
-    run::{messages::bad_usage, query::Windowing},
-};
+use crate::{args::Mode, run::messages::bad_usage};
 
 pub fn main(args: &Args, process: usize) -> Result<()> {
     if args.flags.checkpoint_every.is_some() {
@@ -102,7 +99,7 @@ fn share<K: EventKey>(
     let report = cluster
         .read(partitions, setup.mode.apply(setup.conditions.watermarks(setup.workload.disorder)))
         .key_by(|event| event.key.clone())
-        .window(Windowing { spec: setup.workload.window, zone: TimeZone::UTC })
+        .window(weirline_query::Windowing { spec: setup.workload.window, zone: TimeZone::UTC })
         .aggregate(aggregate)
         .run(|rows| {
             let terms = rows.iter().map(|row| checksum(&row.key, row.window, row.value));

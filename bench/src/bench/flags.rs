@@ -73,7 +73,9 @@ fn skew(text: &str) -> Result<f64, &'static str> {
 }
 
 fn disorder(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|&d| d <= secs(365 * 86_400)).ok_or("the most is 365d".into())
+    Some(duration(text).map_err(|error| error.to_string())?)
+        .filter(|&d| d <= secs(365 * 86_400))
+        .ok_or("the most is 365d".into())
 }
 
 impl Flags {

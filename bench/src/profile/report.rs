@@ -5,49 +5,29 @@ use std::fmt;
 use indicatif::HumanCount;
 use serde::Serialize;
 use weirline::millis;
-
-use super::{
-    Args,
-    disorder::{DELAYS, Disorder, MOST_KEYS, Stray},
+use weirline_query::{
+    Zone,
+    profile::{Bar, Loss, MOST_KEYS, Profile},
 };
+
 use crate::{
     args::{WindowSpec, show},
-    run::{
-        schema::Schema,
-        summary::{counted, round_up},
-        time,
-    },
+    run::summary::{counted, round_up},
 };
 
-/// The most bars of the histogram, and the length of the longest.
-const BARS: usize = 12;
+/// The length of the histogram's longest bar.
 const BAR_WIDTH: u64 = 40;
 
+/// A profile with its times in a zone, and what to do next.
 #[derive(Serialize)]
-pub struct Profile {
-    rows: u64,
-    behind: u64,
-    p50_ms: u64,
-    p90_ms: u64,
-    p99_ms: u64,
-    max_ms: u64,
-    bad_rows: u64,
+pub struct Report {
+    #[serde(flatten)]
+    profile: Profile,
     first: Option<String>,
     last: Option<String>,
-    keys: Option<usize>,
-    histogram: Vec<Bar>,
     outliers: Vec<Outlier>,
     window: Option<String>,
-    delays: Vec<Loss>,
-    /// False where the losses are upper bounds.
-    exact: bool,
     bench: String,
-}
-
-#[derive(Serialize)]
-struct Bar {
-    up_to_ms: u64,
-    rows: u64,
 }
 
 #[derive(Serialize)]
@@ -55,81 +35,34 @@ struct Outlier {
     file: String,
     line: u64,
     time: String,
-    /// From the largest earlier time: negative for a row that is behind it.
     ahead_ms: i64,
 }
 
-#[derive(Serialize)]
-pub struct Loss {
-    pub max_delay_ms: u64,
-    pub lost: u64,
-}
-
-impl Profile {
-    pub fn new(
-        args: &Args,
-        disorder: &Disorder,
-        schema: &Schema,
-        bad_rows: u64,
-        delays: Vec<Loss>,
-        exact: bool,
-    ) -> Self {
-        let at = |millis| time::format(millis, &args.input.zone);
-        let outlier = |stray: &Stray, sign: i64| Outlier {
-            file: schema.file_name(stray.origin).into(),
-            line: stray.origin.line(),
-            time: at(stray.time),
-            ahead_ms: sign * stray.distance as i64,
-        };
-        let behind = disorder.furthest_behind.iter().map(|stray| outlier(stray, -1));
-        // A jump matters only if rows stay behind it.
-        let ahead = disorder.furthest_ahead.iter().filter(|_| disorder.behind.max > 0);
+impl Report {
+    pub fn new(profile: Profile, window: Option<WindowSpec>, zone: &Zone) -> Self {
+        let outliers = profile.outliers.iter().map(|row| Outlier {
+            file: row.file.clone(),
+            line: row.line,
+            time: zone.format(row.time),
+            ahead_ms: row.ahead_ms,
+        });
         Self {
-            rows: disorder.rows,
-            behind: disorder.behind.above(0),
-            p50_ms: disorder.percentile(0.5),
-            p90_ms: disorder.percentile(0.9),
-            p99_ms: disorder.percentile(0.99),
-            max_ms: disorder.behind.max,
-            bad_rows,
-            first: disorder.span.map(|(first, _)| at(first)),
-            last: disorder.span.map(|(_, last)| at(last)),
-            keys: (!args.input.keys.is_empty()).then_some(disorder.keys.len()),
-            histogram: histogram(disorder),
-            outliers: behind.chain(ahead.map(|stray| outlier(stray, 1))).collect(),
-            window: args.window.map(|window| window.to_string()),
-            delays,
-            exact,
-            bench: bench_command(args, disorder),
+            first: profile.span.map(|(first, _)| zone.format(first)),
+            last: profile.span.map(|(_, last)| zone.format(last)),
+            outliers: outliers.collect(),
+            window: window.map(|window| window.to_string()),
+            bench: bench_command(&profile, window),
+            profile,
         }
     }
 }
 
-fn histogram(disorder: &Disorder) -> Vec<Bar> {
-    let ladder = &disorder.behind;
-    let first = (0..DELAYS.len()).rfind(|&step| ladder.above(step) == ladder.above(0)).unwrap_or(0);
-    let last = DELAYS.partition_point(|&delay| delay < ladder.max);
-    let stride = last.saturating_sub(first).div_ceil(BARS).max(1);
-    let bar = |from: usize| {
-        let to = Some(from + stride).filter(|&to| to < last);
-        let rows = ladder.above(from) - to.map_or(0, |to| ladder.above(to));
-        Bar { up_to_ms: to.map_or(ladder.max, |to| DELAYS[to]), rows }
-    };
-    (first..last).step_by(stride).map(bar).collect()
-}
-
-fn bench_command(args: &Args, disorder: &Disorder) -> String {
-    let mut command = format!(
-        "weirline bench --workload tumble --disorder {}",
-        round_up(disorder.percentile(0.99))
-    );
-    if !args.input.keys.is_empty() && !disorder.keys.is_empty() {
-        command += &format!(" --keys {}", disorder.keys.len());
-        command.extend(
-            Some(disorder.skew()).filter(|&skew| skew > 0.0).map(|skew| format!(" --skew {skew}")),
-        );
-    }
-    command.extend(args.window.map(|window| match window {
+fn bench_command(profile: &Profile, window: Option<WindowSpec>) -> String {
+    let mut command =
+        format!("weirline bench --workload tumble --disorder {}", round_up(profile.p99_ms));
+    command.extend(profile.keys.filter(|&keys| keys > 0).map(|keys| format!(" --keys {keys}")));
+    command.extend((profile.skew > 0.0).then(|| format!(" --skew {}", profile.skew)));
+    command.extend(window.map(|window| match window {
         WindowSpec::Day => " --window tumbling:24h".into(),
         window => format!(" --window {window}"),
     }));
@@ -153,9 +86,9 @@ fn roughly(millis: u64) -> String {
     format!("{} {unit}", (count * precision).round() / precision)
 }
 
-impl Profile {
+impl Report {
     fn share(&self, rows: u64) -> String {
-        match 100.0 * rows as f64 / self.rows.max(1) as f64 {
+        match 100.0 * rows as f64 / self.profile.rows.max(1) as f64 {
             share if rows > 0 && share < 0.005 => "<0.01%".into(),
             share => format!("{share:.2}%"),
         }
@@ -163,16 +96,17 @@ impl Profile {
 
     fn write_disorder(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [p50, p90, p99, max] =
-            [self.p50_ms, self.p90_ms, self.p99_ms, self.max_ms].map(roughly);
+            [self.profile.p50_ms, self.profile.p90_ms, self.profile.p99_ms, self.profile.max_ms]
+                .map(roughly);
         writeln!(
             f,
             "{} ({}) behind an earlier row",
-            HumanCount(self.behind),
-            self.share(self.behind)
+            HumanCount(self.profile.behind),
+            self.share(self.profile.behind)
         )?;
         writeln!(f, "by p50 {p50}, p90 {p90}, p99 {p99}, max {max}\n\nBehind by up to")?;
-        let most = self.histogram.iter().map(|bar| bar.rows).max().unwrap_or(1);
-        for &Bar { up_to_ms, rows } in &self.histogram {
+        let most = self.profile.histogram.iter().map(|bar| bar.rows).max().unwrap_or(1);
+        for &Bar { up_to_ms, rows } in &self.profile.histogram {
             let bar = "#".repeat((rows * BAR_WIDTH).div_ceil(most) as usize);
             let line =
                 format!("{:>12} {:>13}  {bar}", roughly(up_to_ms), HumanCount(rows).to_string());
@@ -191,21 +125,21 @@ impl Profile {
     }
 }
 
-impl fmt::Display for Profile {
+impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", counted(self.rows, "row"))?;
-        if let Some(keys) = self.keys {
+        write!(f, "{}", counted(self.profile.rows, "row"))?;
+        if let Some(keys) = self.profile.keys {
             let bound = if keys == MOST_KEYS { "at least " } else { "" };
             write!(f, " with {bound}{}", counted(keys as u64, "key"))?;
         }
         if let (Some(first), Some(last)) = (&self.first, &self.last) {
             write!(f, " from {first} to {last}")?;
         }
-        if self.bad_rows > 0 {
-            write!(f, ", and {} that cannot be read", HumanCount(self.bad_rows))?;
+        if self.profile.bad_rows > 0 {
+            write!(f, ", and {} that cannot be read", HumanCount(self.profile.bad_rows))?;
         }
         writeln!(f)?;
-        match self.behind {
+        match self.profile.behind {
             0 => writeln!(f, "None is behind an earlier row.")?,
             _ => self.write_disorder(f)?,
         }
@@ -213,8 +147,12 @@ impl fmt::Display for Profile {
             .window
             .as_ref()
             .map_or("behind the watermark".into(), |window| format!("lost from {window}"));
-        writeln!(f, "\n --max-delay   rows {what}{}", if self.exact { "" } else { ", at most" })?;
-        for &Loss { max_delay_ms, lost } in &self.delays {
+        writeln!(
+            f,
+            "\n --max-delay   rows {what}{}",
+            if self.profile.exact { "" } else { ", at most" }
+        )?;
+        for &Loss { max_delay_ms, lost } in &self.profile.delays {
             let delay = if lost == 0 { round_up(max_delay_ms) } else { show(millis(max_delay_ms)) };
             writeln!(
                 f,

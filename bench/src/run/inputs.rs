@@ -8,14 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
-use jiff::{fmt::temporal::DateTimeParser, tz::TimeZone};
 use weirline::files::{Format, Input};
-
-use super::{
-    decimal::Mark,
-    schema::Stated,
-    time::{Order, Unit},
-};
+use weirline_query::{Mark, ParseError, Reading, TimeFormat, Unit, Zone};
 
 const READING: &str = "How the files are written (only where they cannot tell)";
 
@@ -31,18 +25,18 @@ pub struct InputArgs {
     #[arg(long = "key", value_name = "FIELD")]
     pub keys: Vec<String>,
     /// The zone of times without an offset, of calendar days and of the output: Europe/Paris, +05:30
-    #[arg(long, default_value = "UTC", value_parser = zone, allow_hyphen_values = true)]
-    pub zone: TimeZone,
+    #[arg(long, default_value = "UTC", allow_hyphen_values = true)]
+    pub zone: Zone,
     /// A row this far ahead of its partition does not move the watermark, unless 16 come in a row
     #[arg(long, value_name = "D|off", default_value = "365d", value_parser = max_jump)]
     pub max_jump: std::option::Option<Duration>,
-    /// The unit of epoch times
+    /// The unit of epoch times: s, ms, us or ns
     #[arg(long, value_name = "UNIT", help_heading = READING)]
     time_unit: Option<Unit>,
     /// dmy, mdy, or a strftime format such as '%d/%m/%y %H:%M'
-    #[arg(long, value_name = "F", value_parser = time_format, help_heading = READING)]
-    time_format: Option<String>,
-    /// The decimal mark
+    #[arg(long, value_name = "F", help_heading = READING)]
+    time_format: Option<TimeFormat>,
+    /// The decimal mark: point or comma
     #[arg(long, value_name = "MARK", help_heading = READING)]
     decimal: Option<Mark>,
     /// The format of the input
@@ -61,25 +55,14 @@ pub struct InputArgs {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum FileFormat {
-    #[value(alias = "tsv")]
     Csv,
+    Tsv,
     #[value(alias = "ndjson", alias = "json")]
     Jsonl,
 }
 
-fn zone(text: &str) -> Result<TimeZone, jiff::Error> {
-    DateTimeParser::new().parse_time_zone(text)
-}
-
-fn max_jump(text: &str) -> Result<Option<Duration>, String> {
+fn max_jump(text: &str) -> Result<Option<Duration>, ParseError> {
     (text != "off").then(|| crate::args::positive_duration(text)).transpose()
-}
-
-fn time_format(text: &str) -> Result<String, &'static str> {
-    let is_format = text.contains('%') || matches!(text, "dmy" | "mdy");
-    is_format
-        .then(|| text.into())
-        .ok_or("expected dmy, mdy, or a strftime format such as '%d/%m/%y %H:%M'")
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -118,13 +101,12 @@ impl InputArgs {
         } else {
             Input::file(path)
         };
-        if let Some(format) = self.input_format {
-            input = input.format(if format == FileFormat::Csv {
-                Format::Csv
-            } else {
-                Format::JsonLines
-            });
-        }
+        input = match self.input_format {
+            None => input,
+            Some(FileFormat::Csv) => input.format(Format::Csv),
+            Some(FileFormat::Tsv) => input.format(Format::Csv).delimiter(b'\t'),
+            Some(FileFormat::Jsonl) => input.format(Format::JsonLines),
+        };
         if let Some(delimiter) = self.delimiter {
             input = input.delimiter(delimiter);
         }
@@ -137,18 +119,14 @@ impl InputArgs {
         })
     }
 
-    pub fn stated(&self) -> Stated {
-        let order = match self.time_format.as_deref() {
-            Some("dmy") => Some(Order::DayFirst),
-            Some("mdy") => Some(Order::MonthFirst),
-            _ => None,
-        };
-        Stated {
-            unit: self.time_unit,
-            order,
-            time_format: self.time_format.clone().filter(|_| order.is_none()),
-            zone: self.zone.clone(),
-            mark: self.decimal,
-        }
+    pub fn reading(&self) -> Reading {
+        let mut reading = Reading::new(&self.time);
+        reading.keys.clone_from(&self.keys);
+        reading.zone = self.zone.clone();
+        reading.max_jump = self.max_jump;
+        reading.unit = self.time_unit;
+        reading.time_format.clone_from(&self.time_format);
+        reading.mark = self.decimal;
+        reading
     }
 }

@@ -7,8 +7,13 @@ use weirline::{
     files::{Input, JsonMessages},
     kafka::Topic,
 };
+use weirline_query::Decoder;
 
-use super::{Args, Partition, Run, messages::bad_usage};
+use super::{
+    execute::{execute, progress},
+    messages::bad_usage,
+    options::Args,
+};
 
 /// `address` is what follows `kafka://`.
 pub fn main(args: &Args, address: &str) -> Result<()> {
@@ -32,20 +37,20 @@ pub fn main(args: &Args, address: &str) -> Result<()> {
     let topic = configure(Topic::new(brokers, name), args)?;
     let partitions = if args.follow.is_some() { topic } else { topic.bounded() }.partitions()?;
 
-    // These are never read. They name the partitions, and say that none can be looked through first.
-    let name = |number| format!("{name}/{number}");
-    let mut inputs =
-        Vec::from_iter((0..partitions.len()).map(|n| Input::reader(&name(n), io::empty())));
-    let run = Run { is_live: args.follow.is_some(), ..Run::new(args, &inputs) };
-    let mut sources = Vec::<Partition>::new();
-    for (number, partition) in partitions.into_iter().enumerate() {
-        let (name, mut json) = (name(number), JsonMessages::new(run.schema.decoder(number))?);
-        sources.push(Box::new(partition.decode(move |message| {
+    let names = Vec::from_iter((0..partitions.len()).map(|number| format!("{name}/{number}")));
+    let mut named = partitions.into_iter().zip(names.clone());
+    let source = |decoder: Decoder| {
+        let (partition, name) = named.next().expect("each name is that of a partition");
+        let mut json = JsonMessages::new(decoder)?;
+        Ok(partition.decode(move |message| {
             let row = |payload| json.decode(&name, message.offset() as u64, payload);
             Ok(message.payload().map(row).transpose()?)
-        })));
-    }
-    run.execute(sources, super::progress(args, &mut inputs))
+        }))
+    };
+    // A topic has no length for a bar to go by, and neither has a reader.
+    let progress = progress(args, &mut [Input::reader(name, io::empty())]);
+    let is_live = args.follow.is_some();
+    execute(args, is_live, progress, |query, outputs| query.spawn_on(&names, source, outputs))
 }
 
 /// Sets the properties of `--kafka-config`. An error never shows a line, which may hold a secret.

@@ -11,8 +11,10 @@ use weirline::{
     SinkError,
     files::{Cause, FileError, RowError, printable},
 };
+use weirline_query::is_time;
 
-use super::time;
+/// The flag with which `run` goes on past bad rows.
+pub const REJECTS: &str = "--rejects FILE";
 
 /// Writes a line to standard error, which may be closed.
 pub fn notice(text: impl Display) {
@@ -24,10 +26,13 @@ pub fn bad_usage(problem: impl Display) -> ! {
     clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{problem}\n")).exit()
 }
 
-/// A job's error in the words of its cause: operators' names mean nothing to the command's user.
-pub fn job_error(error: weirline::Error) -> anyhow::Error {
-    match &error {
-        weirline::Error::Failed { cause, .. } => explain(&**cause),
+/// An error in the words of its cause: operators' names mean nothing to the command's user.
+/// `tolerance` is the flag that goes on past bad rows.
+pub fn query_error(error: weirline_query::Error, tolerance: &str) -> anyhow::Error {
+    match error {
+        weirline_query::Error::Invalid(problem) => bad_usage(problem),
+        weirline_query::Error::Job(weirline::Error::Failed { cause, .. }) => explain(&*cause),
+        weirline_query::Error::File(error) => file_error(&error, tolerance),
         _ => error.into(),
     }
 }
@@ -48,20 +53,16 @@ fn explain(cause: &(dyn Error + 'static)) -> anyhow::Error {
     {
         return explain(&**cause);
     }
-    cause
-        .downcast_ref()
-        .map_or_else(|| anyhow!("{cause}"), |error| file_error(error, "--rejects FILE"))
+    cause.downcast_ref().map_or_else(|| anyhow!("{cause}"), |error| file_error(error, REJECTS))
 }
 
-/// Adds the flag that helps, if there is one. `tolerance` is the flag that goes on past bad rows.
-pub fn file_error(error: &FileError, tolerance: &str) -> anyhow::Error {
+/// Adds the flag that helps, if there is one.
+fn file_error(error: &FileError, tolerance: &str) -> anyhow::Error {
     let remedy = match &error.cause {
         Cause::Io(io) => return io::Error::new(io.kind(), error.to_string()).into(),
         Cause::Row(RowError::Bad(_)) => &format!("\nWith {tolerance}, such rows are passed over."),
         Cause::Encoding => "; name its encoding, as in --encoding windows-1252",
-        Cause::MissingField { present, .. }
-            if present.iter().any(|name| time::Written::parse(name).is_some()) =>
-        {
+        Cause::MissingField { present, .. } if present.iter().any(|name| is_time(name)) => {
             "; if the file has no header, name its columns with --columns"
         }
         Cause::Changed => "; to start afresh, use an empty --checkpoint folder",

@@ -9,20 +9,14 @@ use std::{
 use anyhow::{Result, bail};
 use clap::ValueHint::{DirPath, FilePath};
 use same_file::Handle;
-use weirline::{
-    files::Csv,
-    limits::{MAX_PARALLELISM, MAX_PARTITIONS},
-};
+use weirline::limits::{MAX_PARALLELISM, MAX_PARTITIONS};
+use weirline_query::{Format, Measure, PartitionBy, Query, Style};
 
 use super::{
     inputs::{FileFormat, InputArgs, is_stdin},
     messages::bad_usage,
-    query::{Query, Windowing},
-    results::Results,
-    sinks::Settings,
-    totals::{Measure, Totals},
 };
-use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration, show};
+use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration};
 
 const TIME: &str = "Lateness";
 const OUTPUT: &str = "Output";
@@ -121,75 +115,27 @@ pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
 
 impl Args {
     pub fn query(&self) -> Query {
-        Query {
-            window: Windowing { spec: self.window, zone: self.input.zone.clone() },
-            totals: Totals::new(&self.agg),
-            max_delay: self.max_delay,
-            allowed_lateness: self.allowed_lateness,
-            idle_timeout: self.idle_timeout,
-            max_jump: self.input.max_jump,
-            mode: self.watermarks,
-        }
+        let mut query = Query::new(self.input.reading(), self.window);
+        query.measures.clone_from(&self.agg);
+        query.max_delay = self.max_delay;
+        query.allowed_lateness = self.allowed_lateness;
+        query.idle_timeout = self.idle_timeout;
+        query.mode = self.watermarks;
+        let split = self.partition_by.clone().zip(self.partitions);
+        query.partition_by = split.map(|(field, count)| PartitionBy { field, count });
+        query.workers = self.workers;
+        query
     }
 
-    fn format(&self) -> FileFormat {
-        let is_json =
-            self.output.as_deref().is_some_and(|path| has_extension(path, &["jsonl", "ndjson"]));
-        self.format.unwrap_or(if is_json { FileFormat::Jsonl } else { FileFormat::Csv })
-    }
-
-    pub fn results(&self) -> Results {
-        let measures = self.agg.iter().map(|measure| measure.name.clone());
-        let mut names: Vec<_> =
-            ["window_start", "window_end"].map(String::from).into_iter().chain(measures).collect();
-        for (index, key) in self.input.keys.iter().enumerate() {
-            let mut name = key.clone();
-            while names.contains(&name) {
-                name.insert_str(0, "key_");
-            }
-            names.insert(index, name);
-        }
-        let csv = if self.verbatim { Csv::verbatim() } else { Csv::default() };
-        let zone = (!self.epoch_ms).then(|| self.input.zone.clone());
-        Results::new(
-            names,
-            self.input.keys.len(),
-            (self.format() == FileFormat::Csv).then_some(csv),
-            zone,
-        )
-    }
-
-    /// What a run that goes on from a checkpoint must have in common with the run that took it.
-    pub fn settings(&self) -> Settings {
-        let on = |is_on| if is_on { "on" } else { "off" }.into();
-        let or_off = |value: Option<String>| value.unwrap_or(on(false));
-        let zone = &self.input.zone;
-        [
-            ("--time", format!("{:?}", self.input.time)),
-            ("--key", format!("{:?}", self.input.keys)),
-            ("--window", self.window.to_string()),
-            (
-                "--agg",
-                format!("{:?}", Vec::from_iter(self.agg.iter().map(|measure| &measure.name))),
-            ),
-            ("--max-delay", or_off(self.max_delay.map(show))),
-            ("--allowed-lateness", show(self.allowed_lateness)),
-            ("--max-jump", or_off(self.input.max_jump.map(show))),
-            ("--partition-by", or_off(self.partition_by.clone())),
-            (
-                "--zone",
-                zone.iana_name().map_or_else(
-                    || zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string(),
-                    Into::into,
-                ),
-            ),
-            ("--format", format!("{:?}", self.format()).to_lowercase()),
-            ("--epoch-ms", on(self.epoch_ms)),
-            ("--verbatim", on(self.verbatim)),
-            ("--output", on(self.output.is_some())),
-        ]
-        .map(|(flag, value)| (flag.to_owned(), value))
-        .into()
+    pub fn style(&self) -> Style {
+        let is_named = |any_of| self.output.as_deref().is_some_and(|it| has_extension(it, any_of));
+        let format = match self.format {
+            Some(FileFormat::Tsv) => Format::Tsv,
+            Some(FileFormat::Jsonl) => Format::Jsonl,
+            None if is_named(&["jsonl", "ndjson"]) => Format::Jsonl,
+            Some(FileFormat::Csv) | None => Format::Csv,
+        };
+        Style { format, epoch_ms: self.epoch_ms, verbatim: self.verbatim }
     }
 
     /// Refuses outputs that would overwrite an input or each other, under whatever name.

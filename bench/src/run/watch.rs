@@ -11,9 +11,10 @@ use std::{
 };
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use weirline::{Report, Running, millis, secs, status::Cause};
+use weirline::{millis, secs, status::Cause};
+use weirline_query::Run;
 
-use super::{Run, messages::notice, progress::Progress};
+use super::{messages::notice, options::Args, progress::Progress};
 
 /// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
 pub fn catch_signals() -> io::Result<Arc<AtomicBool>> {
@@ -25,56 +26,52 @@ pub fn catch_signals() -> io::Result<Arc<AtomicBool>> {
     Ok(is_interrupted)
 }
 
-impl Run<'_> {
-    pub(super) fn watch(
-        &self,
-        running: Running,
-        is_interrupted: &AtomicBool,
-        mut progress: Progress,
-    ) -> Result<Report, weirline::Error> {
-        if let Some(restored) = running.restored() {
-            restored.skipped.iter().for_each(notice);
-            notice(format!("going on from checkpoint {}", restored.checkpoint));
+/// Returns when `run` is over.
+pub fn attend(
+    run: &Run,
+    args: &Args,
+    is_live: bool,
+    is_interrupted: &AtomicBool,
+    mut progress: Progress,
+) {
+    if let Some(restored) = run.restored() {
+        restored.skipped.iter().for_each(notice);
+        notice(format!("going on from checkpoint {}", restored.checkpoint));
+    }
+    // A run that ends has its summary for these. Each is told once.
+    let mut untold =
+        if is_live { vec![late_rows, unseen_field, silent_partition] } else { Vec::new() };
+    let mut last_look = Instant::now();
+    while !run.wait_for(millis(50)) {
+        match (is_interrupted.load(Ordering::Relaxed), &args.checkpoint) {
+            (false, _) => {}
+            (true, Some(_)) => run.stop(),
+            (true, None) => run.drain(),
         }
-        // A run that ends has its summary for these. Each is told once.
-        let mut untold = if self.is_live {
-            vec![Self::late_rows, Self::unseen_field, Self::silent_partition]
-        } else {
-            Vec::new()
-        };
-        let mut last_look = Instant::now();
-        while !running.wait_for(millis(50)) {
-            match (is_interrupted.load(Ordering::Relaxed), &self.args.checkpoint) {
-                (false, _) => {}
-                (true, Some(_)) => running.stop(),
-                (true, None) => running.drain(),
-            }
-            progress.follow(&running);
-            if last_look.elapsed() > secs(2) {
-                last_look = Instant::now();
-                untold.retain(|look| {
-                    look(self, &running).map(|text| progress.suspend(|| notice(text))).is_none()
-                });
-            }
+        progress.follow(run);
+        if last_look.elapsed() > secs(2) {
+            last_look = Instant::now();
+            untold.retain(|look| {
+                look(run, args).map(|text| progress.suspend(|| notice(text))).is_none()
+            });
         }
-        running.join()
     }
+}
 
-    fn late_rows(&self, _: &Running) -> Option<String> {
-        (self.tallies.late.lock().rows > 0)
-            .then(|| "rows are arriving late and are left out; see --max-delay and --late".into())
-    }
+fn late_rows(run: &Run, _: &Args) -> Option<String> {
+    (run.late_rows() > 0)
+        .then(|| "rows are arriving late and are left out; see --max-delay and --late".into())
+}
 
-    fn unseen_field(&self, _: &Running) -> Option<String> {
-        self.schema.unseen_field().map(|unseen| format!("so far {unseen}"))
-    }
+fn unseen_field(run: &Run, _: &Args) -> Option<String> {
+    run.unseen_field().map(|unseen| format!("so far {unseen}"))
+}
 
-    fn silent_partition(&self, running: &Running) -> Option<String> {
-        let Cause::SilentPartition { partition } = running.diagnosis().cause else { return None };
-        let file = self.schema.input_name(partition / self.args.partitions.unwrap_or(1));
-        let part = if self.args.partitions.is_some() { "a partition of " } else { "" };
-        (self.args.idle_timeout.is_none() && self.args.max_delay.is_some()).then(|| {
-            format!("windows are waiting for {part}{file}, which is quiet; see --idle-timeout")
-        })
-    }
+fn silent_partition(run: &Run, args: &Args) -> Option<String> {
+    let Cause::SilentPartition { partition } = run.diagnosis().cause else { return None };
+    let file = run.input_name(partition);
+    let part = if args.partitions.is_some() { "a partition of " } else { "" };
+    (args.idle_timeout.is_none() && args.max_delay.is_some()).then(|| {
+        format!("windows are waiting for {part}{file}, which is quiet; see --idle-timeout")
+    })
 }

@@ -56,9 +56,11 @@ impl Setting {
                     .map(|count| count as f64)
                     .ok_or(format!("expected a whole number from 1 to {most}"))
             }
-            Kind::Duration(least) => Some(duration(text)?.as_millis() as f64)
-                .filter(|length| (least as f64..=3.6e6).contains(length))
-                .ok_or(format!("expected {} to 1h", show(millis(least)))),
+            Kind::Duration(least) => {
+                Some(duration(text).map_err(|error| error.to_string())?.as_millis() as f64)
+                    .filter(|length| (least as f64..=3.6e6).contains(length))
+                    .ok_or(format!("expected {} to 1h", show(millis(least))))
+            }
             Kind::Share => {
                 let share = text.parse().ok().filter(|&share| share > 0.0 && share < 1.0);
                 share.ok_or("expected a number between 0 and 1".into())

@@ -1,13 +1,19 @@
 //! Times as people write them.
 
+use std::str::FromStr;
+
 use jiff::{
     Timestamp,
     civil::{Date, DateTime, Time},
     fmt::strtime::BrokenDownTime,
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
+use serde::{Deserialize, Serialize};
 
-use super::decimal::{Decimal, Mark};
+use crate::{
+    error::ParseError,
+    value::decimal::{Decimal, Mark},
+};
 
 /// Dates with the month in words: mail, web servers, `date`, and spreadsheets.
 const WORDY: [&str; 8] = [
@@ -22,18 +28,36 @@ const WORDY: [&str; 8] = [
 ];
 
 /// What an epoch time counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unit {
+    /// Seconds.
     S,
+    /// Milliseconds.
     Ms,
+    /// Microseconds.
     Us,
+    /// Nanoseconds.
     Ns,
+}
+
+impl FromStr for Unit {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            "s" => Ok(Self::S),
+            "ms" => Ok(Self::Ms),
+            "us" => Ok(Self::Us),
+            "ns" => Ok(Self::Ns),
+            _ => Err(ParseError::new("expected s, ms, us or ns")),
+        }
+    }
 }
 
 impl Unit {
     /// The unit in which `count` falls between 1985 and 2128. It can in only one.
     #[inline(always)]
-    pub fn by_size(count: Decimal) -> Option<Self> {
+    pub(crate) fn by_size(count: Decimal) -> Option<Self> {
         match count.floor(0)? {
             500_000_000..5_000_000_000 => Some(Self::S),
             500_000_000_000..5_000_000_000_000 => Some(Self::Ms),
@@ -45,7 +69,7 @@ impl Unit {
 
     /// `None` beyond the year 9999.
     #[inline(always)]
-    pub fn millis(self, count: Decimal) -> Option<i64> {
+    pub(crate) fn millis(self, count: Decimal) -> Option<i64> {
         count
             .floor(3 - 3 * self as i32)
             .filter(|&millis| Timestamp::from_millisecond(millis).is_ok())
@@ -310,17 +334,9 @@ impl Cursor<'_> {
     }
 }
 
-/// RFC 3339 in `zone`, or the bare number where the calendar ends.
-pub fn format(millis: i64, zone: &TimeZone) -> String {
-    let Ok(instant) = Timestamp::from_millisecond(millis) else { return millis.to_string() };
-    let places = if millis % 1000 == 0 { 0 } else { 3 };
-    match zone.to_offset(instant) {
-        // RFC 3339 has no seconds in an offset, which zones did have before standard time.
-        offset if offset == Offset::UTC || offset.seconds() % 60 != 0 => {
-            format!("{instant:.places$}")
-        }
-        offset => format!("{:.places$}", instant.display_with_offset(offset)),
-    }
+/// Whether `text` is a time or a count in a form that is read without a format.
+pub fn is_time(text: &str) -> bool {
+    Written::parse(text).is_some()
 }
 
 #[cfg(test)]
@@ -335,7 +351,7 @@ mod tests {
                 day_first.xor(month_first)?.instant(&TimeZone::UTC)?.0
             }
         };
-        Some(format(millis, &TimeZone::UTC))
+        Some(crate::zone::Zone::default().format(millis))
     }
 
     #[test]
@@ -384,7 +400,7 @@ mod tests {
         fn the_quick_way_agrees_with_the_general(
             text in "[12][09][0-9]{2}-[01][0-2]-[0-3][0-9][T ][0-2][0-9]:[0-6][0-9]:[0-5][0-9](\\.[0-9]{3,9})?(Z|[+-][0-2][0-9]:[03]0)?",
         ) {
-            let quick = rfc_3339(text.as_bytes(), true).map(|millis| format(millis, &TimeZone::UTC));
+            let quick = rfc_3339(text.as_bytes(), true).map(|millis| crate::zone::Zone::default().format(millis));
             proptest::prop_assert_eq!(quick, read(&text).filter(|_| &text[5..10] != "02-29"));
         }
     }

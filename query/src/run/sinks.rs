@@ -6,10 +6,17 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weirline::{
     Bookmark, BoxError, Firing, Late, Sink, SinkError,
-    files::{Encode, FileSink, JsonLines, Output},
+    files::{Encode, JsonLines},
 };
 
-use super::{query::Windowing, results::Outcome, row::Row, schema::Schema, time};
+use super::{outputs::Results, writer::Style};
+use crate::{
+    duration::show,
+    query::Query,
+    read::{row::Row, schema::Schema},
+    value::Outcome,
+    window::Windowing,
+};
 
 /// What is counted of a stream of `T`. It is kept in checkpoints.
 pub trait Tally<T>: Send + 'static {
@@ -27,23 +34,19 @@ pub trait Tally<T>: Send + 'static {
 }
 
 /// Tallies a stream, and writes it if it has a file.
-pub struct Tallied<A, C, E> {
+pub struct Tallied<T, A: Tally<T>> {
     tally: A,
-    counts: Arc<Mutex<C>>,
-    file: Option<FileSink<E>>,
+    counts: Arc<Mutex<A::Counts>>,
+    file: Option<Box<dyn Sink<T>>>,
 }
 
-impl<A, C, E> Tallied<A, C, E> {
-    pub fn new(tally: A, counts: &Arc<Mutex<C>>, output: Option<Output>, encode: E) -> Self {
-        Self {
-            tally,
-            counts: counts.clone(),
-            file: output.map(|output| FileSink::new(output, encode)),
-        }
+impl<T, A: Tally<T>> Tallied<T, A> {
+    pub fn new(tally: A, counts: &Arc<Mutex<A::Counts>>, file: Option<Box<dyn Sink<T>>>) -> Self {
+        Self { tally, counts: counts.clone(), file }
     }
 }
 
-impl<T, A: Tally<T>, E: Encode<T>> Sink<T> for Tallied<A, A::Counts, E> {
+impl<T: 'static, A: Tally<T>> Sink<T> for Tallied<T, A> {
     fn open(&mut self, restored: Option<&Bookmark>) -> Result<(), SinkError> {
         let mut position = None;
         if let Some(restored) = restored {
@@ -84,6 +87,34 @@ impl<T, A: Tally<T>, E: Encode<T>> Sink<T> for Tallied<A, A::Counts, E> {
 
 /// Each flag that results depend on, with its value.
 pub type Settings = Vec<(String, String)>;
+
+/// What a run that goes on from a checkpoint must have in common with the run that took it.
+pub fn settings(query: &Query, results: &Results) -> Settings {
+    let on = |is_on| if is_on { "on" } else { "off" }.into();
+    let or_off = |value: Option<String>| value.unwrap_or(on(false));
+    let style = match *results {
+        Results::Stdout(style) | Results::File(_, style) => style,
+        Results::Each(_) => Style::default(),
+    };
+    let reading = &query.reading;
+    [
+        ("--time", format!("{:?}", reading.time)),
+        ("--key", format!("{:?}", reading.keys)),
+        ("--window", query.window.to_string()),
+        ("--agg", format!("{:?}", Vec::from_iter(query.measures.iter().map(|it| it.name())))),
+        ("--max-delay", or_off(query.max_delay.map(show))),
+        ("--allowed-lateness", show(query.allowed_lateness)),
+        ("--max-jump", or_off(reading.max_jump.map(show))),
+        ("--partition-by", or_off(query.partition_by.as_ref().map(|by| by.field.clone()))),
+        ("--zone", reading.zone.to_string()),
+        ("--format", format!("{:?}", style.format).to_lowercase()),
+        ("--epoch-ms", on(style.epoch_ms)),
+        ("--verbatim", on(style.verbatim)),
+        ("--output", on(matches!(results, Results::File(..)))),
+    ]
+    .map(|(flag, value)| (flag.to_owned(), value))
+    .into()
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ResultCounts {
@@ -179,10 +210,7 @@ impl Tally<Row> for RejectTally {
 }
 
 /// Writes late and bad rows, whole, with where they come from.
-pub struct SetAside {
-    pub schema: Arc<Schema>,
-    pub zone: jiff::tz::TimeZone,
-}
+pub struct SetAside(pub Arc<Schema>);
 
 #[derive(Serialize)]
 struct Entry<'a> {
@@ -202,7 +230,7 @@ impl SetAside {
         let whole = row
             .whole()
             .ok_or("the checkpoint is of a run without --late, which kept no rows whole")?;
-        let (file, line) = (self.schema.file_name(row.origin), row.origin.line());
+        let (file, line) = (self.0.input_name(row.origin.file()), row.origin.line());
         let entry = Entry {
             file,
             line,
@@ -223,7 +251,7 @@ impl Encode<Late<Row>> for SetAside {
     fn encode(&mut self, rows: &[Late<Row>], _: bool, out: &mut Vec<u8>) -> Result<(), BoxError> {
         rows.iter().try_for_each(|late| {
             let [time, watermark] =
-                [late.time, late.watermark].map(|at| time::format(at, &self.zone));
+                [late.time, late.watermark].map(|at| self.0.reading.zone.format(at));
             self.write(
                 &late.record,
                 || format!("late: its time is {time} and the watermark was {watermark}"),

@@ -1,6 +1,6 @@
-//! The aggregates that `--agg` names.
+//! Computes all the measures of a query as one aggregate.
 
-use std::{collections::HashSet, fmt::Write, str::FromStr};
+use std::collections::HashSet;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
@@ -8,71 +8,16 @@ use smallvec::SmallVec;
 use weirline::aggregate::Aggregate;
 
 use super::{
-    decimal::{Decimal, Mark},
-    row::{Row, Value},
-    schema::{Column, Kind},
+    measure::{Function, Measure, WHOLE},
     sum::{Sum, midpoint},
 };
-
-/// Percentiles are held as so many parts of this.
-const WHOLE: i64 = 100_000_000;
-
-/// One aggregate, and so one column of the output.
-#[derive(Clone, Debug)]
-pub struct Measure {
-    pub name: String,
-    /// `None` for `count`.
-    of: Option<(Function, String)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Function {
-    Sum,
-    Mean,
-    Min,
-    Max,
-    Median,
-    Percentile(i64),
-    Distinct,
-}
-
-impl FromStr for Measure {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let refusal = "expected count, or one of sum, min, max, mean, median, p99 (any percentile) \
-                       and distinct with a field, as in sum:cents";
-        let Some((name, field)) = text.split_once(':').filter(|(_, field)| !field.is_empty())
-        else {
-            let count = Self { name: "count".into(), of: None };
-            return text
-                .trim()
-                .eq_ignore_ascii_case("count")
-                .then_some(count)
-                .ok_or(refusal.into());
-        };
-        let name = name.trim().to_ascii_lowercase();
-        let function = match name.as_str() {
-            "sum" => Function::Sum,
-            "mean" | "avg" => Function::Mean,
-            "min" => Function::Min,
-            "max" => Function::Max,
-            "median" => Function::Median,
-            "distinct" => Function::Distinct,
-            other => Function::Percentile(other.strip_prefix('p').and_then(share).ok_or(refusal)?),
-        };
-        Ok(Self { name: format!("{name}_{field}"), of: Some((function, field.into())) })
-    }
-}
-
-/// The share that `99`, `99.9` or its short form `999` stands for.
-fn share(percent: &str) -> Option<i64> {
-    let mut number = Decimal::parse(percent, Mark::Point).ok()?;
-    if percent.starts_with("99") && !percent.contains('.') {
-        number.scale = percent.len() as i32 - 2;
-    }
-    number.floor(6).filter(|share| (0..=WHOLE).contains(share))
-}
+use crate::{
+    read::{
+        row::{Cell, Row},
+        schema::{Column, Kind},
+    },
+    value::{Value, Values, decimal::Decimal},
+};
 
 /// What is kept of one column. Measures that need the same share it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,7 +34,7 @@ pub struct State {
     parts: SmallVec<[Part; 1]>,
 }
 
-/// Computes measures. A result is their values between commas, with nothing for one that has none.
+/// Computes measures.
 #[derive(Clone)]
 pub struct Totals {
     /// What a row must hold.
@@ -141,7 +86,7 @@ fn widen(range: &mut Option<(Decimal, Decimal)>, (low, high): (Decimal, Decimal)
 
 impl Aggregate<Row> for Totals {
     type State = State;
-    type Output = CompactString;
+    type Output = Values;
 
     #[inline]
     fn create(&self, first: &Row) -> State {
@@ -160,7 +105,7 @@ impl Aggregate<Row> for Totals {
                 (Part::Sum(sum), Some(number), _) => sum.add(number),
                 (Part::Range(range), Some(number), _) => widen(range, (number, number)),
                 (Part::Values(values), Some(number), _) => values.push(number),
-                (Part::Distinct(seen), _, Value::Text(text)) => _ = seen.insert((**text).clone()),
+                (Part::Distinct(seen), _, Cell::Text(text)) => _ = seen.insert((**text).clone()),
                 _ => {}
             }
         }
@@ -179,44 +124,48 @@ impl Aggregate<Row> for Totals {
         }
     }
 
-    fn finish(&self, mut state: State) -> CompactString {
-        let mut out = CompactString::default();
-        for (index, measure) in self.measures.iter().enumerate() {
-            out.extend((index > 0).then_some(','));
-            let Some((function, part)) = *measure else {
-                out.push_str(itoa::Buffer::new().format(state.count));
-                continue;
-            };
-            let field = &self.columns[self.parts[part].0].field;
-            let overflow = |what| {
-                weirline::fail(format!("the {what} of {field:?} overflows: no double can hold it"))
-            };
-            // Writing to a string cannot fail.
-            _ = match (function, &mut state.parts[part]) {
-                (Function::Sum, Part::Sum(sum)) if sum.overflows() => overflow("sum"),
-                (Function::Sum, Part::Sum(sum)) => write!(out, "{sum}"),
-                (_, Part::Sum(sum)) => match sum.mean() {
-                    Some(mean) if mean.is_infinite() => overflow("mean"),
-                    mean => mean.map_or(Ok(()), |mean| write!(out, "{mean}")),
-                },
-                (Function::Min, Part::Range(Some((min, _)))) => write!(out, "{min}"),
-                (_, Part::Range(Some((_, max)))) => write!(out, "{max}"),
-                (_, Part::Distinct(seen)) => write!(out, "{}", seen.len()),
-                (_, Part::Range(None)) => Ok(()),
-                (_, Part::Values(values)) if values.is_empty() => Ok(()),
-                (Function::Percentile(share), Part::Values(values)) => {
-                    let rank =
-                        (values.len() as u128 * share as u128).div_ceil(WHOLE as u128) as usize;
-                    write!(out, "{}", values.select_nth_unstable(rank.max(1) - 1).1)
-                }
-                (_, Part::Values(values)) => {
-                    let middles = [(values.len() - 1) / 2, values.len() / 2];
-                    let [low, high] = middles.map(|at| *values.select_nth_unstable(at).1);
-                    write!(out, "{}", midpoint(low, high))
-                }
-            };
+    fn finish(&self, mut state: State) -> Values {
+        let mut values = Values::new();
+        for measure in &self.measures {
+            values.push(match *measure {
+                None => Value::Count(state.count),
+                Some((function, part)) => self.value(function, part, &mut state.parts[part]),
+            });
         }
-        out
+        values
+    }
+}
+
+impl Totals {
+    #[inline]
+    fn value(&self, function: Function, index: usize, part: &mut Part) -> Value {
+        let overflow = |what| {
+            let field = &self.columns[self.parts[index].0].field;
+            weirline::fail(format!("the {what} of {field:?} overflows: no double can hold it"))
+        };
+        let exact = |number: Decimal| Value::Number(number.into());
+        match (function, part) {
+            (Function::Sum, Part::Sum(sum)) if sum.overflows() => overflow("sum"),
+            (Function::Sum, Part::Sum(sum)) => Value::Number(sum.number()),
+            (_, Part::Sum(sum)) => match sum.mean() {
+                Some(mean) if mean.is_infinite() => overflow("mean"),
+                mean => mean.map_or(Value::Missing, Value::Float),
+            },
+            (Function::Min, Part::Range(Some((min, _)))) => exact(*min),
+            (_, Part::Range(Some((_, max)))) => exact(*max),
+            (_, Part::Range(None)) => Value::Missing,
+            (_, Part::Distinct(seen)) => Value::Count(seen.len() as u64),
+            (_, Part::Values(values)) if values.is_empty() => Value::Missing,
+            (Function::Percentile(share), Part::Values(values)) => {
+                let rank = (values.len() as u128 * share as u128).div_ceil(WHOLE as u128) as usize;
+                exact(*values.select_nth_unstable(rank.max(1) - 1).1)
+            }
+            (_, Part::Values(values)) => {
+                let middles = [(values.len() - 1) / 2, values.len() / 2];
+                let [low, high] = middles.map(|at| *values.select_nth_unstable(at).1);
+                Value::Number(midpoint(low, high).into())
+            }
+        }
     }
 }
 
@@ -225,7 +174,7 @@ pub struct Growing(pub Totals);
 
 impl Aggregate<Row> for Growing {
     type State = State;
-    type Output = CompactString;
+    type Output = Values;
     const GROWS: bool = true;
 
     fn create(&self, first: &Row) -> State {
@@ -240,7 +189,7 @@ impl Aggregate<Row> for Growing {
         self.0.merge(state, other);
     }
 
-    fn finish(&self, state: State) -> CompactString {
+    fn finish(&self, state: State) -> Values {
         self.0.finish(state)
     }
 }

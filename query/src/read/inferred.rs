@@ -3,24 +3,22 @@
 
 use std::sync::{Once, OnceLock};
 
-use super::{
-    decimal::{Decimal, Mark},
-    time::{Order, Unit},
-};
+use super::time::{Order, Unit};
+use crate::value::decimal::{Decimal, Mark};
 
 /// One such thing, learnt from the first value that shows it.
-pub struct Habit<T> {
+pub struct Inferred<T> {
     known: OnceLock<T>,
     searched: Once,
 }
 
-impl<T> Default for Habit<T> {
+impl<T> Default for Inferred<T> {
     fn default() -> Self {
         Self { known: OnceLock::new(), searched: Once::new() }
     }
 }
 
-impl<T: Copy + PartialEq> Habit<T> {
+impl<T: Copy + PartialEq> Inferred<T> {
     #[inline(always)]
     pub fn known(&self) -> Option<T> {
         self.known.get().copied()
@@ -43,10 +41,10 @@ impl<T: Copy + PartialEq> Habit<T> {
 }
 
 #[derive(Default)]
-pub struct Habits {
-    pub unit: Habit<Unit>,
-    pub order: Habit<Order>,
-    pub mark: Habit<Mark>,
+pub struct InferredFormat {
+    pub unit: Inferred<Unit>,
+    pub order: Inferred<Order>,
+    pub mark: Inferred<Mark>,
 }
 
 /// A number as far as its own text tells.

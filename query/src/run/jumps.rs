@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use weirline::{Generator, NO_WATERMARK};
 
-use super::row::{Origin, Row};
+use crate::read::row::{Origin, Row};
 
 /// How many of its largest jumps each partition keeps.
 const KEPT: usize = 16;

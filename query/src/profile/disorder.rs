@@ -8,10 +8,10 @@ use weirline::{
     operators::watermark::{Bounded, Guard, Timeline},
 };
 
-use crate::run::{
-    key::Key,
-    query::Windowing,
-    row::{Origin, Row},
+use crate::{
+    read::row::{Origin, Row},
+    value::key::Key,
+    window::Windowing,
 };
 
 const S: u64 = 1000;

@@ -1,11 +1,10 @@
-//! The record that `run` and `profile` make of a row.
+//! The record that is made of a row.
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-
 use smallvec::SmallVec;
 
-use super::{decimal::Decimal, key::Key};
+use crate::value::{decimal::Decimal, key::Key};
 
 const LINE_BITS: u32 = 44;
 const _: () = assert!(size_of::<Row>() <= 64, "rows cross between cores, a cache line at a time");
@@ -15,17 +14,17 @@ const _: () = assert!(weirline::limits::MAX_PARTITIONS <= 1 << (u64::BITS - LINE
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     /// `i64::MIN` for a bad row.
-    pub time: i64,
-    pub key: Key,
-    pub origin: Origin,
+    pub(crate) time: i64,
+    pub(crate) key: Key,
+    pub(crate) origin: Origin,
     /// The value of the schema's first column.
-    first: Value,
+    first: Cell,
     more: Option<Box<More>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct More {
-    values: SmallVec<[Value; 3]>,
+    values: SmallVec<[Cell; 3]>,
     whole: Option<Whole>,
 }
 
@@ -57,19 +56,19 @@ pub struct Whole {
 }
 
 impl Row {
-    pub fn bad(origin: Origin, text: String, fault: String) -> Self {
+    pub(crate) fn bad(origin: Origin, text: String, fault: String) -> Self {
         let mut row = Self { time: i64::MIN, origin, ..Self::default() };
         row.keep(Whole { text, fault: Some(fault) });
         row
     }
 
-    pub fn is_bad(&self) -> bool {
+    pub(crate) fn is_bad(&self) -> bool {
         self.time == i64::MIN
     }
 
     /// Gives a column its value. Columns must come in order.
     #[inline(always)]
-    pub fn set(&mut self, column: usize, value: Value) {
+    pub(crate) fn set(&mut self, column: usize, value: Cell) {
         match column {
             0 => self.first = value,
             _ => self.more.get_or_insert_default().values.push(value),
@@ -77,21 +76,22 @@ impl Row {
     }
 
     #[inline(always)]
-    pub fn get(&self, column: usize) -> Option<&Value> {
+    pub(crate) fn get(&self, column: usize) -> Option<&Cell> {
         if column == 0 { Some(&self.first) } else { self.more.as_ref()?.values.get(column - 1) }
     }
 
-    pub fn keep(&mut self, whole: Whole) {
+    pub(crate) fn keep(&mut self, whole: Whole) {
         self.more.get_or_insert_default().whole = Some(whole);
     }
 
-    pub fn whole(&self) -> Option<&Whole> {
+    pub(crate) fn whole(&self) -> Option<&Whole> {
         self.more.as_ref()?.whole.as_ref()
     }
 }
 
+/// One field's value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub enum Value {
+pub enum Cell {
     #[default]
     Missing,
     /// The digits and scale of a [`Decimal`].
@@ -100,7 +100,7 @@ pub enum Value {
     Text(Box<CompactString>),
 }
 
-impl Value {
+impl Cell {
     #[inline(always)]
     pub fn number(&self) -> Option<Decimal> {
         match *self {
@@ -111,7 +111,7 @@ impl Value {
     }
 }
 
-impl From<Decimal> for Value {
+impl From<Decimal> for Cell {
     #[inline(always)]
     fn from(number: Decimal) -> Self {
         match i64::try_from(number.digits) {

@@ -6,24 +6,41 @@ use std::{
 };
 
 use unicode_normalization::UnicodeNormalization;
-use weirline::files::{BadRow, Decode, Field, Preview, RawRow, Reader, RowError};
+use weirline::files::{BadRow, Decode, Field, FileSource, Preview, RawRow, Reader, RowError};
 
 use super::{
-    decimal::{Decimal, Mark},
-    habit::{Habit, Habits, Spelling},
-    key::{Key, KeyBuilder},
-    row::{Origin, Row, Value, Whole},
+    inferred::{Inferred, InferredFormat, Spelling},
+    reading::TimeFormat,
+    row::{Cell, Origin, Row, Whole},
     schema::{Kind, Schema, Wanted},
     time::{self, Civil, Order, Unit, Written},
+};
+use crate::value::{
+    decimal::{Decimal, Mark},
+    key::{Key, KeyBuilder},
 };
 
 /// The time's place in [`Schema::fields`]. The keys follow it, and then the columns.
 const TIME: usize = 0;
 
+/// Makes the rows of one partition.
 #[derive(Clone)]
 pub struct Decoder {
-    pub(super) schema: Arc<Schema>,
-    pub(super) file: usize,
+    schema: Arc<Schema>,
+    file: usize,
+}
+
+impl Decoder {
+    /// The decoder for the input at `file`.
+    pub(crate) fn new(schema: &Arc<Schema>, file: usize) -> Self {
+        Self { schema: schema.clone(), file }
+    }
+
+    /// A partition for each of the inputs that the schema was made for.
+    pub(crate) fn sources(schema: &Arc<Schema>) -> Vec<FileSource<Self>> {
+        let inputs = schema.inputs.iter().enumerate();
+        FileSource::each(inputs.map(|(file, (input, _))| (input.clone(), Self::new(schema, file))))
+    }
 }
 
 impl Decode for Decoder {
@@ -34,21 +51,21 @@ impl Decode for Decoder {
     }
 
     fn preview(&self, raw: &RawRow<'_>) {
-        let (habits, wanted) = (self.habits(), &self.schema.wanted);
+        let (format, wanted) = (self.format(), &self.schema.wanted);
         for (index, seen) in self.schema.seen.iter().enumerate() {
             _ = raw.field(index) != Field::Absent && seen.learn(());
         }
         _ = match Written::parse(raw.field(TIME).as_str().trim()) {
-            Some(Written::Epoch(count)) => Unit::by_size(count).map(|unit| habits.unit.learn(unit)),
-            Some(Written::YearLast(Some(_), None)) => Some(habits.order.learn(Order::DayFirst)),
-            Some(Written::YearLast(None, Some(_))) => Some(habits.order.learn(Order::MonthFirst)),
+            Some(Written::Epoch(count)) => Unit::by_size(count).map(|unit| format.unit.learn(unit)),
+            Some(Written::YearLast(Some(_), None)) => Some(format.order.learn(Order::DayFirst)),
+            Some(Written::YearLast(None, Some(_))) => Some(format.order.learn(Order::MonthFirst)),
             _ => None,
         };
-        for (column, index) in wanted.columns.iter().zip(1 + wanted.keys.len()..) {
+        for (column, index) in wanted.columns.iter().zip(1 + self.schema.reading.keys.len()..) {
             if let (Kind::Number, Field::Text(text)) = (column.kind, raw.field(index))
                 && let Ok(Spelling::Shows(mark, _)) = Spelling::of(text.trim())
             {
-                habits.mark.learn(mark);
+                format.mark.learn(mark);
             }
         }
     }
@@ -77,7 +94,8 @@ impl Decoder {
     /// Each part is first tried in its usual form, which is read without leaving registers.
     #[inline(always)]
     fn fill(&self, raw: &RawRow<'_>, row: &mut Row) -> Result<(), RowError> {
-        let Wanted { keys, columns, keeps_text, .. } = &self.schema.wanted;
+        let keys = &self.schema.reading.keys;
+        let Wanted { columns, keeps_text, .. } = &self.schema.wanted;
         row.origin = Origin::new(self.file, raw.line());
         row.time = match self.usual_time(raw) {
             Some(time) => time,
@@ -115,24 +133,26 @@ impl Decoder {
 
     #[inline(always)]
     fn usual_time(&self, raw: &RawRow<'_>) -> Option<i64> {
-        let stated = &self.schema.stated;
-        let text = self.plain(raw, TIME).filter(|_| stated.time_format.is_none())?;
+        let stated = &self.schema.reading;
+        let text = self
+            .plain(raw, TIME)
+            .filter(|_| !matches!(stated.time_format, Some(TimeFormat::Pattern(_))))?;
         time::rfc_3339(text.as_bytes(), self.schema.is_utc).or_else(|| {
             let count = Decimal::short(text)?;
-            let by_habit = || Unit::by_size(count).filter(|&unit| self.habits().unit.learn(unit));
-            stated.unit.or_else(by_habit)?.millis(count)
+            let by_size = || Unit::by_size(count).filter(|&unit| self.format().unit.learn(unit));
+            stated.unit.or_else(by_size)?.millis(count)
         })
     }
 
     #[inline(always)]
     fn usual_number(&self, raw: &RawRow<'_>, index: usize) -> Option<Decimal> {
-        let mark = || self.schema.stated.mark.or(self.habits().mark.known());
+        let mark = || self.schema.reading.mark.or(self.format().mark.known());
         let number = Decimal::short(self.plain(raw, index)?)?;
         (number.scale == 0 || raw.is_number(index) || mark() == Some(Mark::Point)).then_some(number)
     }
 
     fn key(&self, raw: &RawRow<'_>) -> Result<Key, RowError> {
-        let count = self.schema.wanted.keys.len();
+        let count = self.schema.reading.keys.len();
         let mut key = KeyBuilder::new(count);
         for index in 1..=count {
             match self.plain(raw, index) {
@@ -143,17 +163,17 @@ impl Decoder {
         Ok(key.finish())
     }
 
-    fn value(&self, raw: &RawRow<'_>, index: usize, kind: Kind) -> Result<Value, RowError> {
+    fn value(&self, raw: &RawRow<'_>, index: usize, kind: Kind) -> Result<Cell, RowError> {
         let field = self.field(raw, index)?;
         match (kind, field.as_str()) {
             (Kind::Number, _) => self.number(raw, index, &field),
-            (Kind::Text, "" | "NA" | "null" | "NULL") => Ok(Value::Missing),
-            (_, text) => Ok(Value::Text(Box::new(canonical(text).into()))),
+            (Kind::Text, "" | "NA" | "null" | "NULL") => Ok(Cell::Missing),
+            (_, text) => Ok(Cell::Text(Box::new(canonical(text).into()))),
         }
     }
 
     #[inline]
-    fn habits(&self) -> &Habits {
+    fn format(&self) -> &InferredFormat {
         &self.schema.inputs[self.file].1
     }
 
@@ -187,7 +207,7 @@ impl Decoder {
     }
 
     fn time(&self, raw: &RawRow<'_>) -> Result<i64, RowError> {
-        let (field, stated, habits) = (self.field(raw, TIME)?, &self.schema.stated, self.habits());
+        let (field, stated, format) = (self.field(raw, TIME)?, &self.schema.reading, self.format());
         let text = field.as_str().trim_ascii();
         let bad = |why: &str| RowError::Bad(self.blame(TIME, text, why));
         let fatal = |why: &str| RowError::Fatal(self.blame(TIME, text, why));
@@ -199,9 +219,9 @@ impl Decoder {
                 )));
             }
             _ if text.is_empty() => return Err(bad("is not a time")),
-            None => Written::parse(text)
+            None | Some(TimeFormat::DayFirst | TimeFormat::MonthFirst) => Written::parse(text)
                 .ok_or_else(|| bad("is not a time in a known form; give --time-format"))?,
-            Some(format) => Written::Civil(
+            Some(TimeFormat::Pattern(format)) => Written::Civil(
                 Civil::by_format(format, text)
                     .map_err(|error| bad(&format!("does not fit --time-format: {error}")))?,
             ),
@@ -211,25 +231,30 @@ impl Decoder {
             Written::Epoch(count) => {
                 let unit = match (stated.unit, Unit::by_size(count)) {
                     (Some(unit), _) => unit,
-                    (_, Some(unit)) if habits.unit.learn(unit) => unit,
+                    (_, Some(unit)) if format.unit.learn(unit) => unit,
                     (_, Some(_)) => return Err(fatal("is in another unit than other rows; give --time-unit")),
                     (_, None) => self
-                        .settle(|habits| &habits.unit)
+                        .settle(|format| &format.unit)
                         .ok_or_else(|| fatal("could be in any unit; give --time-unit s, ms, us or ns, or --time-format"))?,
                 };
                 return unit.millis(count).ok_or_else(|| bad("is beyond the year 9999"));
             }
             Written::YearLast(day_first, month_first) => {
                 let shown = if day_first.is_some() { Order::DayFirst } else { Order::MonthFirst };
-                let order = match (stated.order, day_first.xor(month_first)) {
+                let stated_order = match stated.time_format {
+                    Some(TimeFormat::DayFirst) => Some(Order::DayFirst),
+                    Some(TimeFormat::MonthFirst) => Some(Order::MonthFirst),
+                    _ => None,
+                };
+                let order = match (stated_order, day_first.xor(month_first)) {
                     (Some(order), _) => order,
-                    (_, Some(_)) if habits.order.learn(shown) => shown,
+                    (_, Some(_)) if format.order.learn(shown) => shown,
                     (_, Some(_)) => {
                         return Err(fatal(
                             "has day and month the other way round from other rows; give --time-format dmy or mdy",
                         ));
                     }
-                    (_, None) => self.settle(|habits| &habits.order).ok_or_else(|| {
+                    (_, None) => self.settle(|format| &format.order).ok_or_else(|| {
                         fatal("may have the day or the month first; give --time-format dmy or mdy")
                     })?,
                 };
@@ -238,17 +263,17 @@ impl Decoder {
             }
         };
         let (millis, is_ambiguous) =
-            civil.instant(&stated.zone).ok_or_else(|| bad("is beyond the year 9999"))?;
+            civil.instant(&stated.zone.rules).ok_or_else(|| bad("is beyond the year 9999"))?;
         if is_ambiguous {
             self.schema.ambiguous_times.fetch_add(1, Ordering::Relaxed);
         }
         Ok(millis)
     }
 
-    fn number(&self, raw: &RawRow<'_>, index: usize, field: &Field<'_>) -> Result<Value, RowError> {
+    fn number(&self, raw: &RawRow<'_>, index: usize, field: &Field<'_>) -> Result<Cell, RowError> {
         let text = field.as_str().trim_ascii();
         let stated =
-            if let Field::Number(_) = field { Some(Mark::Point) } else { self.schema.stated.mark };
+            if let Field::Number(_) = field { Some(Mark::Point) } else { self.schema.reading.mark };
         let spelling = match stated {
             Some(mark) => Decimal::parse(text, mark).map(Spelling::Plain),
             None => Spelling::of(text),
@@ -269,11 +294,11 @@ impl Decoder {
                     .iter()
                     .any(|word| word.eq_ignore_ascii_case(text)) =>
             {
-                return Ok(Value::Missing);
+                return Ok(Cell::Missing);
             }
             Err(why) => return Err(RowError::Bad(self.blame(index, text, why))),
         };
-        if !self.habits().mark.learn(mark) {
+        if !self.format().mark.learn(mark) {
             let why = "has another decimal mark than other rows; give --decimal point or comma";
             return Err(RowError::Fatal(self.blame(index, text, why)));
         }
@@ -285,19 +310,22 @@ impl Decoder {
     fn mark_of_either(&self, raw: &RawRow<'_>, text: &str) -> Option<Mark> {
         let usual = text.contains('.').then_some(Mark::Point);
         match raw.delimiter() {
-            None | Some(b',') if usual.is_some() => self.habits().mark.known().or(usual),
-            Some(b';') => self.settle(|habits| &habits.mark),
-            _ => self.settle(|habits| &habits.mark).or(usual),
+            None | Some(b',') if usual.is_some() => self.format().mark.known().or(usual),
+            Some(b';') => self.settle(|format| &format.mark),
+            _ => self.settle(|format| &format.mark).or(usual),
         }
     }
 
     /// What the first telling value of this file shows, or else of any file.
-    fn settle<T: Copy + PartialEq>(&self, habit: impl Fn(&Habits) -> &Habit<T>) -> Option<T> {
+    fn settle<T: Copy + PartialEq>(
+        &self,
+        inferred: impl Fn(&InferredFormat) -> &Inferred<T>,
+    ) -> Option<T> {
         let own = |file: &Self| {
-            let habit = habit(file.habits());
-            habit.known_after(|| file.survey(|| habit.known().is_some()))
+            let inferred = inferred(file.format());
+            inferred.known_after(|| file.survey(|| inferred.known().is_some()))
         };
-        let borrowed = habit(&self.schema.borrowed);
+        let borrowed = inferred(&self.schema.borrowed);
         own(self).or_else(|| {
             borrowed.known_after(|| {
                 _ = self.each_file().find_map(|file| own(&file)).map(|shown| borrowed.learn(shown))
@@ -306,7 +334,7 @@ impl Decoder {
     }
 
     fn each_file(&self) -> impl Iterator<Item = Self> {
-        (0..self.schema.inputs.len()).map(|file| self.schema.decoder(file))
+        (0..self.schema.inputs.len()).map(|file| Self::new(&self.schema, file))
     }
 
     /// Reads the file from its start until it has shown enough. Its faults are the job's to report.

@@ -3,9 +3,8 @@
 use std::io::{BufWriter, Write, stdout};
 
 use anyhow::Result;
-use jiff::tz::TimeZone;
+use weirline_query::Zone;
 
-use super::{inputs::FileFormat, time};
 use crate::bench::workload::mix;
 
 const SHOPS: [&str; 3] = ["north", "south", "harbour"];
@@ -27,7 +26,15 @@ pub struct Args {
     format: FileFormat,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum FileFormat {
+    Csv,
+    #[value(alias = "ndjson", alias = "json")]
+    Jsonl,
+}
+
 pub fn main(args: &Args) -> Result<()> {
+    let zone = Zone::default();
     let mut out = BufWriter::new(stdout().lock());
     if args.format == FileFormat::Csv {
         writeln!(out, "time,shop,customer,amount")?;
@@ -41,7 +48,7 @@ pub fn main(args: &Args) -> Result<()> {
         // Most orders arrive within a second, and one in twenty after a retry.
         let longest = if below(20) == 0 { 20_000 } else { 1000 };
         let arrival = START + 1000 + 195 * i64::from(row);
-        let time = time::format((arrival - below(longest) as i64).max(START), &TimeZone::UTC);
+        let time = zone.format((arrival - below(longest) as i64).max(START));
         let (shop, customer) = (SHOPS[below(3) as usize], below(500));
         let amount = format!("{}.{:02}", 1 + below(80), below(100));
         match args.format {

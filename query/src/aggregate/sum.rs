@@ -1,11 +1,12 @@
 //! Sums that are exact, and so the same in whatever order threads add them.
 
-use std::fmt;
-
 use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
 
-use super::decimal::{Decimal, TOO_MANY_DIGITS, write_scaled};
+use crate::value::{
+    decimal::{Decimal, TOO_MANY_DIGITS},
+    number::{Large, Number},
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sum {
@@ -13,34 +14,6 @@ pub struct Sum {
     /// What did not fit in `small`.
     spilt: Option<Box<Large>>,
     terms: u64,
-}
-
-/// A [`Decimal`] of any length.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Large {
-    digits: BigInt,
-    scale: i32,
-}
-
-impl Large {
-    fn add(&mut self, other: &Self) {
-        let scale = self.scale.max(other.scale);
-        let at =
-            |number: &Self| &number.digits * BigInt::from(10).pow((scale - number.scale) as u32);
-        *self = Self { digits: at(self) + at(other), scale };
-    }
-}
-
-impl From<Decimal> for Large {
-    fn from(Decimal { digits, scale }: Decimal) -> Self {
-        Self { digits: digits.into(), scale }
-    }
-}
-
-impl fmt::Display for Large {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_scaled(&self.digits.to_string(), self.scale, f)
-    }
 }
 
 impl Sum {
@@ -79,6 +52,14 @@ impl Sum {
         total
     }
 
+    #[inline]
+    pub fn number(&self) -> Number {
+        match self.spilt {
+            None => self.small.into(),
+            Some(_) => self.total().into(),
+        }
+    }
+
     /// Whether the sum is larger than any number that is read.
     pub fn overflows(&self) -> bool {
         let whole_digits =
@@ -93,15 +74,6 @@ impl Sum {
         let Large { digits, scale } = self.total();
         let quotient = (digits * BigInt::from(10).pow(PLACES)).checked_div(&self.terms.into())?;
         format!("{quotient}e{}", -scale - PLACES as i32).parse().ok()
-    }
-}
-
-impl fmt::Display for Sum {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.spilt {
-            None => self.small.fmt(f),
-            Some(_) => self.total().fmt(f),
-        }
     }
 }
 
@@ -135,7 +107,7 @@ mod tests {
             let (first, second) = terms.split_at(split.index(terms.len() + 1));
             let mut merged = sum(second);
             merged.merge(sum(first));
-            prop_assert_eq!(merged.to_string(), Large { digits: long.sum(), scale: 30 }.to_string());
+            prop_assert_eq!(merged.number(), Large { digits: long.sum(), scale: 30 }.into());
         }
     }
 

@@ -1,8 +1,10 @@
 //! Numbers exactly as they are written.
 
-use std::{cmp::Ordering, fmt};
+use std::{cmp::Ordering, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+
+use crate::error::ParseError;
 
 /// Beyond the range of a double, which is all that readers of JSON hold.
 pub const TOO_MANY_DIGITS: i32 = 310;
@@ -17,13 +19,24 @@ pub struct Decimal {
 }
 
 /// The character before a fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mark {
-    #[value(alias = ".")]
+    /// As in `1,234.5`.
     Point,
-
-    #[value(alias = ",")]
+    /// As in `1.234,5`.
     Comma,
+}
+
+impl FromStr for Mark {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            "point" | "." => Ok(Self::Point),
+            "comma" | "," => Ok(Self::Comma),
+            _ => Err(ParseError::new("expected point or comma")),
+        }
+    }
 }
 
 impl Mark {

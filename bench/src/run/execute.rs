@@ -1,0 +1,79 @@
+//! Takes a run from its flags to its summary, whatever its rows come from.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use weirline::{
+    Checkpoints, Sink,
+    files::{FileSink, Input, JsonLines, Output},
+};
+use weirline_query::{Error, Outputs, Query, Results, Run, Summary};
+
+use super::{
+    messages::{REJECTS, bad_usage, notice, query_error, sink_error},
+    options::Args,
+    progress::Progress,
+    summary, watch,
+};
+
+pub fn progress(args: &Args, inputs: &mut [Input]) -> Progress {
+    let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
+    if args.watch && !is_bar_wanted && io::stderr().is_terminal() {
+        bad_usage("--watch needs the terminal to itself: send the results to --output or a pipe");
+    }
+    let mut progress = Progress::attach(inputs, &args.input.files, is_bar_wanted);
+    if args.watch {
+        progress.watch(format!("weirline run --window {}", args.window));
+    }
+    progress
+}
+
+/// `spawn` starts the query on its inputs.
+pub fn execute(
+    args: &Args,
+    is_live: bool,
+    progress: Progress,
+    spawn: impl FnOnce(&Query, Outputs) -> Result<Run, Error>,
+) -> Result<()> {
+    // Opened first, so that a path that cannot be written does not cost a whole run.
+    let mut summary_file = args.summary.as_ref().map(|path| FileSink::new(output(path), JsonLines));
+    if let Some(file) = &mut summary_file {
+        Sink::<&Summary>::open(file, None).map_err(sink_error)?;
+    }
+
+    let (query, is_interrupted) = (args.query(), watch::catch_signals()?);
+    let run = spawn(&query, outputs(args, is_live)).map_err(|error| query_error(error, REJECTS))?;
+    if is_live && args.max_delay.is_none() {
+        notice("without --max-delay, no window fires until the input ends");
+    }
+    watch::attend(&run, args, is_live, &is_interrupted, progress);
+    let summary = run.join().map_err(|error| query_error(error, REJECTS))?;
+
+    summary::lines(&summary, &query).iter().for_each(notice);
+    if let Some(file) = &mut summary_file {
+        file.write(&mut vec![&summary]).map_err(sink_error)?;
+        Sink::<&Summary>::close(file).map_err(sink_error)?;
+    }
+    Ok(())
+}
+
+fn outputs(args: &Args, is_live: bool) -> Outputs {
+    let to = |path: &Option<PathBuf>| {
+        path.as_ref().map(output).map(|output| if is_live { output.live() } else { output })
+    };
+    let mut outputs = Outputs::new(match to(&args.output) {
+        Some(output) => Results::File(output, args.style()),
+        None => Results::Stdout(args.style()),
+    });
+    (outputs.late, outputs.rejects) = (to(&args.late), to(&args.rejects));
+    outputs.checkpoints =
+        args.checkpoint.as_ref().map(|dir| Checkpoints::in_dir(dir).every(args.checkpoint_every));
+    outputs
+}
+
+fn output(path: &PathBuf) -> Output {
+    if path.as_os_str() == "-" { Output::stdout() } else { Output::file(path) }
+}
