@@ -1,12 +1,21 @@
 //! Partitions whose records are interleaved in one source.
 
-use std::{collections::HashMap, fmt::Debug, hash::Hash, mem, ops::Range, sync::Arc, task::Waker};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+    hash::Hash,
+    mem,
+    ops::Range,
+    sync::Arc,
+    task::Waker,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Bookmark, BoxError,
+    Bookmark, BoxError, Error,
     source::{Batch, Flow, Source},
 };
 
@@ -17,10 +26,17 @@ const MOST_QUEUED: usize = 32 << 10;
 /// after a restart.
 const MARK_EVERY: u64 = 16 << 10;
 
+/// How soon a partition polls again when it has to wait for the others to save their positions.
+const RETRY: Duration = Duration::from_millis(1);
+
 /// One of several partitions that share a source, such as devices that log to one file.
 /// Each has its own watermark.
 ///
 /// They advance together, so do not give them a `max_drift`: pausing one would stop them all.
+///
+/// A restart reads the source again from a little before the checkpoint, and passes over records
+/// by their count. So after a `seek` the source must yield the same records in the same order. A
+/// live source need do so only up to its next poll that yields nothing.
 pub struct Interleaved<S: Source, K> {
     shared: Arc<Mutex<Shared<S, K>>>,
     index: usize,
@@ -43,8 +59,31 @@ struct Shared<S: Source, K> {
     /// What every partition says once it is empty and the source is not to be polled again.
     last: Option<Flow>,
     closed: bool,
-    /// While a checkpoint is restored: the earliest mark so far, and how many are still to come.
-    restoring: Option<(Mark, usize)>,
+    aborted: bool,
+    /// Whether a live source's last poll yielded nothing, so that its order may change from here.
+    is_at_break: bool,
+    /// The partitions that have given their position for a checkpoint, until all have.
+    saved: HashSet<usize>,
+    restoring: Earliest,
+    committing: Earliest,
+}
+
+/// Gathers one mark from each partition, and finds the earliest.
+#[derive(Default)]
+struct Earliest {
+    mark: Option<Mark>,
+    gathered: usize,
+}
+
+impl Earliest {
+    /// Gives the earliest mark with the last one to be added, and then starts over.
+    fn add(&mut self, mark: Mark, partitions: usize) -> Option<Mark> {
+        if self.mark.as_ref().is_none_or(|earliest| mark.read < earliest.read) {
+            self.mark = Some(mark);
+        }
+        self.gathered += 1;
+        if self.gathered < partitions { None } else { mem::take(self).mark }
+    }
 }
 
 struct Lane<T, K> {
@@ -63,6 +102,9 @@ struct Mark {
     read: u64,
     position: Bookmark,
 }
+
+/// A partition's bookmark: its `value`, `done`, `ended` and `mark`.
+type Saved<K> = (Option<K>, u64, bool, Mark);
 
 impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
     /// Deals the records of `source` to `partitions` partitions, one for each value in order of
@@ -92,7 +134,11 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
             recent: None,
             last: None,
             closed: false,
-            restoring: None,
+            aborted: false,
+            is_at_break: false,
+            saved: HashSet::new(),
+            restoring: Earliest::default(),
+            committing: Earliest::default(),
         }));
         (0..partitions).map(|index| Self { shared: shared.clone(), index }).collect()
     }
@@ -131,6 +177,10 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
         let mark = self.mark()?;
         let before = batch.records.len();
         let flow = self.source.poll(batch)?;
+        self.is_at_break = batch.records.len() == before && mark.is_some() && self.source.is_live();
+        if self.is_at_break {
+            self.recent = None;
+        }
         for record in batch.records.drain(before..) {
             let index = self.index_of(&record)?;
             let lane = &mut self.lanes[index];
@@ -167,10 +217,17 @@ where
     fn poll(&mut self, batch: &mut Batch<'_, S::Record>) -> Result<Flow, BoxError> {
         let shared = &mut *self.shared.lock();
         shared.lanes[self.index].waker.get_or_insert_with(|| batch.waker().clone());
-        if shared.restoring.is_some() {
+        if shared.restoring.gathered > 0 {
             return Ok(Flow::Stalled(None));
         }
-        let may_pull = shared.last.is_none() && (shared.queued < MOST_QUEUED || shared.closed);
+        // No checkpoint may have partitions on both sides of a break, since a restart could not
+        // count its way across. So the source waits there for empty queues and whole checkpoints.
+        shared.saved.remove(&self.index);
+        if shared.is_at_break && !shared.saved.is_empty() && !shared.closed {
+            return Ok(Flow::Stalled(Some(RETRY)));
+        }
+        let most_queued = if shared.is_at_break { 1 } else { MOST_QUEUED };
+        let may_pull = shared.last.is_none() && (shared.queued < most_queued || shared.closed);
         let flow = match may_pull && shared.lanes[self.index].queue.is_empty() {
             true => shared.pull(batch)?,
             false => Flow::More,
@@ -209,9 +266,25 @@ where
         true
     }
 
+    fn abort(&mut self, error: &Error) {
+        let shared = &mut *self.shared.lock();
+        if !mem::replace(&mut shared.aborted, true) {
+            // Partitions on other threads may still be polled, and the source must not be.
+            shared.last = Some(Flow::Stalled(None));
+            shared.source.abort(error);
+        }
+    }
+
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         let shared = &mut *self.shared.lock();
-        let (mark, read) = (shared.mark()?, shared.read);
+        shared.saved.insert(self.index);
+        if shared.saved.len() == shared.lanes.len() {
+            shared.saved.clear();
+        }
+        // A fresh mark lets the commit cover all that has been yielded.
+        let read = shared.read;
+        shared.recent.take_if(|(marked, _)| *marked < read);
+        let mark = shared.mark()?;
         let lane = &shared.lanes[self.index];
         let (mark, done) = match lane.queue.is_empty() {
             true => (mark, lane.done.max(read)),
@@ -222,24 +295,28 @@ where
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (value, done, ended, mark): (Option<K>, u64, bool, Mark) = position.read()?;
+        let (value, done, ended, mark): Saved<K> = position.read()?;
         let shared = &mut *self.shared.lock();
         shared.indices.extend(value.clone().map(|value| (value, self.index)));
         let lane = &mut shared.lanes[self.index];
         (lane.value, lane.done, lane.ended) = (value, done, ended);
-        let (earliest, to_come) = match shared.restoring.take() {
-            Some((earlier, to_come)) => {
-                (std::cmp::min_by_key(earlier, mark, |mark| mark.read), to_come - 1)
-            }
-            None => (mark, shared.lanes.len() - 1),
-        };
-        if to_come > 0 {
-            shared.restoring = Some((earliest, to_come));
-            return Ok(());
-        }
+        let Some(earliest) = shared.restoring.add(mark, shared.lanes.len()) else { return Ok(()) };
         (shared.read, shared.recent) = (earliest.read, None);
         shared.wake_all();
         shared.source.seek(&earliest.position)
+    }
+
+    fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        let (.., mark): Saved<K> = position.read()?;
+        let shared = &mut *self.shared.lock();
+        match shared.committing.add(mark, shared.lanes.len()) {
+            Some(earliest) if !shared.aborted => shared.source.commit(&earliest.position),
+            _ => Ok(()),
+        }
+    }
+
+    fn can_rewind(&self) -> bool {
+        self.shared.lock().source.can_rewind()
     }
 }
 
@@ -251,6 +328,97 @@ mod tests {
     fn poll(source: &mut impl Source<Record = u8>, records: &mut Vec<u8>) -> Flow {
         let (waker, pool) = (Waker::noop(), &Pool::default());
         source.poll(&mut Batch { records, limit: 100, waker, pool }).unwrap()
+    }
+
+    /// A live source that yields one of `polls` at each poll, and notes the other calls.
+    struct Scripted {
+        polls: Vec<Vec<u8>>,
+        polled: usize,
+        calls: Calls,
+    }
+
+    type Calls = Arc<Mutex<Vec<String>>>;
+
+    impl Source for Scripted {
+        type Record = u8;
+
+        fn poll(&mut self, batch: &mut Batch<'_, u8>) -> Result<Flow, BoxError> {
+            batch.extend(self.polls[self.polled].clone());
+            self.polled += 1;
+            Ok(Flow::More)
+        }
+
+        fn is_live(&self) -> bool {
+            true
+        }
+
+        fn abort(&mut self, error: &Error) {
+            self.calls.lock().push(format!("abort: {error}"));
+        }
+
+        fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+            Bookmark::of(&self.polled).map(Some)
+        }
+
+        fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+            self.calls.lock().push(format!("commit {}", position.read::<usize>()?));
+            Ok(())
+        }
+
+        fn can_rewind(&self) -> bool {
+            false
+        }
+    }
+
+    /// The even and the odd numbers of `polls`.
+    fn by_parity(polls: &[&[u8]]) -> (Vec<Interleaved<Scripted, u8>>, Calls) {
+        let (polls, calls) = (polls.iter().map(|poll| poll.to_vec()).collect(), Calls::default());
+        let source = Scripted { polls, polled: 0, calls: calls.clone() };
+        (Interleaved::split(source, 2, |n| Some(n % 2)), calls)
+    }
+
+    fn checkpoint(partitions: &mut [impl Source]) {
+        let positions = Vec::from_iter(partitions.iter_mut().map(|each| each.position().unwrap()));
+        for (partition, position) in partitions.iter_mut().zip(positions) {
+            partition.commit(&position.unwrap()).unwrap();
+        }
+    }
+
+    #[test]
+    fn only_what_every_partition_has_yielded_is_committed() {
+        let ((mut partitions, calls), mut records) = (by_parity(&[&[0, 1], &[2]]), Vec::new());
+        poll(&mut partitions[0], &mut records);
+        poll(&mut partitions[0], &mut records);
+        checkpoint(&mut partitions);
+        poll(&mut partitions[1], &mut records);
+        checkpoint(&mut partitions);
+        assert_eq!(records, [0, 2, 1]);
+        assert_eq!(*calls.lock(), ["commit 0", "commit 2"]);
+    }
+
+    #[test]
+    fn the_source_says_whether_it_can_rewind_and_is_aborted_once_and_last() {
+        let ((mut partitions, calls), mut records) = (by_parity(&[&[0, 1]]), Vec::new());
+        assert!(partitions.iter().all(|partition| !partition.can_rewind()));
+        partitions[0].abort(&Error::Cancelled);
+        poll(&mut partitions[1], &mut records);
+        partitions[1].abort(&Error::Cancelled);
+        assert_eq!(*calls.lock(), ["abort: the job was cancelled"]);
+        assert_eq!(records, [0; 0]);
+    }
+
+    #[test]
+    fn no_checkpoint_has_partitions_on_both_sides_of_a_poll_that_yielded_nothing() {
+        let ((mut partitions, _), mut records) = (by_parity(&[&[0, 1], &[], &[2]]), Vec::new());
+        for index in [0, 0, 0, 1] {
+            poll(&mut partitions[index], &mut records);
+        }
+        partitions[1].position().unwrap();
+        poll(&mut partitions[0], &mut records);
+        assert_eq!(records, [0, 1]);
+        partitions[0].position().unwrap();
+        poll(&mut partitions[0], &mut records);
+        assert_eq!(records, [0, 1, 2]);
     }
 
     #[test]
