@@ -15,3 +15,4 @@ mod queries;
 #[cfg(unix)]
 mod restart;
 mod scratch;
+mod storage;

@@ -10,9 +10,11 @@ use std::{
 use super::{
     Cause, Decode, FileError, Input, MAX_ROW, Preview,
     chunk::{Chunk, Extent},
+    compression::{Bytes, read_once},
+    disk::Disk,
     input::Origin,
     layout::{Head, Layout, Search},
-    text::{self, Bytes, Disk},
+    text,
 };
 
 /// The least that is read from a file at a time, and so what a header is looked for in.
@@ -176,7 +178,7 @@ impl<D: Decode> Cutter<D> {
         let goal = (self.pending.len() + size.max(self.pending.len())).min(MAX_ROW + 1);
         while self.pending.len() < goal && !self.ended && self.failure.is_none() {
             let most = (goal - self.pending.len()).min(LARGE_CHUNK);
-            match text::read_once(&mut text, &mut self.pending, most) {
+            match read_once(&mut text, &mut self.pending, most) {
                 Ok(read) => self.ended = read == 0,
                 Err(error) => self.failure = Some(error),
             }

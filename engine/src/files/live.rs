@@ -16,8 +16,8 @@ use super::{
     Decode, FileError,
     chunk::Chunk,
     cutter::{Cutter, LARGE_CHUNK},
+    identity::FileId,
     input::Origin,
-    text::identity,
 };
 
 /// How often the end of a followed file is looked at.
@@ -140,11 +140,13 @@ impl Tail {
     }
 
     fn wait_and_read(&mut self, file: &File, buffer: &mut [u8]) -> io::Result<usize> {
-        let own = identity(&file.metadata()?);
+        let own = FileId::of(file)?;
         loop {
             // A writer keeps to the old file until it opens the new, so an empty one proves nothing.
-            let replaced =
-                self.path.metadata().is_ok_and(|new| identity(&new) != own && new.len() > 0);
+            let replaced = File::open(&self.path).is_ok_and(|new| {
+                FileId::of(&new).is_ok_and(|id| id != own)
+                    && new.metadata().is_ok_and(|new| new.len() > 0)
+            });
             match (self.read_on(file, buffer)?, self.wanted.get()) {
                 (Some(0), Some(wanted)) if !replaced => {
                     if wanted.recv_timeout(GLANCE) != Err(RecvTimeoutError::Timeout) {

@@ -23,10 +23,13 @@
 //! ```
 
 mod chunk;
+mod compression;
 #[cfg(feature = "csv")]
 mod csv;
 mod cutter;
+mod disk;
 mod error;
+mod identity;
 mod input;
 mod interleaved;
 #[cfg(feature = "jsonl")]
@@ -35,6 +38,7 @@ mod layout;
 mod live;
 mod output;
 mod reader;
+mod replace;
 mod row;
 mod share;
 mod simd;

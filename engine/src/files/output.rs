@@ -8,10 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use atomic_write_file::AtomicWriteFile;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, FileError};
+use super::{
+    Cause, FileError,
+    replace::{Staged, put_back, set_aside},
+};
 
 /// Where a [`FileSink`](super::FileSink) writes.
 pub struct Output {
@@ -32,7 +34,7 @@ enum Target {
         is_terminal: bool,
     },
     /// A file that does not have its name yet.
-    Staged(AtomicWriteFile),
+    Staged(Staged),
     InPlace(File),
 }
 
@@ -56,8 +58,8 @@ impl Output {
         Self::new(None)
     }
 
-    /// The file at `path`. It appears whole when the job ends or takes its first checkpoint, so a
-    /// job that fails before then leaves an earlier file as it was.
+    /// The file at `path`. It appears whole when the job ends, or at the first checkpoint that
+    /// covers a record of it, so a job that fails before then leaves an earlier file as it was.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self::new(Some(path.into()))
     }
@@ -73,7 +75,8 @@ impl Output {
     }
 
     /// Writes under the file's own name from the start, for others to watch. An earlier file waits
-    /// as `NAME.previous`. If the job fails it is put back, and what was written is `NAME.partial`.
+    /// as `NAME.previous`. If the job fails before a checkpoint covers a record of the new one, it
+    /// is put back, and what was written is `NAME.partial`.
     pub fn live(mut self) -> Self {
         self.is_live = true;
         self
@@ -107,18 +110,23 @@ impl Output {
             // A rename would replace the link, not the file.
             *path = path.canonicalize()?;
         }
-        if let Some(written) = restored {
+        // A checkpoint of an empty output has left any earlier file alone, so this run does too.
+        if let Some(written) = restored.filter(|written| written.length > 0) {
             return Ok(Target::InPlace(rewind(path, written)?));
         }
         if !self.is_live {
-            return Ok(Target::Staged(AtomicWriteFile::open(path)?));
+            return Ok(Target::Staged(Staged::open(path)?));
         }
         let earlier = path.metadata().ok();
         if earlier.as_ref().is_some_and(|earlier| earlier.len() > 0) {
             self.earlier = Some(set_aside(path, "previous")?);
         }
         let file = File::create(path)?;
-        earlier.map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))?;
+        if let Some(earlier) = earlier
+            && earlier.permissions() != file.metadata()?.permissions()
+        {
+            file.set_permissions(earlier.permissions())?;
+        }
         Ok(Target::InPlace(file))
     }
 
@@ -137,25 +145,25 @@ impl Output {
         .map_err(|error| self.error(error))
     }
 
-    /// Puts what has been written on disk, under its name.
+    /// Puts what has been written on disk, under its name. While that is nothing, as at a
+    /// checkpoint before the first record, an earlier file is kept.
     pub(super) fn make_durable(&mut self) -> Result<Written, FileError> {
-        self.publish().map_err(|error| self.error(error))?;
+        if !self.is_empty() {
+            self.publish().map_err(|error| self.error(error))?;
+        }
         Ok(self.written)
     }
 
     pub(super) fn close(&mut self) -> Result<(), FileError> {
-        self.make_durable()?;
+        self.publish().map_err(|error| self.error(error))?;
         self.target = Target::Closed;
         Ok(())
     }
 
     fn publish(&mut self) -> io::Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
         self.target = match mem::replace(&mut self.target, Target::Closed) {
-            Target::Staged(staged) => {
-                let file = staged.as_file().try_clone()?;
-                staged.commit()?;
-                Target::InPlace(file)
-            }
+            Target::Staged(staged) => Target::InPlace(staged.publish(path)?),
             Target::InPlace(file) => file.sync_data().map(|()| Target::InPlace(file))?,
             other => other,
         };
@@ -172,26 +180,16 @@ impl Drop for Output {
     fn drop(&mut self) {
         if let (Some(path), Some(earlier)) = (&self.path, &self.earlier)
             && (self.is_empty() || set_aside(path, "partial").is_ok())
-            && let Err(error) = fs::rename(earlier, path)
+            && let Err(error) = put_back(earlier, path)
         {
             tracing::warn!(%error, "the earlier output is left as {}", earlier.display());
         }
     }
 }
 
-/// Renames a file to the first free one of `NAME.suffix`, `NAME.suffix.suffix` and so on.
-fn set_aside(path: &Path, suffix: &str) -> io::Result<PathBuf> {
-    let mut name = path.as_os_str().to_owned();
-    while Path::new(&name).symlink_metadata().is_ok() {
-        name.push(format!(".{suffix}"));
-    }
-    fs::rename(path, &name)?;
-    Ok(name.into())
-}
-
 /// Opens a file that begins with `written`, and cuts off the rest.
 fn rewind(path: &Path, written: Written) -> Result<File, Cause> {
-    let file = match File::options().read(true).write(true).create(written.length == 0).open(path) {
+    let file = match File::options().read(true).write(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Cause::Changed),
         file => file?,
     };
