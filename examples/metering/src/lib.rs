@@ -5,6 +5,7 @@
 //! checkpoint holds it. So the table has each acknowledged request exactly once, whenever the
 //! service or the database restarts.
 
+mod database;
 mod table;
 
 use std::{future::Future, path::Path};
@@ -13,11 +14,11 @@ use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use weirline::{
-    BoxError, Checkpoints, Clock, Error, Input, Job, Running, Sum, Tumbling, Watermarks, millis,
-    minutes, secs,
+    BoxError, Checkpoints, Clock, Input, Job, Running, Sum, Tumbling, Watermarks, millis, minutes,
+    secs,
 };
 
-use self::table::{Table, Total};
+use self::{database::Total, table::Table};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Usage {
@@ -33,11 +34,13 @@ pub struct Meter {
 
 impl Meter {
     /// Goes on from the checkpoints in `state`, once the deployment before has let go of them.
+    /// Fails if the database answers that it will not take totals.
     pub fn start(
         state: &Path,
         database: postgres::Config,
         clock: impl Clock,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, BoxError> {
+        let table = Table::connect(database)?;
         let checkpoints = Checkpoints::in_dir(state).every(millis(50)).wait_for_folder(secs(60));
         let job = Job::new().clock(clock).checkpoints(checkpoints);
         // Usage counts in the minute in which it arrives. So none is late, and the clock closes each
@@ -53,7 +56,7 @@ impl Meter {
                 minute: total.window.start,
                 units: total.value,
             })
-            .sink(Table::new(database));
+            .sink(table);
         Ok(Self { input, running: job.spawn()? })
     }
 

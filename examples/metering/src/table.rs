@@ -1,63 +1,74 @@
 //! The sink: totals wait in the checkpoint until PostgreSQL has them.
 
-use postgres::{Client, Config, NoTls};
-use serde::{Deserialize, Serialize};
-use weirline::{Bookmark, Sink, SinkError, secs};
+use std::{
+    sync::mpsc::{Receiver, Sender},
+    time::Duration,
+};
+
+use postgres::Config;
+use weirline::{Bookmark, BoxError, Sink, SinkError, millis, secs};
+
+use crate::database::{self, Answer, Total};
 
 /// With this many totals waiting for the database, the service takes no more requests.
 const MOST_WAITING: usize = 100_000;
-
-const CREATE: &str = "
-    SET statement_timeout = '10s';
-    CREATE TABLE IF NOT EXISTS usage (
-        customer text, minute timestamptz, units bigint NOT NULL, PRIMARY KEY (customer, minute)
-    )";
-/// A total that a checkpoint holds is final, so writing it again changes nothing.
-const INSERT: &str = "
-    INSERT INTO usage
-    SELECT customer, to_timestamp(minute / 1000), units
-    FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS totals (customer, minute, units)
-    ON CONFLICT DO NOTHING";
-
-#[derive(Serialize, Deserialize)]
-pub struct Total {
-    pub customer: String,
-    /// Its start, in milliseconds since the Unix epoch.
-    pub minute: i64,
-    pub units: i64,
-}
+/// How long the service waits for the database as it starts, and as it stops.
+const PATIENCE: Duration = secs(3);
 
 pub struct Table {
-    config: Config,
-    client: Option<Client>,
+    batches: Sender<Vec<Total>>,
+    answers: Receiver<Answer>,
     waiting: Vec<Total>,
     /// How many of them the latest checkpoint holds.
     prepared: usize,
+    /// How many of them are being written, if an answer is due.
+    sent: Option<usize>,
     is_failing: bool,
 }
 
 impl Table {
-    pub fn new(mut config: Config) -> Self {
-        config.connect_timeout(secs(2)).tcp_user_timeout(secs(10));
-        Self { config, client: None, waiting: Vec::new(), prepared: 0, is_failing: false }
+    /// Fails if the database refuses totals. One that is merely away is waited for.
+    pub fn connect(config: Config) -> Result<Self, BoxError> {
+        let (batches, answers) = database::start(config)?;
+        let mut table = Self {
+            batches,
+            answers,
+            waiting: Vec::new(),
+            prepared: 0,
+            sent: None,
+            is_failing: false,
+        };
+        table.send()?;
+        table.take_answer(PATIENCE)?;
+        Ok(table)
     }
 
-    /// A connection that fails is dropped, and the next attempt makes another.
-    fn insert(&mut self) -> Result<(), postgres::Error> {
-        let mut client = match self.client.take() {
-            Some(client) => client,
-            None => {
-                let mut client = self.config.connect(NoTls)?;
-                client.batch_execute(CREATE)?;
-                client
+    /// Has the prepared totals written, unless an answer is still due.
+    fn send(&mut self) -> Result<(), BoxError> {
+        if self.sent.is_none() {
+            self.batches.send(self.waiting[..self.prepared].to_vec())?;
+            self.sent = Some(self.prepared);
+        }
+        Ok(())
+    }
+
+    fn take_answer(&mut self, patience: Duration) -> Result<(), BoxError> {
+        let Some(sent) = self.sent else { return Ok(()) };
+        let Ok(answer) = self.answers.recv_timeout(patience) else { return Ok(()) };
+        self.sent = None;
+        match answer {
+            Answer::Written => {
+                self.waiting.drain(..sent);
+                (self.prepared, self.is_failing) = (self.prepared - sent, false);
             }
-        };
-        let totals = || self.waiting[..self.prepared].iter();
-        let customers = Vec::from_iter(totals().map(|total| &total.customer));
-        let minutes = Vec::from_iter(totals().map(|total| total.minute));
-        let units = Vec::from_iter(totals().map(|total| total.units));
-        client.execute(INSERT, &[&customers, &minutes, &units])?;
-        self.client = Some(client);
+            // They are in the next checkpoint too, and its commit tries again.
+            Answer::Unavailable(cause) => {
+                if !std::mem::replace(&mut self.is_failing, true) {
+                    eprintln!("totals are waiting for the database: {cause}");
+                }
+            }
+            Answer::Refused(cause) => return Err(format!("the database refuses: {cause}").into()),
+        }
         Ok(())
     }
 }
@@ -79,19 +90,19 @@ impl Sink<Total> for Table {
     }
 
     fn commit(&mut self) -> Result<(), SinkError> {
-        if self.prepared == 0 {
-            return Ok(());
+        self.take_answer(Duration::ZERO)?;
+        if self.prepared > 0 || self.is_failing {
+            self.send()?;
         }
-        let result = self.insert();
-        let was_failing = std::mem::replace(&mut self.is_failing, result.is_err());
-        match result {
-            Ok(()) => _ = self.waiting.drain(..self.prepared),
-            Err(error) if !was_failing => {
-                eprintln!("totals are waiting for the database: {error:?}")
-            }
-            Err(_) if self.prepared >= MOST_WAITING => return Err(SinkError::Retry(secs(1))),
-            // They are in the next checkpoint too, and its commit tries again.
-            Err(_) => {}
+        if self.prepared >= MOST_WAITING { Err(SinkError::Retry(millis(100))) } else { Ok(()) }
+    }
+
+    /// Gives the last totals a moment. Any that miss it are written by the next deployment.
+    fn close(&mut self) -> Result<(), SinkError> {
+        self.take_answer(PATIENCE)?;
+        if self.prepared > 0 && self.sent.is_none() {
+            self.send()?;
+            self.take_answer(PATIENCE)?;
         }
         Ok(())
     }

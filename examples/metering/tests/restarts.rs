@@ -7,6 +7,7 @@ use std::{
     net::{SocketAddr, TcpStream},
     path::Path,
     process::Command,
+    sync::Mutex,
     thread::{self, JoinHandle},
     time::Instant,
 };
@@ -22,6 +23,9 @@ const START: i64 = 28_000_000 * MINUTE;
 /// Units by customer and the start of the minute.
 type Totals = BTreeMap<(String, i64), i64>;
 
+/// One test at a time has the server, since one of them stops it.
+static SERVER: Mutex<()> = Mutex::new(());
+
 fn database() -> Config {
     env::var("DATABASE_CTL").expect("run this test under with-postgres");
     env::var("DATABASE_URL").unwrap().parse().unwrap()
@@ -33,12 +37,11 @@ fn control_database(order: &str) {
 
 /// Waits until the table has as many rows as `expected`, and compares them.
 #[track_caller]
-fn assert_table(expected: &Totals) {
+fn assert_table(database: Config, expected: &Totals) {
     let query = "SELECT customer, (extract(epoch FROM minute) * 1000)::bigint, units FROM usage";
-    let (mut client, start) = (database().connect(NoTls).unwrap(), Instant::now());
+    let (mut client, start) = (database.connect(NoTls).unwrap(), Instant::now());
     loop {
-        // There is no table before the first total.
-        let rows = client.query(query, &[]).unwrap_or_default();
+        let rows = client.query(query, &[]).unwrap();
         if rows.len() >= expected.len() || start.elapsed() > secs(120) {
             let totals = rows.iter().map(|row| ((row.get(0), row.get(1)), row.get(2)));
             return assert_eq!(&Totals::from_iter(totals), expected);
@@ -55,8 +58,8 @@ struct Deployment {
 }
 
 impl Deployment {
-    fn start(state: &Path, clock: &ManualClock) -> Self {
-        let meter = Meter::start(state, database(), clock.clone()).unwrap();
+    fn start(state: &Path, database: Config, clock: &ManualClock) -> Self {
+        let meter = Meter::start(state, database, clock.clone()).unwrap();
         let runtime = runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
@@ -83,6 +86,7 @@ impl Deployment {
 /// The status of the answer, if there is one.
 fn post(address: SocketAddr, body: &str) -> Option<u16> {
     let (mut socket, mut answer) = (TcpStream::connect(address).ok()?, String::new());
+    socket.set_read_timeout(Some(secs(60))).ok()?;
     let head = "POST /usage HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\
                 content-type: application/json";
     let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
@@ -125,7 +129,8 @@ fn use_up(
 #[ignore = "needs with-postgres"]
 fn totals_are_exact_across_a_redeploy_a_crash_and_a_database_restart() {
     let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::at(START + 1000));
-    let (deploy, mut totals) = (|| Deployment::start(folder.path(), &clock), Totals::new());
+    let deploy = || Deployment::start(folder.path(), database(), &clock);
+    let (_server, mut totals) = (SERVER.lock(), Totals::new());
 
     // A redeploy in mid-minute, with requests in flight.
     let first = deploy();
@@ -138,7 +143,7 @@ fn totals_are_exact_across_a_redeploy_a_crash_and_a_database_restart() {
     use_up(second.address, (5, clock.now()), &mut totals, || ());
     // With no request at all, the clock closes the minute.
     clock.set(START + MINUTE);
-    assert_table(&totals);
+    assert_table(database(), &totals);
 
     // A minute ends while the database is down, and requests are still taken.
     use_up(second.address, (3, clock.now()), &mut totals, || control_database("stop"));
@@ -147,7 +152,7 @@ fn totals_are_exact_across_a_redeploy_a_crash_and_a_database_restart() {
     use_up(second.address, (4, clock.now()), &mut totals, || ());
     assert_eq!(totals[&("acme".into(), START + 2 * MINUTE)], 20);
     control_database("start");
-    assert_table(&closed);
+    assert_table(database(), &closed);
 
     // The service crashes with one minute waiting for the database and another open.
     control_database("stop");
@@ -158,7 +163,48 @@ fn totals_are_exact_across_a_redeploy_a_crash_and_a_database_restart() {
     let third = deploy();
     use_up(third.address, (6, clock.now()), &mut totals, || ());
     clock.set(START + 4 * MINUTE);
-    assert_table(&totals);
+    assert_table(database(), &totals);
     assert_eq!(totals.len(), 4 * CUSTOMERS.len());
     third.end(true);
+}
+
+#[test]
+#[ignore = "needs with-postgres"]
+fn a_role_that_may_not_create_the_table_is_refused_until_it_is_given_one() {
+    let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::at(START));
+    let (_server, mut owner) = (SERVER.lock(), database());
+    let mut client = owner.connect(NoTls).unwrap();
+    client.batch_execute("CREATE ROLE plain LOGIN PASSWORD 'plain'").unwrap();
+    client.batch_execute("CREATE DATABASE locked").unwrap();
+    let mut client = owner.dbname("locked").connect(NoTls).unwrap();
+    client.batch_execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC").unwrap();
+    let mut plain = owner.clone();
+    plain.user("plain").password("plain");
+    let refusal = || Meter::start(folder.path(), plain.clone(), clock.clone()).err().unwrap();
+    assert!(refusal().to_string().contains("permission denied for schema public"));
+
+    drop(Meter::start(folder.path(), owner.clone(), clock.clone()).unwrap());
+    assert!(refusal().to_string().contains("permission denied for table usage"));
+
+    client.batch_execute("GRANT INSERT ON usage TO plain").unwrap();
+    let (service, mut totals) = (Deployment::start(folder.path(), plain, &clock), Totals::new());
+    use_up(service.address, (2, clock.now()), &mut totals, || ());
+    clock.set(START + MINUTE);
+    assert_table(owner, &totals);
+    service.end(true);
+}
+
+#[test]
+fn requests_are_answered_while_the_server_is_frozen() {
+    // As with a frozen server, the system accepts connections and nothing is ever said on them.
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut database = Config::new();
+    database.host("127.0.0.1").port(server.local_addr().unwrap().port()).user("metering");
+    let (folder, clock) = (tempfile::tempdir().unwrap(), ManualClock::at(START));
+    let service = Deployment::start(folder.path(), database, &clock);
+    for minute in 1..5 {
+        assert_eq!(post(service.address, r#"{"customer": "acme", "units": 1}"#), Some(204));
+        clock.set(START + minute * MINUTE);
+    }
+    service.end(true);
 }
