@@ -28,6 +28,7 @@ mod clock;
 mod error;
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub mod files;
+mod gates;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod limits;

@@ -23,3 +23,8 @@ pub const MAX_BATCH_SIZE: u64 = 1 << 20;
 
 /// The most batches that a channel can hold.
 pub const MAX_CHANNEL_CAPACITY: u64 = 1 << 16;
+
+/// In a job with checkpoints, the most results that are kept for the next run once the program has
+/// dropped their [`Results`](crate::sink::Results) or [`Collected`](crate::sink::Collected).
+/// This limit alone is met while the job runs, and fails it.
+pub const MAX_ABANDONED_RESULTS: u64 = 1 << 20;

@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::Arc,
-    task::{Poll, Wake, Waker},
+    task::{Wake, Waker},
     thread::{self, Thread},
 };
 
@@ -15,7 +15,7 @@ pub(crate) struct Queue<T> {
 }
 
 /// Writers wait while a queue holds this many.
-const CAPACITY: usize = 16_384;
+pub(crate) const CAPACITY: usize = 16_384;
 
 impl<T> Queue<T> {
     pub fn new() -> Self {
@@ -71,15 +71,4 @@ impl Wake for Unpark {
 /// source by hand.
 pub fn thread_waker() -> Waker {
     Arc::new(Unpark(thread::current())).into()
-}
-
-/// Parks the thread until `poll` is ready.
-pub(crate) fn block_on<R>(mut poll: impl FnMut(&Waker) -> Poll<R>) -> R {
-    let waker = thread_waker();
-    loop {
-        match poll(&waker) {
-            Poll::Ready(result) => return result,
-            Poll::Pending => thread::park(),
-        }
-    }
 }

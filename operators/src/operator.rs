@@ -236,6 +236,10 @@ pub trait Operator<K, T, S, O>: Send {
     /// The watermark rose. Windows that this ends are marked with `firing`.
     fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>);
 
+    /// No more records will arrive, and the watermark is about to rise to the end of time.
+    /// `last_time` is the largest event time that was seen.
+    fn input_ends(&mut self, _last_time: i64) {}
+
     /// The lowest watermark at which something may fire.
     fn next_firing(&self) -> Option<i64>;
 

@@ -65,6 +65,10 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         self.inner.advance(watermark, firing, out);
     }
 
+    fn input_ends(&mut self, last_time: i64) {
+        self.inner.input_ends(last_time);
+    }
+
     fn next_firing(&self) -> Option<i64> {
         self.waiting.earliest().into_iter().chain(self.inner.next_firing()).min()
     }

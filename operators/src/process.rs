@@ -33,13 +33,19 @@ pub trait KeyedFunction<K, T>: Send + Sync + 'static {
         _cx: &mut Context<K, Self::Output>,
     ) {
     }
+
+    /// The input has ended or was drained, the last timers have fired, and this key still has
+    /// state: the moment to emit what it holds. No timer that is set here fires.
+    ///
+    /// State that is left as `Some` is dropped, and counted in the job's report as discarded.
+    fn on_end(&self, _state: &mut Option<Self::State>, _cx: &mut Context<K, Self::Output>) {}
 }
 
 /// A moment at which to call a [`KeyedFunction`] back. A key has each timer at most once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Timer {
-    /// Once the watermark is past this time. The end of input fires all that are set, and ignores
-    /// any that those set in turn, so that a repeating timer ends too.
+    /// Once the watermark is past this time. The end of input fires all that are set. Any that those
+    /// set in turn fire up to the largest event time seen, so that a repeating timer ends too.
     Event(i64),
     /// Once the clock has reached this time, unless the input ends first.
     Processing(i64),
@@ -59,7 +65,8 @@ impl<K: Key, O> Context<'_, K, O> {
         self.key
     }
 
-    /// The event time of the record or event timer. For a processing timer, the watermark.
+    /// The event time of the record or event timer. For a processing timer, the watermark. In
+    /// [`on_end`](KeyedFunction::on_end), the largest event time seen.
     pub fn time(&self) -> i64 {
         self.time
     }
@@ -81,8 +88,13 @@ impl<K: Key, O> Context<'_, K, O> {
 
     /// Sets a timer. One that is already due fires when this call has returned.
     pub fn set_timer(&mut self, timer: Timer) {
-        if self.agenda.watermark < END_OF_TIME {
-            let (timers, time) = self.agenda.timers_for(timer);
+        let Agenda { watermark, last_time, .. } = *self.agenda;
+        let is_too_late =
+            watermark == END_OF_TIME && matches!(timer, Timer::Event(time) if time > last_time);
+        let (timers, time) = self.agenda.timers_for(timer);
+        if is_too_late && !timers.has(time, self.key) {
+            self.agenda.unfired.set(time, self.key.clone());
+        } else {
             timers.set(time, self.key.clone());
         }
     }
@@ -91,12 +103,19 @@ impl<K: Key, O> Context<'_, K, O> {
     pub fn cancel_timer(&mut self, timer: Timer) {
         let (timers, time) = self.agenda.timers_for(timer);
         timers.cancel(time, self.key);
+        if matches!(timer, Timer::Event(_)) {
+            self.agenda.unfired.cancel(time, self.key);
+        }
     }
 }
 
 struct Agenda<K> {
     event: Schedule<K>,
     processing: Schedule<K>,
+    /// The event timers that were set at the end of input for later than `last_time`.
+    unfired: Schedule<K>,
+    /// The largest event time seen, once the input has ended.
+    last_time: i64,
     watermark: i64,
     now: i64,
 }
@@ -121,8 +140,14 @@ pub struct Process<K, S, F> {
 impl<K: Key, S, F> Process<K, S, F> {
     /// Starts with no state.
     pub fn new(function: Arc<F>) -> Self {
-        let (event, processing) = Default::default();
-        let agenda = Agenda { event, processing, watermark: NO_WATERMARK, now: i64::MIN };
+        let agenda = Agenda {
+            event: Schedule::default(),
+            processing: Schedule::default(),
+            unfired: Schedule::default(),
+            last_time: NO_WATERMARK,
+            watermark: NO_WATERMARK,
+            now: i64::MIN,
+        };
         Self { function, states: HashMap::default(), agenda }
     }
 
@@ -186,6 +211,18 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
 
     fn advance(&mut self, watermark: i64, _: Firing, out: &mut dyn Output<T, F::Output>) {
         self.fire_event_timers(watermark, out);
+        if watermark == END_OF_TIME {
+            let time = self.agenda.last_time;
+            self.states.retain(|key, state| {
+                let mut cx = Context { key, time, agenda: &mut self.agenda, out };
+                self.function.on_end(state, &mut cx);
+                state.is_some()
+            });
+        }
+    }
+
+    fn input_ends(&mut self, last_time: i64) {
+        self.agenda.last_time = last_time;
     }
 
     fn next_firing(&self) -> Option<i64> {
@@ -210,7 +247,8 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn size(&self) -> StateSize {
-        let timers = self.agenda.event.len() + self.agenda.processing.len();
+        let Agenda { event, processing, unfired, .. } = &self.agenda;
+        let timers = event.len() + processing.len() + unfired.len();
         StateSize { panes: 0, entries: self.states.len() + timers }
     }
 

@@ -20,6 +20,8 @@ pub struct Task<K, T, S, O> {
     held: Held<Item<K, T>>,
     frontier: Place,
     watermark: i64,
+    /// The largest event time that any input has told of.
+    largest: i64,
     unfinished: usize,
     drained: bool,
     by_clock: bool,
@@ -36,6 +38,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             held: Held::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
+            largest: NO_WATERMARK,
             unfinished: inputs,
             drained: false,
             by_clock: false,
@@ -119,6 +122,16 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         }
     }
 
+    /// Hears the largest event time that an input has seen, before that input ends or is drained.
+    pub fn saw(&mut self, largest: i64) {
+        self.largest = self.largest.max(largest);
+    }
+
+    /// The largest event time that is known to have come: that of a record, or a watermark.
+    pub fn last_time(&self) -> i64 {
+        self.largest.max(self.frontier.stamp).min(END_OF_TIME - 1)
+    }
+
     /// An input was cut short. It holds the watermark where it is until all have finished; then
     /// what remains fires, marked partial.
     pub fn drain(&mut self, out: &mut dyn Output<T, O>) {
@@ -132,6 +145,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             if !self.by_clock {
                 self.rise_to(self.reached(), out);
             }
+            self.operator.input_ends(self.last_time());
             let firing = if self.drained { Firing::Partial } else { Firing::OnTime };
             self.release(Place::LAST, firing, out);
         }

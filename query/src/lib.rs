@@ -35,7 +35,7 @@ pub use aggregate::Measure;
 pub use error::{Error, ParseError};
 pub use mode::Mode;
 pub use query::{PartitionBy, Query};
-pub use read::{Decoder, Location, Reading, Row, TimeFormat, Unit, is_time};
+pub use read::{Decoder, Location, MaxJump, Reading, Row, TimeFormat, Unit, is_time};
 pub use run::{Format, Jump, Outputs, ResultRow, Results, Run, Style, Summary};
 pub use value::{Mark, Number, Value};
 pub use window::{WindowSpec, Windowing};

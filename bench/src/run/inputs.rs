@@ -3,13 +3,12 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use weirline::files::{Format, Input};
-use weirline_query::{Mark, ParseError, Reading, TimeFormat, Unit, Zone};
+use weirline_query::{Mark, MaxJump, ParseError, Reading, TimeFormat, Unit, Zone};
 
 const READING: &str = "How the files are written (only where they cannot tell)";
 
@@ -28,8 +27,9 @@ pub struct InputArgs {
     #[arg(long, default_value = "UTC", allow_hyphen_values = true)]
     pub zone: Zone,
     /// A row this far ahead of its partition does not move the watermark, unless 16 come in a row
-    #[arg(long, value_name = "D|off", default_value = "365d", value_parser = max_jump)]
-    pub max_jump: std::option::Option<Duration>,
+    /// [default: 365d, or 1d for a row that is also that far ahead of the next]
+    #[arg(long, value_name = "D|off", value_parser = max_jump)]
+    max_jump: Option<MaxJump>,
     /// The unit of epoch times: s, ms, us or ns
     #[arg(long, value_name = "UNIT", help_heading = READING)]
     time_unit: Option<Unit>,
@@ -61,8 +61,8 @@ pub enum FileFormat {
     Jsonl,
 }
 
-fn max_jump(text: &str) -> Result<Option<Duration>, ParseError> {
-    (text != "off").then(|| crate::args::positive_duration(text)).transpose()
+fn max_jump(text: &str) -> Result<MaxJump, ParseError> {
+    (text != "off").then(|| crate::args::positive_duration(text)).transpose().map(MaxJump::Set)
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -123,7 +123,7 @@ impl InputArgs {
         let mut reading = Reading::new(&self.time);
         reading.keys.clone_from(&self.keys);
         reading.zone = self.zone.clone();
-        reading.max_jump = self.max_jump;
+        reading.max_jump = self.max_jump.unwrap_or(MaxJump::Default);
         reading.unit = self.time_unit;
         reading.time_format.clone_from(&self.time_format);
         reading.mark = self.decimal;

@@ -39,6 +39,8 @@ pub(super) struct Read {
     pub group: usize,
     /// Whether any stage keeps state for it.
     pub staged: bool,
+    /// The stages that it reaches, by node.
+    pub stages: Vec<usize>,
 }
 
 /// How each stream that is read keeps in step with others, by node.
@@ -49,6 +51,7 @@ pub(super) struct Paced {
     /// Its threads' numbers at the pacer.
     pub threads: std::ops::Range<usize>,
     pub pauses: bool,
+    pub stages: Vec<usize>,
 }
 
 impl Plan {
@@ -100,7 +103,8 @@ impl Plan {
             });
             let threads = *taken..*taken + threads_of(read);
             *taken = threads.end;
-            (node, Paced { pacer: Arc::clone(pacer), threads, pauses: read.staged })
+            let (pauses, stages) = (read.staged, read.stages.clone());
+            (node, Paced { pacer: Arc::clone(pacer), threads, pauses, stages })
         };
         self.reads.iter().map(paced).collect()
     }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Error, Source,
     limits::MAX_PARTITIONS,
-    runtime::{Build, Partition, Reader, SavedPartition, Timing},
+    runtime::{Build, Partition, Reader, Timing, restore_partitions},
     status::Role,
 };
 
@@ -26,8 +26,8 @@ pub(super) fn read<S: Source, M>(
     let mut plan = shared.lock();
     let (node, port) = (plan.node("source"), Port::default());
     let threaded = sources.iter().filter(|source| source.has_thread()).count();
-    plan.reads
-        .insert(node, Read { partitions: sources.len(), threaded, group: node, staged: false });
+    let (partitions, stages) = (sources.len(), Vec::new());
+    plan.reads.insert(node, Read { partitions, threaded, group: node, staged: false, stages });
     if let Some(strategy) = plan.check(watermarks.check()) {
         plan.settings.immediate |= strategy.is_immediate();
         let port = port.clone();
@@ -49,29 +49,19 @@ fn threads<T: Send + 'static>(
     let seats = (0..paced.threads.len()).map(|index| build.seat(node, Role::Source, index));
     let seats = seats.collect::<Result<Vec<_>, _>>()?;
     let control = Arc::clone(&build.control);
-    let shape = match sources.first() {
-        Some(source) if source.may_gain_partitions() => "a growing number of partitions".into(),
-        _ => format!("{} partitions", sources.len()),
-    };
-    let saved = build.archive.as_mut().map(|archive| archive.claim_entries(node, shape));
-    let mut saved: Vec<SavedPartition> = saved.transpose()?.unwrap_or_default();
-    saved.sort_by_key(|partition| partition.index);
-    if let Some(archive) = build.archive.as_ref().filter(|_| saved.len() > sources.len()) {
-        let counts = format!("it was {} partitions, and is now {}", saved.len(), sources.len());
-        return Err(archive.mismatch(node, counts));
-    }
-
-    let mut shares: Vec<_> = seats.iter().map(|_| Vec::new()).collect();
+    let mut partitions = Vec::new();
     for (index, source) in sources.into_iter().enumerate() {
-        let thread = index % seats.len();
-        let (gauge, number) = control.board.partition(&seats[thread].meter, index);
+        let (gauge, number) = control.board.partition(&seats[index % seats.len()].meter, index);
         build.has_moving_start |= source.is_live() && source.is_paced();
-        let timeline = strategy.timeline(number as u32, source.is_live());
-        let mut partition = Partition::new(source, timeline, gauge, Arc::clone(&build.pool));
-        if let Some(archive) = &build.archive {
-            partition.restore(saved.get(index), archive, &control)?;
-        }
-        shares[thread].push(partition);
+        let timeline = strategy.timeline(number as u32, &source);
+        partitions.push(Partition::new(source, timeline, gauge, Arc::clone(&build.pool)));
+    }
+    if let Some(archive) = &mut build.archive {
+        restore_partitions(&mut partitions, node, &paced.stages, archive, &control)?;
+    }
+    let mut shares: Vec<_> = seats.iter().map(|_| Vec::new()).collect();
+    for (index, partition) in partitions.into_iter().enumerate() {
+        shares[index % seats.len()].push(partition);
     }
     for ((seat, partitions), number) in seats.into_iter().zip(shares).zip(paced.threads.clone()) {
         let outlet = port.outlet(build, &seat)?;

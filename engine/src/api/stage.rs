@@ -73,6 +73,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             plan.settings.every_place |= operator.intake().needs_every_place();
             plan.settings.holds_ties |= operator.intake().holds(0, 0);
         }
+        for read in &input.reads {
+            plan.reads.entry(*read).and_modify(|read| read.stages.push(node));
+        }
         if self.holds && !self.by_clock {
             plan.meet(&input.reads);
         }

@@ -42,7 +42,7 @@ impl<T: Send + 'static> Stamped<T> {
             return Err(ConfigError::Invalid(format!("{what} {reason}")));
         }
         let each = partitions.into_iter().zip(0..).map(|(source, number)| Self {
-            timeline: strategy.timeline(number, source.is_live()),
+            timeline: strategy.timeline(number, &source),
             source: Box::new(source),
             timestamps: Arc::clone(&strategy.timestamps),
             pool: Arc::clone(&pool),
@@ -72,8 +72,7 @@ impl<T: Send + 'static> Stamped<T> {
     ) -> Result<Flow, BoxError> {
         let Self { chunk, stamps, timeline, pool, .. } = self;
         let Chunk { records, times, .. } = chunk;
-        let flow =
-            self.source.poll(&mut Batch { records, limit: Chunk::<T>::FULL, waker, pool })?;
+        let flow = self.source.poll(&mut Batch::new(records, Chunk::<T>::FULL, waker, pool))?;
         let first = timeline.frontier();
         times.clear();
         (self.timestamps)(records, now, times);

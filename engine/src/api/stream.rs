@@ -16,8 +16,9 @@ use crate::{
     BoxError, Sink, Site, Volatile,
     checkpoint::Keeps,
     error::Blame,
+    gates::Gate,
     runtime::{BoxOutlet, ByRef, Chunk, Node, Seat, Split, Transform},
-    sink::{Collected, Results, SinkOutlet},
+    sink::{Collected, OutboxReader, Results, SinkOutlet, outbox},
     status::{Activity, Counters},
 };
 
@@ -298,20 +299,35 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self.for_each_batch(move |batch| batch.drain(..).for_each(&consume));
     }
 
-    /// Keeps every record in memory, to be taken when the job has run.
-    pub fn collect(self) -> Collected<T> {
-        let all = Collected(Arc::default());
-        let shared = Arc::clone(&all.0);
-        self.for_each_batch(move |batch| shared.lock().append(batch));
-        all
+    /// Keeps every record in memory, to be taken when the job has run. A checkpoint holds those
+    /// that have not been taken, and a restored job gives them first.
+    pub fn collect(self) -> Collected<T>
+    where
+        M: Keeps<(), (), T>,
+    {
+        Collected(self.outbox("callback", None))
     }
 
-    /// An iterator over the records, to be read while the job runs: [`spawn`](crate::Job::spawn)
-    /// it first. The job waits while the iterator is some thousands of records behind.
-    pub fn results(self) -> Results<T> {
-        let (results, writer) = Results::new();
-        self.port.connect(move |_, seat| Ok(Box::new(writer.outlet(seat.clone()))));
-        results
+    /// An iterator over the records. A checkpoint holds those that have not been read, and a
+    /// restored job gives them first.
+    ///
+    /// The job waits while the iterator is some thousands of records behind, unless the reader is
+    /// itself waiting for the job, as in [`run`](crate::Job::run). Then records gather in memory.
+    pub fn results(self) -> Results<T>
+    where
+        M: Keeps<(), (), T>,
+    {
+        Results::new(self.outbox("results", Some(Gate::new())))
+    }
+
+    fn outbox(self, kind: &str, gate: Option<Arc<Gate>>) -> OutboxReader<T>
+    where
+        M: Keeps<(), (), T>,
+    {
+        let node = self.plan.lock().node(kind);
+        let (reader, writer) = outbox(node, gate, M::codec());
+        self.port.connect(move |build, seat| Ok(Box::new(writer.outlet(build, seat)?)));
+        reader
     }
 
     /// Writes the whole stream to `sink`, on one thread.

@@ -7,7 +7,10 @@ use weirline_operators::{
     watermark::{Adaptive, AtEnd, Bounded, ClockLag, Emission, Generator, Guard, Marker, Timeline},
 };
 
-use crate::runtime::{Stamper, Timestamps, Timing};
+use crate::{
+    Source,
+    runtime::{Stamper, Timestamps, Timing},
+};
 
 type MakeTimeline<T> = dyn Fn(u32, Guard) -> Box<dyn Stamper<T>> + Send;
 
@@ -39,11 +42,8 @@ impl<T> Strategy<T> {
         self.timing.emission == Emission::Immediate
     }
 
-    pub fn timeline(&self, partition: u32, live: bool) -> Box<dyn Stamper<T>> {
-        (self.timeline)(
-            partition,
-            Guard { max_future: self.guard.max_future.filter(|_| live), ..self.guard },
-        )
+    pub fn timeline(&self, partition: u32, source: &impl Source) -> Box<dyn Stamper<T>> {
+        (self.timeline)(partition, self.guard.for_input(source.is_live(), source.is_stored()))
     }
 }
 
@@ -59,7 +59,7 @@ impl<T: 'static> Watermarks<T> {
             timeline: Box::new(move |partition, guard| {
                 Box::new(Timeline::new(partition, generator.clone(), guard))
             }),
-            guard: Guard { max_jump: Some(365 * 86_400_000), max_future: Some(60_000) },
+            guard: Guard::default(),
             timing: Timing {
                 emission: Emission::Punctuated,
                 idle_after: None,
@@ -174,14 +174,18 @@ impl<T: 'static> Watermarks<T> {
     }
 
     /// A record more than `jump` ahead of its partition's largest time is windowed, but does not
-    /// move the watermark unless sixteen come in a row. By default 365 days; `None` turns it off.
+    /// move the watermark unless sixteen come in a row. By default 365 days.
+    ///
+    /// In a [stored](crate::Source::is_stored) source, the same goes for a *spike*: a record
+    /// more than a day ahead both of that time and of the record after it. `jump` replaces that day
+    /// too, and `None` turns both rules off.
     pub fn max_jump(self, jump: impl Into<Option<Duration>>) -> Self {
         let jump = jump.into().map(|jump| millis_of("the largest jump", jump)).transpose();
-        self.set(|strategy| jump.map(|jump| strategy.guard.max_jump = jump))
+        self.set(|strategy| jump.map(|jump| strategy.guard = strategy.guard.with_max_jump(jump)))
     }
 
-    /// As [`max_jump`](Self::max_jump), for a record of a [live](crate::Source::is_live) source
-    /// that is more than `future` ahead of the clock. By default 1 minute.
+    /// As for [`max_jump`](Self::max_jump), a record is not believed if it is of a [live](crate::Source::is_live) source
+    /// and more than `future` ahead of the clock. By default 1 minute.
     pub fn max_future(self, future: impl Into<Option<Duration>>) -> Self {
         let future =
             future.into().map(|future| millis_of("the furthest future", future)).transpose();

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rayon::ThreadPool;
 use serde::de::DeserializeOwned;
-use weirline_operators::NO_WATERMARK;
 
 use super::{
-    CheckpointError, Checkpoints, Codec, Deposit, Pieces, Restored,
+    CheckpointError, Checkpoints, Codec, Deposit, Pieces, Receipt, Restored,
     codec::decode_blocks,
     file::{Checkpoint, Section, pack, unpack},
     folder::Folder,
@@ -58,6 +57,15 @@ impl Archive {
         CheckpointError::Mismatch { operator: self.name(node), difference }.into()
     }
 
+    /// Refuses to go on with a partition whose end the job has already acted on.
+    pub fn finished(&self, node: usize, partition: usize, was_drained: bool) -> Error {
+        let operator = self.name(node);
+        match was_drained {
+            true => CheckpointError::Drained { operator, partition }.into(),
+            false => CheckpointError::Grown { operator, partition }.into(),
+        }
+    }
+
     fn unsupported(&self, node: usize, problem: String) -> Error {
         CheckpointError::Unsupported { operator: self.name(node), problem }.into()
     }
@@ -96,13 +104,13 @@ impl Archive {
         node: usize,
         shape: String,
         layout: Layout,
+        is_required: bool,
     ) -> Result<Option<Section>, Error> {
-        let (version, watermark) = (self.nodes[node].version, NO_WATERMARK);
-        let empty = Section { version, shape, layout, watermark, blocks: Vec::new() };
+        let empty = Section::empty(self.nodes[node].version, shape, layout);
         let shape = &self.declared.entry(node).or_insert(empty).shape;
         let Some(unclaimed) = &mut self.unclaimed else { return Ok(None) };
         let difference = match unclaimed.sections.remove(&self.nodes[node].name) {
-            None => "it has no state for it".into(),
+            None if is_required => "it has no state for it".into(),
             Some(old) if old.shape != *shape => format!("it was {}, and is now {shape}", old.shape),
             section => return Ok(section),
         };
@@ -122,7 +130,15 @@ impl Archive {
             return Err(self.mismatch(node, versions + ", with no migration between them"));
         }
         old.layout.check(layout).map_err(|difference| self.mismatch(node, difference))?;
-        self.on_pool(node, |pool| decode(old.blocks, pool))?
+        self.decode(node, |pool| decode(old.blocks, pool))
+    }
+
+    fn decode<R>(
+        &self,
+        node: usize,
+        decode: impl FnOnce(&ThreadPool) -> Result<R, BoxError>,
+    ) -> Result<R, Error> {
+        self.on_pool(node, decode)?
             .map_err(|error| self.mismatch(node, format!("its state cannot be read: {error}")))
     }
 
@@ -132,8 +148,30 @@ impl Archive {
         node: usize,
         shape: String,
     ) -> Result<Vec<E>, Error> {
-        let old = self.claim(node, shape, Layout::default())?;
+        let old = self.claim(node, shape, Layout::default(), true)?;
         old.map_or(Ok(Vec::new()), |old| self.read(node, old, decode_blocks))
+    }
+
+    /// What a node deposited as a [supplement](Deposit::supplement). Empty if there is none.
+    pub fn claim_supplement<E: DeserializeOwned + Send>(
+        &mut self,
+        node: usize,
+        supplement: &str,
+    ) -> Result<Vec<E>, Error> {
+        let name = self.supplement_name(node, supplement);
+        match self.unclaimed.as_mut().and_then(|all| all.sections.remove(&name)) {
+            Some(old) => self.decode(node, |pool| decode_blocks(old.blocks, pool)),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn supplement_name(&self, node: usize, supplement: &str) -> String {
+        format!("{}#{supplement}", self.nodes[node].name)
+    }
+
+    /// The watermark of a stage that has yet to claim its state.
+    pub fn watermark_of(&self, node: usize) -> Option<i64> {
+        Some(self.unclaimed.as_ref()?.sections.get(&self.nodes[node].name)?.watermark)
     }
 
     /// A stage's watermark and state in the restored checkpoint.
@@ -144,9 +182,8 @@ impl Archive {
         shape: String,
         codec: &Codec<K, S, T>,
     ) -> Result<Option<(i64, Pieces<K, S, T>)>, Error> {
-        let layout = Blame::new(Site::State, node).run(codec.layout);
-        let layout = layout.map_err(|problem| self.unsupported(node, problem))?;
-        let Some(old) = self.claim(node, shape, layout)? else { return Ok(None) };
+        let layout = self.layout(node, codec)?;
+        let Some(old) = self.claim(node, shape, layout, true)? else { return Ok(None) };
         let (watermark, from) = (old.watermark, old.version);
         let migration = self.settings.migrations.get(&(self.name(node), from));
         let Some(migrate) = migration.filter(|_| from != self.nodes[node].version) else {
@@ -160,6 +197,27 @@ impl Archive {
         let failed =
             |error| self.mismatch(node, format!("the migration from version {from}: {error}"));
         Ok(Some((watermark, pieces.map_err(failed)?)))
+    }
+
+    /// The results that the program had not read by the restored checkpoint.
+    pub fn claim_unread<T>(
+        &mut self,
+        node: usize,
+        codec: &Codec<(), (), T>,
+    ) -> Result<Pieces<(), (), T>, Error> {
+        let layout = self.layout(node, codec)?;
+        let old = self.claim(node, "unread results".into(), layout, false)?;
+        old.map_or(Ok(Vec::new()), |old| self.read(node, old, codec.decode))
+    }
+
+    /// Where it is noted how many of those the program has read since.
+    pub fn receipt(&self, node: usize) -> Receipt {
+        Receipt::new(&self.folder.dir, &self.nodes[node].name)
+    }
+
+    fn layout<K, S, T>(&self, node: usize, codec: &Codec<K, S, T>) -> Result<Layout, Error> {
+        let layout = Blame::new(Site::State, node).run(codec.layout);
+        layout.map_err(|problem| self.unsupported(node, problem))
     }
 
     /// Restores the counts, and refuses a checkpoint with state that no operator claimed.
@@ -185,11 +243,19 @@ impl Archive {
     /// Stores a checkpoint and returns its number.
     pub fn store(&mut self, deposits: Vec<Deposit>, counts: Vec<Counts>) -> Result<u64, Error> {
         let mut sections = BTreeMap::new();
-        for Deposit { node, watermark, encode } in deposits {
+        for Deposit { node, supplement, watermark, encode } in deposits {
             let blocks = self.on_pool(node, encode)?;
             let blocks = blocks.map_err(|error| self.unsupported(node, error.to_string()))?;
-            let empty = || Section { watermark, ..self.declared[&node].clone() };
-            sections.entry(self.name(node)).or_insert_with(empty).blocks.extend(blocks);
+            let section = match supplement {
+                None => sections
+                    .entry(self.name(node))
+                    .or_insert_with(|| Section { watermark, ..self.declared[&node].clone() }),
+                Some(_) if blocks.is_empty() => continue,
+                Some(supplement) => sections
+                    .entry(self.supplement_name(node, supplement))
+                    .or_insert_with(|| Section::empty(0, String::new(), Layout::default())),
+            };
+            section.blocks.extend(blocks);
         }
         let names = self.nodes.iter().map(|node| node.name.clone());
         let counts = names.zip(counts.into_iter().map(pack)).collect();

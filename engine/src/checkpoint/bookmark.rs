@@ -26,7 +26,7 @@ pub struct Bookmark {
 impl Bookmark {
     /// Encodes `value`. Fails if it could not be read back.
     pub fn of<T: Serialize + DeserializeOwned>(value: &T) -> Result<Self, BoxError> {
-        Ok(Self { layout: layout::<T>()?, bytes: codec::encode(value)? })
+        Ok(Self { layout: layout::<T>()?, bytes: codec::encode_checked::<T>(value)? })
     }
 
     /// Decodes the value that [`of`](Self::of) was given. Fails if `T` has another layout, so a

@@ -12,6 +12,7 @@ use bincode::{
 use rayon::{ThreadPool, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::skipped;
 use crate::BoxError;
 
 /// The entries of a block, which is the unit of parallel work.
@@ -39,12 +40,26 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BoxError> {
     }
 }
 
-pub(super) fn encode_blocks<E: Serialize + Send>(
+/// As [`encode`], but fails unless the bytes can be read back as `T`. A type's layout is learned from
+/// samples, which cannot show every value that is written in another way than it is read.
+pub(super) fn encode_checked<T: DeserializeOwned>(
+    value: &impl Serialize,
+) -> Result<Vec<u8>, BoxError> {
+    skipped::refuse_skipped_fields(value)?;
+    let bytes = encode(value)?;
+    decode::<T>(&bytes)
+        .map_err(|error| format!("a value is not read as it is written: {error}"))?;
+    Ok(bytes)
+}
+
+pub(super) fn encode_blocks<E: Serialize + DeserializeOwned + Send>(
     mut entries: Vec<E>,
     pool: &ThreadPool,
 ) -> Result<Blocks, BoxError> {
     // Mutable chunks, so that entries need not be `Sync`.
-    pool.install(|| entries.par_chunks_mut(BLOCK).map(|block| encode(&block)).collect())
+    pool.install(|| {
+        entries.par_chunks_mut(BLOCK).map(|block| encode_checked::<Vec<E>>(&block)).collect()
+    })
 }
 
 pub(super) fn decode_blocks<E: DeserializeOwned + Send>(

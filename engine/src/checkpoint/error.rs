@@ -68,6 +68,29 @@ pub enum CheckpointError {
         /// Which part, and why.
         problem: String,
     },
+    /// The checkpoint is that of a drain, which fired every window with what it had so far.
+    #[error(
+        "the checkpoint is of a job that was drained, which closed its windows and fired its \
+         timers, so partition {partition} of `{operator}` cannot go on; start in an empty folder, \
+         and end a job with `stop` if it is to be resumed"
+    )]
+    Drained {
+        /// The stream.
+        operator: String,
+        /// The partition, counted within it.
+        partition: usize,
+    },
+    /// A source has more records than when it ended, and the job's watermark has gone on without it.
+    #[error(
+        "partition {partition} of `{operator}` has grown since it ended, and the checkpoint's \
+         watermark has passed it, so its new records would be late; start in an empty folder"
+    )]
+    Grown {
+        /// The stream.
+        operator: String,
+        /// The partition, counted within it.
+        partition: usize,
+    },
     /// A source has no position to go back to.
     #[error(
         "partition {partition} of `{operator}` cannot seek, so a restart would lose or repeat \

@@ -14,7 +14,7 @@ use super::{
     codec::{Blocks, decode, encode},
     layout::Layout,
 };
-use crate::status::Counts;
+use crate::{NO_WATERMARK, status::Counts};
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -39,6 +39,12 @@ pub(super) struct Section {
     pub watermark: i64,
     #[serde(skip)]
     pub blocks: Blocks,
+}
+
+impl Section {
+    pub fn empty(version: u32, shape: String, layout: Layout) -> Self {
+        Self { version, shape, layout, watermark: NO_WATERMARK, blocks: Vec::new() }
+    }
 }
 
 pub(super) fn pack(counts: Counts) -> [u64; 7] {

@@ -41,7 +41,7 @@ impl Drop for Lock {
 }
 
 pub(super) struct Folder {
-    dir: PathBuf,
+    pub dir: PathBuf,
     keep: usize,
     pub lock: Arc<Lock>,
     /// The number of each file, in order, and whether it may be whole.

@@ -8,7 +8,9 @@ mod file;
 mod folder;
 mod layout;
 mod probe;
+mod receipt;
 mod settings;
+mod skipped;
 mod state;
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -17,6 +19,7 @@ pub(crate) use archive::Archive;
 pub use bookmark::Bookmark;
 pub use error::{CheckpointError, Damage};
 pub use file::FORMAT;
+pub(crate) use receipt::Receipt;
 pub use settings::Checkpoints;
 pub use state::Codec;
 pub(crate) use state::{Deposit, Pieces};

@@ -17,14 +17,28 @@ type Encode = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
 /// One thread's copy of an operator's state, not yet encoded.
 pub(crate) struct Deposit {
     pub(super) node: usize,
+    /// For a supplement, what follows the operator's name in the name of its section.
+    pub(super) supplement: Option<&'static str>,
     pub(super) watermark: i64,
     pub(super) encode: Box<Encode>,
 }
 
 impl Deposit {
-    pub fn of<E: Serialize + Send + 'static>(node: usize, entries: Vec<E>) -> Self {
+    pub fn of<E: Serialize + DeserializeOwned + Send + 'static>(
+        node: usize,
+        entries: Vec<E>,
+    ) -> Self {
         let encode = Box::new(|pool: &_| encode_blocks(entries, pool));
-        Self { node, watermark: NO_WATERMARK, encode }
+        Self { node, supplement: None, watermark: NO_WATERMARK, encode }
+    }
+
+    /// Entries that only some checkpoints have, in a section of their own beside the operator's.
+    pub fn supplement<E: Serialize + DeserializeOwned + Send + 'static>(
+        node: usize,
+        name: &'static str,
+        entries: Vec<E>,
+    ) -> Self {
+        Self { supplement: Some(name), ..Self::of(node, entries) }
     }
 }
 

@@ -252,6 +252,10 @@ where
         self.shared.lock().source.is_live()
     }
 
+    fn is_stored(&self) -> bool {
+        self.shared.lock().source.is_stored()
+    }
+
     fn has_thread(&self) -> bool {
         self.index == 0 && self.shared.lock().source.has_thread()
     }
@@ -327,7 +331,7 @@ mod tests {
 
     fn poll(source: &mut impl Source<Record = u8>, records: &mut Vec<u8>) -> Flow {
         let (waker, pool) = (Waker::noop(), &Pool::default());
-        source.poll(&mut Batch { records, limit: 100, waker, pool }).unwrap()
+        source.poll(&mut Batch::new(records, 100, waker, pool)).unwrap()
     }
 
     /// A live source that yields one of `polls` at each poll, and notes the other calls.

@@ -278,6 +278,11 @@ impl<D: Decode> Source for FileSource<D> {
         self.input.is_live()
     }
 
+    /// A pipe or a followed file too may hold a long backlog, and is to give what the file would.
+    fn is_stored(&self) -> bool {
+        true
+    }
+
     fn has_thread(&self) -> bool {
         self.input.is_live()
     }

@@ -18,6 +18,7 @@ use crate::{
     BoxError, Error, Origin, Report, Site,
     checkpoint::{Deposit, Restored},
     error::Blame,
+    gates::Gates,
     status::{Activity, Board, Counters, Meter},
 };
 
@@ -71,6 +72,7 @@ pub(super) struct State {
 pub(crate) struct Control {
     pub settings: Settings,
     pub board: Board,
+    pub gates: Arc<Gates>,
     state: Mutex<State>,
     changed: Condvar,
     /// Counts changes of the orders, so that looking for one takes no lock.
@@ -100,11 +102,23 @@ impl Control {
         let (sender, receiver) = bounded(0);
         let (state, changed, epoch, halted, crowded) = Default::default();
         let halt = (Mutex::new(Some(sender)), receiver);
-        Self { settings, board, state, changed, epoch, halted, crowded, halt, threads }
+        let gates = Arc::default();
+        Self { settings, board, gates, state, changed, epoch, halted, crowded, halt, threads }
     }
 
     pub fn is_durable(&self) -> bool {
         self.settings.checkpoints.is_some()
+    }
+
+    /// Whether the program has asked for a checkpoint, stop or drain that is not yet complete.
+    pub fn is_flushing(&self) -> bool {
+        let state = self.lock();
+        state.wanted > state.confirmed || state.orders.ending.is_some()
+    }
+
+    /// Whether the program has asked for a stop or drain.
+    pub fn is_cut_short(&self) -> bool {
+        self.lock().orders.ending.is_some()
     }
 
     /// Hears how many records a worker holds for their turn.
@@ -140,10 +154,11 @@ impl Control {
     }
 
     /// As `update`, and wakes every thread as well.
-    pub(super) fn order(&self, change: impl FnOnce(&mut State)) {
-        self.update(change);
+    pub(super) fn order<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let result = self.update(change);
         self.epoch.fetch_add(1, Ordering::Release);
         Arc::clone(&self.threads).wake();
+        result
     }
 
     /// The orders, if they have changed since `epoch`.

@@ -153,6 +153,8 @@ pub(crate) struct Exchange<K, T, S> {
     pub router: Router,
     /// The highest watermark that a worker has reached with an idle input, or at a barrier.
     pub high: AtomicI64,
+    /// The largest event time that the senders which have ended saw.
+    pub last_time: AtomicI64,
     /// How many times a worker has yet to hear that an idle input woke.
     pub unheard_wakes: AtomicUsize,
     /// How many times a worker has reached a barrier.
@@ -168,6 +170,7 @@ impl<K, T, S> Exchange<K, T, S> {
             spare: Channel::bounded(workers * capacity.min(64)),
             router: Router::new(workers),
             high: NO_WATERMARK.into(),
+            last_time: NO_WATERMARK.into(),
             unheard_wakes: 0.into(),
             at_barriers: 0.into(),
         }

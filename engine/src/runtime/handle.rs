@@ -10,7 +10,7 @@ use std::{
 use weirline_operators::ConfigError;
 
 use super::{Control, Ending, control::State};
-use crate::{Error, Report, Status, checkpoint::Restored, status::Diagnosis};
+use crate::{Error, Report, Status, checkpoint::Restored, gates::Waiter, status::Diagnosis};
 
 /// Watches and steers a job from any thread. The ways to finish only ask, and return at once;
 /// [`Running::join`] waits. Of a drain and a stop, the first asked for holds.
@@ -76,7 +76,7 @@ impl Handle {
         if !self.0.is_durable() {
             return Err(ConfigError::Invalid("this job has no checkpoints".into()).into());
         }
-        let barrier = self.0.update(|state| {
+        let barrier = self.0.order(|state| {
             state.wanted = state.orders.barrier + 1;
             state.wanted
         });
@@ -105,18 +105,19 @@ impl Handle {
     /// Waits until the job is over, but no longer than `limit`. Returns whether it is.
     pub fn wait_for(&self, limit: Duration) -> bool {
         let deadline = Instant::now().checked_add(limit);
+        let _wait = self.0.gates.wait(Waiter::thread(), None);
         self.0.wait(|_| deadline, |state| state.result.is_some()).result.is_some()
     }
 
     /// Waits until the job is over, without blocking the thread. Cancel-safe.
     #[cfg(feature = "async")]
     pub async fn finished(&self) -> Result<Report, Error> {
-        std::future::poll_fn(|cx| {
+        let poll = |waker: &_| {
             let mut state = self.0.lock();
-            crate::queue::enlist(&mut state.awaiting_result, cx.waker());
+            crate::queue::enlist(&mut state.awaiting_result, waker);
             state.result.clone().map_or(std::task::Poll::Pending, std::task::Poll::Ready)
-        })
-        .await
+        };
+        crate::gates::until(poll, |waiter| self.0.gates.wait(waiter, None)).await
     }
 }
 
@@ -140,8 +141,8 @@ impl Running {
 
     /// Waits until the job is over.
     pub fn join(self) -> Result<Report, Error> {
-        let state = self.handle.0.wait(|_| None, |state| state.result.is_some());
-        state.result.clone().expect("it was waited for")
+        self.wait_for(Duration::MAX);
+        self.handle.0.lock().result.clone().expect("it was waited for")
     }
 }
 

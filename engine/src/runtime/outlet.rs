@@ -31,6 +31,9 @@ pub(crate) enum Signal {
     Open,
     /// The thread's frontier or state changed.
     Progress(Place, InputState),
+    /// The largest event time that the thread has seen and believed. It comes just before the end
+    /// or a drain.
+    LastTime(i64),
     /// The input was cut short, and nothing more will come.
     Drain,
     /// The thread has finished a step.

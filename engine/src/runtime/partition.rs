@@ -1,22 +1,28 @@
 //! One partition: its source, its watermark generator, and how far ahead it has run.
 
-use std::{sync::Arc, task::Waker};
+use std::{
+    sync::Arc,
+    task::Waker,
+    time::{Duration, Instant},
+};
 
-use serde::{Deserialize, Serialize};
 use weirline_operators::{
     Place, Span,
-    watermark::{Generator, SavedTimeline, Suspect, Timeline},
+    watermark::{Generator, SavedTimeline, SavedUndecided, Suspect, Timeline},
 };
 
 use super::{Chunk, Control};
 use crate::{
-    Bookmark, BoxError, Error, Site, Source,
-    checkpoint::Archive,
+    Bookmark, BoxError, Site, Source,
     error::Blame,
     pool::Pool,
     source::{Abandoned, Batch, Flow},
     status::{PartitionGauge, PartitionState},
 };
+
+/// How long a stored source may be quiet before its last record is believed without
+/// the next. It may after all be an iterator that blocks.
+const LOOKAHEAD_WAIT: Duration = Duration::from_secs(1);
 
 /// Writes the times of records, given what the clock reads.
 pub(crate) type Timestamps<T> = Arc<dyn Fn(&[T], i64, &mut Vec<i64>) -> Span + Send + Sync>;
@@ -25,21 +31,36 @@ pub(crate) type Timestamps<T> = Arc<dyn Fn(&[T], i64, &mut Vec<i64>) -> Span + S
 pub(crate) trait Stamper<T>: Send {
     fn frontier(&self) -> Place;
     fn suspects(&self) -> (u64, Option<Suspect>);
+    fn largest(&self) -> Option<i64>;
+    fn is_undecided(&self) -> bool;
+    fn decide(&mut self, next: Option<i64>);
     fn raise(&mut self, watermark: i64);
     fn tick(&mut self, now: i64);
     fn stamp(&mut self, records: &[T], times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool;
     fn skim(&mut self, records: &[T], span: Span, margin: i64, now: i64) -> bool;
-    fn save(&self) -> SavedTimeline;
-    fn restore(&mut self, saved: &SavedTimeline);
+    fn save(&self) -> (SavedTimeline, Option<SavedUndecided>);
+    fn restore(&mut self, saved: &SavedTimeline, undecided: Option<&SavedUndecided>);
 }
 
-impl<T, G: Generator<T>> Stamper<T> for Timeline<G> {
+impl<T, G: Generator<T> + Clone> Stamper<T> for Timeline<G> {
     fn frontier(&self) -> Place {
         self.frontier()
     }
 
     fn suspects(&self) -> (u64, Option<Suspect>) {
         self.suspects()
+    }
+
+    fn largest(&self) -> Option<i64> {
+        self.largest()
+    }
+
+    fn is_undecided(&self) -> bool {
+        self.is_undecided()
+    }
+
+    fn decide(&mut self, next: Option<i64>) {
+        self.decide(next);
     }
 
     fn raise(&mut self, watermark: i64) {
@@ -58,22 +79,13 @@ impl<T, G: Generator<T>> Stamper<T> for Timeline<G> {
         self.skim(records, span, margin, now)
     }
 
-    fn save(&self) -> SavedTimeline {
+    fn save(&self) -> (SavedTimeline, Option<SavedUndecided>) {
         self.save()
     }
 
-    fn restore(&mut self, saved: &SavedTimeline) {
-        self.restore(saved);
+    fn restore(&mut self, saved: &SavedTimeline, undecided: Option<&SavedUndecided>) {
+        self.restore(saved, undecided);
     }
-}
-
-/// What a checkpoint keeps of a partition.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct SavedPartition {
-    pub index: usize,
-    position: Option<Bookmark>,
-    timeline: SavedTimeline,
-    ended: bool,
 }
 
 pub(crate) struct Partition<T> {
@@ -81,6 +93,10 @@ pub(crate) struct Partition<T> {
     pub timeline: Box<dyn Stamper<T>>,
     pub waker: Waker,
     pub ended: bool,
+    /// Whether it was a drain that ended it.
+    pub is_drained: bool,
+    /// When the source last gave a record or had more, while its last record is undecided.
+    undecided_since: Option<Instant>,
     blame: Blame,
     gauge: Arc<PartitionGauge>,
     pool: Arc<Pool>,
@@ -104,6 +120,8 @@ impl<T: Send + 'static> Partition<T> {
             timeline,
             waker: Waker::noop().clone(),
             ended: false,
+            is_drained: false,
+            undecided_since: None,
             blame: Blame { site: Site::Source, node: gauge.node, partition: Some(gauge.index) },
             gauge,
             pool,
@@ -111,6 +129,11 @@ impl<T: Send + 'static> Partition<T> {
             marks: [Place::FIRST; 2],
             straggled: [false; 2],
         }
+    }
+
+    /// Its number within its stream.
+    pub fn index(&self) -> usize {
+        self.gauge.index
     }
 
     pub fn blame(&self, site: Site) -> Blame {
@@ -127,12 +150,23 @@ impl<T: Send + 'static> Partition<T> {
         result.map_err(|error| control.fail(self.blame, error)).ok()
     }
 
+    pub fn try_poll(
+        &mut self,
+        records: &mut Vec<T>,
+        limit: usize,
+        control: &Control,
+    ) -> Result<Flow, BoxError> {
+        let batch = Batch::new(records, limit, &self.waker, &self.pool);
+        let mut batch = Batch { gates: Some(&control.gates), ..batch };
+        self.blame.run(|| self.source.poll(&mut batch))
+    }
+
+    /// Polls the source. An error halts the job.
     pub fn poll(&mut self, records: &mut Vec<T>, limit: usize, control: &Control) -> Flow {
-        let mut batch = Batch { records, limit, waker: &self.waker, pool: &self.pool };
-        match self.blame.run(|| self.source.poll(&mut batch)) {
+        match self.try_poll(records, limit, control) {
             Ok(flow) => return flow,
             // A program may well drop its senders just after it has asked for the end.
-            Err(error) if error.is::<Abandoned>() && control.lock().orders.ending.is_some() => {}
+            Err(error) if error.is::<Abandoned>() && control.is_cut_short() => {}
             Err(error) => control.fail(self.blame, error),
         }
         Flow::Stalled(None)
@@ -166,6 +200,26 @@ impl<T: Send + 'static> Partition<T> {
         }
     }
 
+    /// After a poll that gave `read` records: believes a record that may be a spike if no next one
+    /// is coming. Returns `flow`, with a wait that ends in time to do that.
+    pub fn limit_lookahead(&mut self, read: usize, flow: Flow) -> Flow {
+        let since = self.undecided_since.take().filter(|_| read == 0);
+        match flow {
+            Flow::End => self.timeline.decide(None),
+            Flow::Quiet(wait) | Flow::Idle(wait) if self.timeline.is_undecided() => {
+                let since = *self.undecided_since.insert(since.unwrap_or_else(Instant::now));
+                match LOOKAHEAD_WAIT.checked_sub(since.elapsed()) {
+                    Some(left) if matches!(flow, Flow::Quiet(_)) => {
+                        return Flow::Quiet(Some(wait.map_or(left, |wait| wait.min(left))));
+                    }
+                    _ => self.timeline.decide(None),
+                }
+            }
+            _ => {}
+        }
+        flow
+    }
+
     /// How far the slowest partition must have got before this one reads on: to where this one was
     /// between one and two stretches of `stretch` records ago, or to within `max_drift`.
     pub fn need(&mut self, stretch: u64, max_drift: Option<i64>) -> Place {
@@ -194,52 +248,15 @@ impl<T: Send + 'static> Partition<T> {
         self.blame.run(|| self.source.close())
     }
 
-    pub fn save(&mut self, control: &Control) -> SavedPartition {
+    /// Asks the source for its position, which it is told of again once that is stored.
+    pub fn position(&mut self, control: &Control) -> Option<Bookmark> {
         self.uncommitted = self.call(control, |source| source.position()).flatten();
-        SavedPartition {
-            index: self.gauge.index,
-            position: self.uncommitted.clone(),
-            timeline: self.blame(Site::Generator).run(|| self.timeline.save()),
-            ended: self.ended,
-        }
+        self.uncommitted.clone()
     }
 
     pub fn commit(&mut self, control: &Control) {
         if let Some(position) = self.uncommitted.take() {
             self.call(control, |source| source.commit(&position));
         }
-    }
-
-    /// Goes on from `saved`, if there was a checkpoint. Refuses a source that would then, or after
-    /// a later restart, lose or repeat records.
-    pub fn restore(
-        &mut self,
-        saved: Option<&SavedPartition>,
-        archive: &Archive,
-        control: &Control,
-    ) -> Result<(), Error> {
-        let blame = self.blame;
-        let failed = |error| Error::failed(control.origin(blame), error);
-        if !self.source.can_rewind() {
-            archive.require_newest(blame.node)?;
-        }
-        let seeks = blame.run(|| match saved {
-            None => self.source.position().map(|position| position.is_some()),
-            Some(SavedPartition { position: Some(at), .. }) => self.source.seek(at).map(|()| true),
-            Some(_) => Ok(false),
-        });
-        if !seeks.map_err(failed)? {
-            archive.accept_unseekable(blame.node, self.gauge.index)?;
-        }
-        if let Some(saved) = saved {
-            self.blame(Site::Generator).run(|| self.timeline.restore(&saved.timeline));
-            self.publish(PartitionState::Reading);
-            self.ended = saved.ended;
-        }
-        if self.ended {
-            // It will not be read, so it must accept nothing.
-            self.close();
-        }
-        Ok(())
     }
 }

@@ -17,11 +17,11 @@ use super::{
     BoxOutlet, Chunk, Control, Ending, Pace, Pacer, Partition, Seat, Signal, Timestamps,
     control::Orders,
     pacer::{Silence, Standing},
+    positions::save_partitions,
     schedule::{Schedule, Turn},
 };
 use crate::{
     Site,
-    checkpoint::Deposit,
     queue::thread_waker,
     source::Flow,
     status::{Activity, Counters, PartitionState},
@@ -137,6 +137,9 @@ impl<T: Send + 'static> Reader<T> {
                 }
             } else if self.settled {
                 self.rest(None, control, epoch);
+            } else if control.gates.is_overrun() {
+                let has_orders = || control.new_orders(&mut { epoch }).is_some();
+                self.seat.spend(Activity::InSink, || control.gates.wait_until_open(has_orders));
             } else {
                 self.step(control, epoch);
             }
@@ -157,8 +160,7 @@ impl<T: Send + 'static> Reader<T> {
             self.emit();
             self.outlet.signal(Signal::Barrier);
             if control.is_durable() {
-                let saved = self.partitions.iter_mut().map(|partition| partition.save(control));
-                control.deposit(Deposit::of(self.seat.meter.node, saved.collect()));
+                save_partitions(&mut self.partitions, self.seat.meter.node, control);
             }
             self.seat.pass_barrier(orders.barrier);
         }
@@ -263,8 +265,9 @@ impl<T: Send + 'static> Reader<T> {
             } else {
                 self.outlet.push(&mut self.chunk);
             }
-            self.align(index, InputState::Active);
         }
+        let flow = self.partitions[index].limit_lookahead(read, flow);
+        self.align(index, self.aligner.inputs()[index].1);
         if flow == Flow::End {
             self.partitions[index].ended = true;
             self.partitions[index].close();
@@ -278,6 +281,12 @@ impl<T: Send + 'static> Reader<T> {
     fn push_rise_by_rise(&mut self, index: usize, mut frontier: Place) {
         let (mut chunk, mut piece) = (std::mem::take(&mut self.chunk), Chunk::default());
         let (first, last) = (frontier.sequence, self.partitions[index].timeline.frontier().stamp);
+        // The first record can show that the one before it was no spike.
+        if self.stamps[0] > frontier.stamp {
+            frontier.stamp = self.stamps[0];
+            self.aligner.update(index, frontier, InputState::Active);
+            self.emit();
+        }
         chunk.drain(|record, time, place| {
             piece.push(record, time, place);
             frontier.sequence += 1;
@@ -301,8 +310,16 @@ impl<T: Send + 'static> Reader<T> {
     fn emit(&mut self) {
         let current = (self.aligner.frontier(), self.aligner.state());
         if std::mem::replace(&mut self.told, current) != current {
+            if current.1 == InputState::Ended {
+                self.signal_last_time();
+            }
             self.outlet.signal(Signal::Progress(current.0, current.1));
         }
+    }
+
+    fn signal_last_time(&mut self) {
+        let largest = self.partitions.iter().filter_map(|partition| partition.timeline.largest());
+        self.outlet.signal(Signal::LastTime(largest.max().unwrap_or(NO_WATERMARK)));
     }
 
     fn report(&mut self, elapsed: i64) {
@@ -396,8 +413,7 @@ impl<T: Send + 'static> Reader<T> {
         }
         self.emit();
         if ending == Ending::Drain && self.unended > 0 {
-            self.outlet.signal(Signal::Drain);
-            self.partitions.iter_mut().for_each(|partition| partition.ended = true);
+            self.drain();
         }
         for partition in &self.partitions {
             partition.publish(if partition.ended {
@@ -407,6 +423,19 @@ impl<T: Send + 'static> Reader<T> {
             });
         }
         self.settle(self.unended > 0, control);
+    }
+
+    /// Ends the partitions that are still open, and has the stages fire what remains.
+    fn drain(&mut self) {
+        for index in 0..self.partitions.len() {
+            let partition = &mut self.partitions[index];
+            partition.is_drained = !std::mem::replace(&mut partition.ended, true);
+            partition.timeline.decide(None);
+            self.align(index, self.aligner.inputs()[index].1);
+        }
+        self.emit();
+        self.signal_last_time();
+        self.outlet.signal(Signal::Drain);
     }
 
     fn settle(&mut self, cut_short: bool, control: &Control) {

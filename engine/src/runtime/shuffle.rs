@@ -245,6 +245,7 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T,
         match signal {
             Signal::Progress(frontier, state) => self.progress(frontier, state),
             Signal::Tick { now, pace } => self.tick(now, pace),
+            Signal::LastTime(time) => _ = self.lanes.exchange.last_time.fetch_max(time, SeqCst),
             Signal::Drain => self.flush(END_OF_TIME, Some(Mark::Drain)),
             Signal::Barrier => self.flush(END_OF_TIME, Some(Mark::Barrier)),
             Signal::Open | Signal::Commit | Signal::Close => {}

@@ -143,6 +143,10 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             self.exchange.high.fetch_max(self.task.watermark(), SeqCst);
             self.exchange.unheard_wakes.fetch_sub(1, SeqCst);
         }
+        if state == InputState::Ended || mark == Some(Mark::Drain) {
+            self.task.saw(self.exchange.last_time.load(SeqCst));
+            self.out.watch_times_after(self.task.last_time());
+        }
         let results = self.out.counters.emitted.get();
         self.task.progress(input, frontier, state, &mut self.out);
         match mark {
@@ -173,6 +177,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     fn announce(&mut self) {
         let (frontier, state) = (self.task.frontier(), self.task.state());
         if self.told != (frontier, state) && self.told.1 != InputState::Ended {
+            if state == InputState::Ended {
+                self.out.signal_last_time(self.task.last_time());
+            }
             if state == InputState::Ended && self.task.is_drained() {
                 self.out.signal(Signal::Progress(frontier, self.told.1));
                 self.out.signal(Signal::Drain);

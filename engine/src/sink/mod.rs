@@ -1,10 +1,12 @@
 //! Where results go.
 
+mod outbox;
 mod outlet;
 mod results;
 
 use std::time::Duration;
 
+pub(crate) use outbox::{OutboxReader, outbox};
 pub(crate) use outlet::SinkOutlet;
 pub use results::{Collected, Results};
 

@@ -1,46 +1,37 @@
 //! Channels as partitions.
 
-use std::task::Waker;
+use std::{sync::mpsc, time::Duration};
 
-use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, bounded};
+use crossbeam_channel::{Select, TryRecvError};
 
-use super::{Abandoned, Batch, Flow, SideThread, Source};
-use crate::BoxError;
+use super::{
+    Batch, Flow, Input, Source,
+    feeder::{Feed, Feeder},
+};
+use crate::{BoxError, Error};
 
-/// Reads a crossbeam channel, with a thread of its own to watch it. It cannot seek.
+/// Nothing can interrupt a wait on the standard library's channel, so it is cut into waits this long.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+/// Reads a channel of crossbeam's or of the standard library's, on a thread of its own. It cannot
+/// seek. A stop or drain reads all that the channel holds, and then drops the receiver.
 ///
 /// A channel whose senders are gone looks the same after a panic, so that fails the job. End it
 /// with a record (see [`Channel::until`]) or drain the job first. To take a disconnection for the
-/// end, or to read another kind of channel, give the receiver to [`iter`](super::iter).
-pub fn channel<T>(receiver: Receiver<T>) -> Channel<T> {
-    Channel { receiver, is_end: |_| false, left: usize::MAX, watcher: None }
+/// end, give the receiver to [`iter`](super::iter).
+pub fn channel<T: Send + 'static>(receiver: impl Into<Receiver<T>>) -> Channel<T> {
+    let feed = ChannelFeed { receiver: receiver.into(), is_end: |_| false, may_disconnect: false };
+    Channel(Feeder::new(feed))
 }
 
 /// See [`channel`].
-pub struct Channel<T> {
-    receiver: Receiver<T>,
-    is_end: fn(&T) -> bool,
-    /// Once closed, how many more records to take.
-    left: usize,
-    /// A thread that wakes each waker sent to it when the channel is ready.
-    watcher: Option<(Sender<Waker>, SideThread)>,
-}
+pub struct Channel<T: Send + 'static>(Feeder<ChannelFeed<T>>);
 
-impl<T> Channel<T> {
+impl<T: Send + 'static> Channel<T> {
     /// Ends the partition at the first record for which `is_end` is true. That one is not read.
-    pub fn until(self, is_end: fn(&T) -> bool) -> Self {
-        Self { is_end, ..self }
-    }
-}
-
-fn watch<T>(receiver: &Receiver<T>, wakers: &Receiver<Waker>) {
-    while let Ok(waker) = wakers.recv() {
-        let mut either = Select::new();
-        either.recv(receiver);
-        either.recv(wakers);
-        if either.ready() == 0 {
-            waker.wake();
-        }
+    pub fn until(mut self, is_end: fn(&T) -> bool) -> Self {
+        self.0.unstarted.iter_mut().for_each(|(feed, _)| feed.is_end = is_end);
+        self
     }
 }
 
@@ -48,30 +39,7 @@ impl<T: Send + 'static> Source for Channel<T> {
     type Record = T;
 
     fn poll(&mut self, batch: &mut Batch<'_, T>) -> Result<Flow, BoxError> {
-        while batch.room() > 0 && self.left > 0 {
-            match self.receiver.try_recv() {
-                Ok(record) if (self.is_end)(&record) => return Ok(Flow::End),
-                Ok(record) => batch.push(record),
-                Err(TryRecvError::Disconnected) => return Err(Abandoned.into()),
-                Err(TryRecvError::Empty) => break,
-            }
-            self.left -= 1;
-        }
-        if batch.room() == 0 {
-            return Ok(Flow::More);
-        }
-        let watcher = match &mut self.watcher {
-            Some(watcher) => watcher,
-            none => {
-                let (receiver, (sender, wakers)) = (self.receiver.clone(), bounded(1));
-                let thread =
-                    SideThread::spawn("weirline-watcher", move || watch(&receiver, &wakers));
-                none.insert((sender, thread?))
-            }
-        };
-        // If this is refused, the same waker is already on its way.
-        _ = watcher.0.try_send(batch.waker().clone());
-        Ok(Flow::Quiet(None))
+        self.0.poll(batch)
     }
 
     fn is_live(&self) -> bool {
@@ -83,7 +51,103 @@ impl<T: Send + 'static> Source for Channel<T> {
     }
 
     fn close(&mut self) -> bool {
-        self.left = self.receiver.len();
+        self.0.close();
+        true
+    }
+
+    fn abort(&mut self, _: &Error) {
+        self.0.abort();
+    }
+}
+
+/// The kinds of channel that [`channel`] reads.
+#[non_exhaustive]
+pub enum Receiver<T> {
+    /// crossbeam's.
+    Crossbeam(crossbeam_channel::Receiver<T>),
+    /// The standard library's.
+    Std(mpsc::Receiver<T>),
+}
+
+impl<T> From<crossbeam_channel::Receiver<T>> for Receiver<T> {
+    fn from(receiver: crossbeam_channel::Receiver<T>) -> Self {
+        Self::Crossbeam(receiver)
+    }
+}
+
+impl<T> From<mpsc::Receiver<T>> for Receiver<T> {
+    fn from(receiver: mpsc::Receiver<T>) -> Self {
+        Self::Std(receiver)
+    }
+}
+
+impl<T> Receiver<T> {
+    fn try_recv(&self) -> Result<T, TryRecvError> {
+        match self {
+            Self::Crossbeam(receiver) => receiver.try_recv(),
+            Self::Std(receiver) => receiver.try_recv().map_err(|error| match error {
+                mpsc::TryRecvError::Empty => TryRecvError::Empty,
+                mpsc::TryRecvError::Disconnected => TryRecvError::Disconnected,
+            }),
+        }
+    }
+
+    /// Waits for a record, but not for long after `closed` has a message.
+    fn recv(&self, closed: &crossbeam_channel::Receiver<()>) -> Option<T> {
+        match self {
+            Self::Crossbeam(receiver) => {
+                let mut either = Select::new();
+                either.recv(receiver);
+                either.recv(closed);
+                either.ready();
+                receiver.try_recv().ok()
+            }
+            Self::Std(receiver) => receiver.recv_timeout(LONGEST_WAIT).ok(),
+        }
+    }
+}
+
+pub(super) struct ChannelFeed<T> {
+    pub receiver: Receiver<T>,
+    pub is_end: fn(&T) -> bool,
+    /// Whether a disconnection ends the partition. Otherwise it fails the job.
+    pub may_disconnect: bool,
+}
+
+impl<T: Send + 'static> Feed for ChannelFeed<T> {
+    type Record = T;
+
+    fn run(self, input: &Input<T>, closed: &crossbeam_channel::Receiver<()>) {
+        let Self { receiver, is_end, may_disconnect } = self;
+        // What is taken once closed is sent only after the receiver is gone, since a sender could
+        // refill the channel for as long as a slow job kept this thread waiting.
+        let mut rest = Vec::new();
+        let has_ended = loop {
+            let is_closed = !closed.is_empty();
+            let record = match receiver.try_recv() {
+                Ok(record) => Some(record),
+                Err(TryRecvError::Disconnected) => break may_disconnect,
+                Err(TryRecvError::Empty) if is_closed => break false,
+                Err(TryRecvError::Empty) => receiver.recv(closed),
+            };
+            match record {
+                Some(record) if is_end(&record) => break true,
+                Some(record) if is_closed => rest.push(record),
+                Some(record) => {
+                    if input.send(record).is_err() {
+                        return;
+                    }
+                }
+                None => {}
+            }
+        };
+        drop(receiver);
+        if rest.into_iter().all(|record| input.send(record).is_ok()) && has_ended {
+            input.end();
+        }
+    }
+
+    fn always_returns(&self) -> bool {
         true
     }
 }

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use super::{Batch, Flow, Source};
 use crate::{
     Bookmark, BoxError, Error,
-    queue::{Queue, block_on},
+    gates::{Gates, Wait, Waiter, block_until},
+    queue::Queue,
 };
 
 /// After taking records the reader comes back unasked, which spares a busy sender a system call
@@ -30,6 +31,7 @@ pub fn input<T>() -> (Input<T>, Pushed<T>) {
         awaiting_cover: Some(Vec::new()),
         closed: None,
         dropped: false,
+        gates: None,
     };
     let inbox = Arc::new(Mutex::new(inbox));
     (Input(Arc::new(Sender(Arc::clone(&inbox)))), Pushed { inbox, taken: VecDeque::new() })
@@ -43,6 +45,8 @@ struct Inbox<T> {
     awaiting_cover: Option<Vec<Waker>>,
     closed: Option<Closed>,
     dropped: bool,
+    /// Those of the job, once it has polled.
+    gates: Option<Arc<Gates>>,
 }
 
 impl<T> Inbox<T> {
@@ -84,7 +88,7 @@ impl<T> Input<T> {
             Err(TrySendError::Closed(error)) => Err(error),
             Err(TrySendError::Full(record)) => {
                 let mut record = Some(record);
-                block_on(|waker| self.poll_send(&mut record, waker))
+                block_until(|waker| self.poll_send(&mut record, waker), |waiter| self.wait(waiter))
             }
         }
     }
@@ -100,21 +104,32 @@ impl<T> Input<T> {
     #[cfg(feature = "async")]
     pub async fn send_async(&self, record: T) -> Result<u64, SendError<T>> {
         let mut record = Some(record);
-        std::future::poll_fn(|cx| self.poll_send(&mut record, cx.waker())).await
+        self.until(|waker| self.poll_send(&mut record, waker)).await
     }
 
     /// Waits until [`try_send`](Self::try_send) is worth trying. Cancel-safe.
     #[cfg(feature = "async")]
     pub async fn ready(&self) {
-        std::future::poll_fn(|cx| {
+        self.until(|waker| {
             let mut inbox = self.0.0.lock();
             if inbox.closed.is_some() || !inbox.queue.is_full() {
                 return Poll::Ready(());
             }
-            inbox.queue.wait_for_room(cx.waker());
+            inbox.queue.wait_for_room(waker);
             Poll::Pending
         })
         .await;
+    }
+
+    /// Tells the job that `waiter` waits for it, and so reads none of its results meanwhile.
+    fn wait(&self, waiter: Waiter) -> Option<Wait> {
+        let gates = self.0.0.lock().gates.clone();
+        gates.map(|gates| gates.wait_as_sender(waiter))
+    }
+
+    #[cfg(feature = "async")]
+    async fn until<R>(&self, poll: impl FnMut(&Waker) -> Poll<R>) -> R {
+        crate::gates::until(poll, |waiter| self.wait(waiter)).await
     }
 
     fn poll_send(&self, slot: &mut Option<T>, waker: &Waker) -> Poll<Result<u64, SendError<T>>> {
@@ -160,13 +175,13 @@ impl<T> Input<T> {
     /// is. Cancel-safe.
     #[cfg(feature = "async")]
     pub async fn until_covered(&self, number: u64) -> Result<(), Closed> {
-        std::future::poll_fn(|cx| {
+        self.until(|waker| {
             let Inbox { covered, awaiting_cover, closed, .. } = &mut *self.0.0.lock();
             match awaiting_cover {
                 _ if *covered >= number => Poll::Ready(Ok(())),
                 None => Poll::Ready(Err(closed.clone().unwrap_or(Closed::Stopped))),
                 Some(wakers) => {
-                    crate::queue::enlist(wakers, cx.waker());
+                    crate::queue::enlist(wakers, waker);
                     Poll::Pending
                 }
             }
@@ -242,6 +257,9 @@ impl<T: Send + 'static> Source for Pushed<T> {
     fn poll(&mut self, batch: &mut Batch<'_, T>) -> Result<Flow, BoxError> {
         if self.taken.is_empty() {
             let mut inbox = self.inbox.lock();
+            if inbox.gates.is_none() {
+                inbox.gates = batch.gates.cloned();
+            }
             inbox.queue.take(&mut self.taken);
             if self.taken.is_empty() {
                 inbox.queue.wait_for_items(batch.waker());

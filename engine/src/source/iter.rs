@@ -1,18 +1,13 @@
 //! Iterators as partitions.
 
-use std::{
-    panic::resume_unwind,
-    thread::{self, JoinHandle},
-    time::{Duration, Instant},
+use std::{any::Any, sync::mpsc};
+
+use super::{
+    Batch, Flow, Input, Receiver, Source,
+    channel::ChannelFeed,
+    feeder::{Feed, Feeder},
 };
-
-use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
-
-use super::{Abandoned, Batch, Flow, Input, Pushed, Source, input};
 use crate::{Bookmark, BoxError, Error};
-
-/// How long a side thread has to exit, before it is taken to be stuck.
-const GRACE: Duration = Duration::from_millis(100);
 
 /// Reads an iterator that never waits for input, in place on the source thread.
 /// This is the fastest source.
@@ -60,49 +55,84 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Collection<I
 /// Reads any iterator, on a thread of its own in case it blocks. It cannot seek.
 ///
 /// If its `size_hint` promises records, it is paused while far ahead of other partitions.
-/// Otherwise it may be a channel, and is paused only under `max_drift`.
-pub fn iter<I: IntoIterator>(records: I) -> Iter<I::IntoIter> {
-    let records = records.into_iter();
-    let (sender, pushed) = input();
+/// Otherwise it is paused only under `max_drift`.
+///
+/// A stop or drain reads what the iterator has yielded, and asks it for no more. Given the receiver
+/// of a [`channel`](super::channel) itself, it also reads all that the channel holds. For any other
+/// queue whose records must not be left behind, pass them to an [`Input`].
+pub fn iter<I>(records: I) -> Iter<I::IntoIter>
+where
+    I: IntoIterator<IntoIter: Send, Item: Send> + 'static,
+{
+    let feed = match take_receiver(records) {
+        Ok(receiver) => {
+            IterFeed::Channel(ChannelFeed { receiver, is_end: |_| false, may_disconnect: true })
+        }
+        Err(records) => IterFeed::Iterator(records.into_iter()),
+    };
     Iter {
-        paced: records.size_hint().0 > 0,
-        unstarted: Some((records, sender)),
-        pushed,
-        feeder: None,
+        is_paced: matches!(&feed, IterFeed::Iterator(records) if records.size_hint().0 > 0),
+        is_stored: matches!(feed, IterFeed::Iterator(_)),
+        feeder: Feeder::new(feed),
+    }
+}
+
+/// The receiver that `records` is, if it is one. As an iterator it could not tell what it holds
+/// without blocking.
+fn take_receiver<I: IntoIterator + 'static>(records: I) -> Result<Receiver<I::Item>, I> {
+    let records: Box<dyn Any> = Box::new(records);
+    let std = records.downcast::<mpsc::Receiver<I::Item>>().map(|it| Receiver::Std(*it));
+    std.or_else(|records| records.downcast().map(|it| Receiver::Crossbeam(*it)))
+        .map_err(|records| *records.downcast().expect("it is what was put in"))
+}
+
+enum IterFeed<I: Iterator> {
+    Iterator(I),
+    Channel(ChannelFeed<I::Item>),
+}
+
+impl<I: Iterator<Item: Send + 'static> + Send + 'static> Feed for IterFeed<I> {
+    type Record = I::Item;
+
+    fn run(self, input: &Input<I::Item>, closed: &crossbeam_channel::Receiver<()>) {
+        match self {
+            Self::Channel(channel) => channel.run(input, closed),
+            Self::Iterator(mut records) => {
+                while closed.is_empty() {
+                    let Some(record) = records.next() else { return input.end() };
+                    if input.send(record).is_err() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    fn always_returns(&self) -> bool {
+        matches!(self, Self::Channel(_))
     }
 }
 
 /// See [`iter`].
-pub struct Iter<I: Iterator> {
-    paced: bool,
-    unstarted: Option<(I, Input<I::Item>)>,
-    /// Dropped before the feeder, which makes its next send fail.
-    pushed: Pushed<I::Item>,
-    feeder: Option<SideThread>,
+pub struct Iter<I: Iterator<Item: Send + 'static> + Send + 'static> {
+    is_paced: bool,
+    is_stored: bool,
+    feeder: Feeder<IterFeed<I>>,
 }
 
 impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
     type Record = I::Item;
 
     fn poll(&mut self, batch: &mut Batch<'_, I::Item>) -> Result<Flow, BoxError> {
-        if let Some((mut records, sender)) = self.unstarted.take() {
-            self.feeder = Some(SideThread::spawn("weirline-feeder", move || {
-                if records.all(|record| sender.send(record).is_ok()) {
-                    sender.end();
-                }
-            })?);
-        }
-        self.pushed.poll(batch).inspect_err(|error| {
-            // Only a panic drops the sender early. It goes on from here, as the source's own.
-            let feeder = self.feeder.as_mut().filter(|_| error.is::<Abandoned>());
-            if let Some(Err(panic)) = feeder.and_then(|f| f.thread.take()).map(JoinHandle::join) {
-                resume_unwind(panic);
-            }
-        })
+        self.feeder.poll(batch)
     }
 
     fn is_paced(&self) -> bool {
-        self.paced
+        self.is_paced
+    }
+
+    fn is_stored(&self) -> bool {
+        self.is_stored
     }
 
     fn has_thread(&self) -> bool {
@@ -110,44 +140,11 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Iter<I> {
     }
 
     fn close(&mut self) -> bool {
-        self.unstarted = None;
-        self.feeder.as_mut().map(SideThread::start_grace);
-        self.pushed.close()
+        self.feeder.close();
+        true
     }
 
     fn abort(&mut self, _: &Error) {
-        self.close();
-    }
-}
-
-/// A source's own thread. It is joined when dropped, unless it is stuck in the user's code.
-pub(crate) struct SideThread {
-    thread: Option<JoinHandle<()>>,
-    alive: Receiver<()>,
-    stuck_after: Option<Instant>,
-}
-
-impl SideThread {
-    pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
-        let (living, alive) = bounded(0);
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let _living = living;
-            work();
-        })?;
-        Ok(Self { thread: Some(thread), alive, stuck_after: None })
-    }
-
-    /// Returns when its time to exit is up. Starting before the drop lets many share one wait.
-    fn start_grace(&mut self) -> Instant {
-        *self.stuck_after.get_or_insert_with(|| Instant::now() + GRACE)
-    }
-}
-
-impl Drop for SideThread {
-    fn drop(&mut self) {
-        let deadline = self.start_grace();
-        if self.alive.recv_deadline(deadline) != Err(RecvTimeoutError::Timeout) {
-            self.thread.take().map(JoinHandle::join);
-        }
+        self.feeder.abort();
     }
 }

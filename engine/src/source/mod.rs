@@ -1,19 +1,21 @@
 //! Where records come from. Each [`Source`] is one partition, with its own watermark.
 
 mod channel;
+mod feeder;
 mod input;
 mod iter;
 
-use std::{task::Waker, time::Duration};
+use std::{sync::Arc, task::Waker, time::Duration};
 
 use weirline_operators::{append_vectorised, extend_vectorised};
 
-pub use channel::{Channel, channel};
+pub use channel::{Channel, Receiver, channel};
+#[cfg(feature = "kafka")]
+pub(crate) use feeder::SideThread;
 pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input};
-pub(crate) use iter::SideThread;
 pub use iter::{Collection, Iter, collection, iter};
 
-use crate::{Bookmark, BoxError, Error, pool::Pool};
+use crate::{Bookmark, BoxError, Error, gates::Gates, pool::Pool};
 pub use crate::{api::Stamped, queue::thread_waker};
 
 /// One partition of a job's input.
@@ -40,6 +42,12 @@ pub trait Source: Send + 'static {
     /// checkpoints takes its first before the first poll.
     fn is_live(&self) -> bool {
         false
+    }
+
+    /// Whether its records are there already, as in a file, so that the watermark can wait for the
+    /// next one to tell a [spike](crate::Watermarks::max_jump) from a real gap.
+    fn is_stored(&self) -> bool {
+        !self.is_live()
     }
 
     /// Whether it starts a thread of its own, which counts toward
@@ -112,9 +120,20 @@ pub struct Batch<'a, T> {
     pub(crate) limit: usize,
     pub(crate) waker: &'a Waker,
     pub(crate) pool: &'a Pool,
+    /// Those of the job, if it is a job that polls.
+    pub(crate) gates: Option<&'a Arc<Gates>>,
 }
 
-impl<T> Batch<'_, T> {
+impl<'a, T> Batch<'a, T> {
+    pub(crate) fn new(
+        records: &'a mut Vec<T>,
+        limit: usize,
+        waker: &'a Waker,
+        pool: &'a Pool,
+    ) -> Self {
+        Self { records, limit, waker, pool, gates: None }
+    }
+
     /// How many more records the engine wants from this poll.
     pub fn room(&self) -> usize {
         self.limit.saturating_sub(self.records.len())
@@ -162,6 +181,10 @@ impl<T: Send + 'static> Source for Box<dyn Source<Record = T>> {
 
     fn is_live(&self) -> bool {
         (**self).is_live()
+    }
+
+    fn is_stored(&self) -> bool {
+        (**self).is_stored()
     }
 
     fn has_thread(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StateSize, Status, Suspect};
-use crate::checkpoint::Restored;
+use super::{StateSize, Status, Suspect, WorkerStatus};
+use crate::{END_OF_TIME, checkpoint::Restored};
 
 /// The account of a job that did not fail. After a restore, its counts include the earlier runs'.
 #[derive(Clone, Debug, Serialize)]
@@ -96,15 +96,22 @@ impl Report {
 
     /// The state that a stop left unfired, stragglers included.
     pub fn left_open(&self) -> StateSize {
-        let workers = self.status.workers.iter().filter(|_| self.outcome == Outcome::Stopped);
-        workers.fold(StateSize::default(), |all, worker| StateSize {
-            panes: all.panes + worker.open.panes,
-            entries: all.entries + worker.open.entries + worker.held,
-        })
+        self.state_of(|worker| worker.watermark != Some(END_OF_TIME))
     }
 
-    /// What was [`left_open`](Self::left_open), if no checkpoint holds it.
+    /// The state that will never be used. That is what keyed functions still had at the end of
+    /// input (states and unfired timers), and what was [`left_open`](Self::left_open) if no
+    /// checkpoint holds it.
     pub fn discarded(&self) -> StateSize {
-        if self.checkpoint.is_some() { StateSize::default() } else { self.left_open() }
+        self.state_of(|worker| worker.watermark == Some(END_OF_TIME) || self.checkpoint.is_none())
+    }
+
+    fn state_of(&self, chosen: impl Fn(&&WorkerStatus) -> bool) -> StateSize {
+        self.status.workers.iter().filter(chosen).fold(StateSize::default(), |all, worker| {
+            StateSize {
+                panes: all.panes + worker.open.panes,
+                entries: all.entries + worker.open.entries + worker.held,
+            }
+        })
     }
 }

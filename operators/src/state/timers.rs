@@ -65,6 +65,10 @@ impl<K: Key> Schedule<K> {
         self.len += usize::from(self.by_time.entry(time).or_default().insert(key));
     }
 
+    pub fn has(&self, time: i64, key: &K) -> bool {
+        self.by_time.get(&time).is_some_and(|keys| keys.contains(key))
+    }
+
     pub fn cancel(&mut self, time: i64, key: &K) {
         if let Entry::Occupied(mut keys) = self.by_time.entry(time) {
             self.len -= usize::from(keys.get_mut().remove(key));

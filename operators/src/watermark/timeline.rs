@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, Guard, Suspect, guard::Belief};
+use super::{
+    Generator, Guard, Suspect,
+    guard::{GuardState, Verdict},
+};
 use crate::{END_OF_TIME, NO_WATERMARK, Place, Span};
 
 /// Runs a partition's generator behind its guard, and stamps its records.
@@ -10,8 +13,29 @@ use crate::{END_OF_TIME, NO_WATERMARK, Place, Span};
 pub struct Timeline<G> {
     generator: G,
     guard: Guard,
-    belief: Belief,
+    guard_state: GuardState,
     frontier: Place,
+    undecided: Option<Undecided<G>>,
+}
+
+/// The latest record that had a time, while only the next can tell whether it is a spike.
+///
+/// The record itself has gone on, so a clone of the generator has seen it, and takes over if it is
+/// believed. Until then the watermark stays where it was.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undecided<G> {
+    record: Suspect,
+    generator: G,
+    watermark: i64,
+}
+
+/// What a checkpoint keeps of an [`Undecided`] record.
+pub type SavedUndecided = Undecided<Vec<i64>>;
+
+impl<G> Undecided<G> {
+    fn with<H>(&self, generator: H) -> Undecided<H> {
+        Undecided { record: self.record, generator, watermark: self.watermark }
+    }
 }
 
 /// What a checkpoint keeps of a [`Timeline`].
@@ -19,7 +43,7 @@ pub struct Timeline<G> {
 pub struct SavedTimeline {
     watermark: i64,
     records: u64,
-    belief: Belief,
+    guard_state: GuardState,
     generator: Vec<i64>,
 }
 
@@ -27,7 +51,7 @@ impl<G> Timeline<G> {
     /// The timeline of a partition that has yielded nothing yet.
     pub fn new(partition: u32, generator: G, guard: Guard) -> Self {
         let frontier = Place { partition, ..Place::at(NO_WATERMARK) };
-        Self { generator, guard, belief: Belief::default(), frontier }
+        Self { generator, guard, guard_state: GuardState::default(), frontier, undecided: None }
     }
 
     /// The place of the partition's next record.
@@ -37,7 +61,27 @@ impl<G> Timeline<G> {
 
     /// How many records were suspect, and the first of them.
     pub fn suspects(&self) -> (u64, Option<Suspect>) {
-        (self.belief.suspects, self.belief.first_suspect)
+        (self.guard_state.suspects, self.guard_state.first_suspect)
+    }
+
+    /// The largest time that has been believed.
+    pub fn largest(&self) -> Option<i64> {
+        self.guard_state.largest
+    }
+
+    /// Whether the watermark waits for the next record, to tell if the last one was a spike.
+    pub fn is_undecided(&self) -> bool {
+        self.undecided.is_some()
+    }
+
+    /// Decides that by the time of the `next` record. With `None`, the last one is believed.
+    pub fn decide(&mut self, next: Option<i64>) {
+        if let Some(Undecided { record, generator, watermark }) = self.undecided.take()
+            && self.guard.judge_by_next(&mut self.guard_state, record, next)
+        {
+            self.generator = generator;
+            self.raise(watermark);
+        }
     }
 
     /// Raises the watermark, if it is lower.
@@ -51,6 +95,7 @@ impl<G> Timeline<G> {
         G: Generator<T>,
     {
         self.generator.tick(now);
+        self.undecided.iter_mut().for_each(|undecided| undecided.generator.tick(now));
         self.raise(self.generator.current());
     }
 
@@ -64,10 +109,11 @@ impl<G> Timeline<G> {
         let plain = span.least >= self.frontier.stamp.saturating_add(margin)
             && self.generator.bound().is_some_and(|bound| span.disorder <= bound - margin)
             && span.least > NO_WATERMARK
-            && self.belief.largest.is_some()
-            && span.largest <= self.guard.limit(&self.belief, now);
+            && self.guard_state.largest.is_some()
+            && self.undecided.is_none()
+            && span.largest <= self.guard.limit(&self.guard_state, now);
         if let Some(record) = records.first().filter(|_| plain) {
-            self.belief.believe(span.largest);
+            self.guard_state.believe(span.largest);
             self.generator.observe(record, span.largest);
             self.raise(self.generator.current());
             self.frontier.sequence += records.len() as u64;
@@ -77,6 +123,9 @@ impl<G> Timeline<G> {
 
     /// Observes `records`, whose event times are `times`, and fills `stamps` with the watermark
     /// just before each. Returns whether any is a straggler: not ahead of its stamp.
+    ///
+    /// A record at [`NO_WATERMARK`], such as a row that could not be read, has no time, and is no
+    /// evidence for the guard or the generator.
     pub fn stamp<T>(
         &mut self,
         records: &[T],
@@ -85,49 +134,77 @@ impl<G> Timeline<G> {
         stamps: &mut Vec<i64>,
     ) -> bool
     where
-        G: Generator<T>,
+        G: Generator<T> + Clone,
     {
+        // The guard's limit only grows once it has believed a time, so it is seldom worked out again.
         let (mut straggles, mut limit) = (false, i64::MIN);
         stamps.clear();
         stamps.extend(records.iter().zip(times).map(|(record, &time)| {
-            let Place { stamp, sequence, .. } = self.frontier;
-            straggles |= time <= stamp;
-            // The limit only grows once there is a belief, so it is seldom worked out again.
-            let believed = if NO_WATERMARK < time && time < limit {
-                self.belief.believe(time);
-                Some(time)
-            } else {
-                let believed = self.guard.judge(&mut self.belief, Suspect { sequence, time }, now);
-                limit = believed.map_or(limit, |_| self.guard.limit(&self.belief, now));
-                believed
-            };
-            if let Some(time) = believed {
+            let mut stamp = self.frontier.stamp;
+            if NO_WATERMARK < time && time < limit {
+                self.guard_state.believe(time);
                 self.generator.observe(record, time);
                 self.raise(self.generator.current());
+            } else if time != NO_WATERMARK {
+                self.decide(Some(time));
+                stamp = self.frontier.stamp;
+                limit = self.judge(record, time, now);
             }
+            straggles |= time <= stamp;
             self.frontier.sequence += 1;
             stamp
         }));
         straggles
     }
 
+    /// Puts a record to the guard. Returns a time below which the next ones need not be.
+    #[cold]
+    fn judge<T>(&mut self, record: &T, time: i64, now: i64) -> i64
+    where
+        G: Generator<T> + Clone,
+    {
+        let suspect = Suspect { sequence: self.frontier.sequence, time };
+        match self.guard.judge(&mut self.guard_state, suspect, now) {
+            Verdict::Believed(time) => {
+                self.generator.observe(record, time);
+                self.raise(self.generator.current());
+                return self.guard.limit(&self.guard_state, now);
+            }
+            Verdict::Undecided => {
+                let mut generator = self.generator.clone();
+                generator.observe(record, time);
+                let watermark = generator.current();
+                self.undecided = Some(Undecided { record: suspect, generator, watermark });
+            }
+            Verdict::Ignored => {}
+        }
+        i64::MIN
+    }
+
     /// Everything that [`restore`](Self::restore) needs.
-    pub fn save<T>(&self) -> SavedTimeline
+    pub fn save<T>(&self) -> (SavedTimeline, Option<SavedUndecided>)
     where
         G: Generator<T>,
     {
         let Place { stamp: watermark, sequence: records, .. } = self.frontier;
-        SavedTimeline { watermark, records, belief: self.belief, generator: self.generator.save() }
+        let (guard_state, generator) = (self.guard_state, self.generator.save());
+        let undecided = self.undecided.as_ref().map(|it| it.with(it.generator.save()));
+        (SavedTimeline { watermark, records, guard_state, generator }, undecided)
     }
 
     /// Goes on from a checkpoint.
-    pub fn restore<T>(&mut self, saved: &SavedTimeline)
+    pub fn restore<T>(&mut self, saved: &SavedTimeline, undecided: Option<&SavedUndecided>)
     where
-        G: Generator<T>,
+        G: Generator<T> + Clone,
     {
+        self.undecided = undecided.map(|undecided| {
+            let mut generator = self.generator.clone();
+            generator.restore(&undecided.generator);
+            undecided.with(generator)
+        });
         self.raise(saved.watermark);
         self.frontier.sequence = saved.records;
-        self.belief = saved.belief;
+        self.guard_state = saved.guard_state;
         self.generator.restore(&saved.generator);
     }
 }

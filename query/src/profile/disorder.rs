@@ -1,6 +1,6 @@
 //! Measures how far out of order rows are, in one pass and bounded memory.
 
-use std::{cmp::Reverse, collections::HashMap, time::Duration};
+use std::{cmp::Reverse, collections::HashMap};
 
 use hdrhistogram::Histogram;
 use weirline::{
@@ -9,6 +9,7 @@ use weirline::{
 };
 
 use crate::{
+    MaxJump,
     read::row::{Origin, Row},
     value::key::Key,
     window::Windowing,
@@ -75,9 +76,11 @@ pub struct Disorder {
 }
 
 impl Disorder {
-    pub fn new(window: Option<Windowing>, max_jump: Option<Duration>) -> Self {
-        let guard =
-            Guard { max_jump: max_jump.map(|jump| jump.as_millis() as i64), max_future: None };
+    pub fn new(window: Option<Windowing>, max_jump: MaxJump) -> Self {
+        let mut guard = Guard::default().for_input(false, true);
+        if let MaxJump::Set(jump) = max_jump {
+            guard = guard.with_max_jump(jump.map(|jump| jump.as_millis() as i64));
+        }
         Self {
             window,
             guard,

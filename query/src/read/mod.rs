@@ -8,7 +8,7 @@ pub(crate) mod schema;
 mod time;
 
 pub use decode::Decoder;
-pub use reading::{Reading, TimeFormat};
+pub use reading::{MaxJump, Reading, TimeFormat};
 pub use row::Row;
 pub use schema::Location;
 pub use time::{Unit, is_time};

@@ -15,8 +15,8 @@ pub struct Reading {
     pub keys: Vec<String>,
     /// The zone of times without an offset, of windows and of results.
     pub zone: Zone,
-    /// A row this far ahead of its partition does not move the watermark. By default 365 days.
-    pub max_jump: Option<Duration>,
+    /// How far ahead of its partition a row may be and still move the watermark.
+    pub max_jump: MaxJump,
     /// The unit of epoch times.
     pub unit: Option<Unit>,
     /// How dates are written.
@@ -32,12 +32,21 @@ impl Reading {
             time: time.into(),
             keys: Vec::new(),
             zone: Zone::default(),
-            max_jump: Some(weirline::secs(365 * 86_400)),
+            max_jump: MaxJump::Default,
             unit: None,
             time_format: None,
             mark: None,
         }
     }
+}
+
+/// See [`Watermarks::max_jump`](weirline::Watermarks::max_jump).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MaxJump {
+    /// 365 days, or one day for a row that is also that far ahead of the next.
+    Default,
+    /// This much in both cases, or with `None`, any distance.
+    Set(Option<Duration>),
 }
 
 /// How dates are written.

@@ -19,6 +19,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
+    MaxJump,
     aggregate::totals::{Growing, State, Totals},
     error::Error,
     query::Query,
@@ -220,7 +221,10 @@ fn watermarks(query: &Query, jumps: &Jumps) -> Watermarks<Row> {
         Some(delay) => Watermarks::custom(time, jumps.generator(delay)),
         None => Watermarks::at_end(time),
     };
-    let watermarks = query.mode.apply(watermarks.max_jump(query.reading.max_jump));
+    let watermarks = query.mode.apply(match query.reading.max_jump {
+        MaxJump::Default => watermarks,
+        MaxJump::Set(jump) => watermarks.max_jump(jump),
+    });
     query.idle_timeout.into_iter().fold(watermarks, Watermarks::idle_after)
 }
 

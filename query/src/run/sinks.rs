@@ -11,6 +11,7 @@ use weirline::{
 
 use super::{outputs::Results, writer::Style};
 use crate::{
+    MaxJump,
     duration::show,
     query::Query,
     read::{row::Row, schema::Schema},
@@ -97,6 +98,10 @@ pub fn settings(query: &Query, results: &Results) -> Settings {
         Results::Each(_) => Style::default(),
     };
     let reading = &query.reading;
+    let max_jump = match reading.max_jump {
+        MaxJump::Default => "365d".into(),
+        MaxJump::Set(jump) => or_off(jump.map(show)),
+    };
     [
         ("--time", format!("{:?}", reading.time)),
         ("--key", format!("{:?}", reading.keys)),
@@ -104,7 +109,7 @@ pub fn settings(query: &Query, results: &Results) -> Settings {
         ("--agg", format!("{:?}", Vec::from_iter(query.measures.iter().map(|it| it.name())))),
         ("--max-delay", or_off(query.max_delay.map(show))),
         ("--allowed-lateness", show(query.allowed_lateness)),
-        ("--max-jump", or_off(reading.max_jump.map(show))),
+        ("--max-jump", max_jump),
         ("--partition-by", or_off(query.partition_by.as_ref().map(|by| by.field.clone()))),
         ("--zone", reading.zone.to_string()),
         ("--format", format!("{:?}", style.format).to_lowercase()),

@@ -2,17 +2,22 @@
 
 use std::{
     pin::pin,
-    sync::mpsc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+        mpsc,
+    },
     task::{Context, Waker},
     thread,
 };
 
 use weirline::{
-    Count, END_OF_TIME, Error, Job, Outcome, Sink, SinkError, Tumbling, Watermarks, Windowed,
-    millis,
+    Count, END_OF_TIME, Error, Job, Outcome, Sink, SinkError, Source, Tumbling, Watermarks,
+    Windowed, millis,
     source::{self, Closed, TrySendError},
+    status::Activity,
 };
-use weirline_tests::{finish, join};
+use weirline_tests::{eventually, finish, join};
 
 use crate::notes::{
     Note::{self, At, Mark},
@@ -192,4 +197,48 @@ fn dropping_a_pending_future_loses_nothing_and_sends_nothing() {
     input.end();
     assert!(times.eq(0..=accepted));
     on_one_thread(job.finished()).unwrap();
+}
+
+#[test]
+fn a_drain_reads_every_send_that_a_channel_has_accepted() {
+    type Way = fn() -> (Box<dyn Fn(i64) -> bool>, Box<dyn Source<Record = i64>>);
+    macro_rules! way {
+        ($make:path, $source:path) => {
+            || {
+                let (sender, receiver) = $make();
+                (Box::new(move |time| sender.send(time).is_ok()), Box::new($source(receiver)))
+            }
+        };
+    }
+    let ways: [Way; 4] = [
+        way!(mpsc::channel, source::iter),
+        way!(mpsc::channel, source::channel),
+        way!(crossbeam_channel::unbounded, source::iter),
+        way!(crossbeam_channel::unbounded, source::channel),
+    ];
+    for way in ways {
+        let ((send, source), job) = (way(), Job::new());
+        // Far more than the job can have taken by the time of the drain.
+        assert!((0..300_000).all(&send));
+        let times = job.read([source], unordered()).collect();
+        let job = job.spawn().unwrap();
+        assert!(send(300_000));
+        job.drain();
+        assert_eq!(join(job).unwrap().outcome, Outcome::Drained);
+        assert_eq!(times.take(), Vec::from_iter(0..=300_000));
+        assert!(!send(0));
+    }
+}
+
+#[test]
+fn a_stop_reads_every_record_that_an_iterator_has_yielded() {
+    let (job, yielded) = (Job::new(), Arc::new(AtomicU64::new(0)));
+    let counter = Arc::clone(&yielded);
+    let times = (0..).inspect(move |_| _ = counter.fetch_add(1, SeqCst));
+    let times = job.read([source::iter(times)], unordered()).results();
+    let job = job.spawn().unwrap();
+    eventually(&job, |status| status.threads[0].activity == Activity::InSink);
+    job.stop();
+    assert_eq!(times.count() as u64, yielded.load(SeqCst));
+    join(job).unwrap();
 }

@@ -242,3 +242,43 @@ fn a_migration_that_does_not_fit_is_refused() {
         "{error}"
     );
 }
+
+fn is_usual(port: &u8) -> bool {
+    *port == 80
+}
+
+/// Without its port, the bytes of `Route { port: 80, hops: vec![0] }` read as port 1 and no hops.
+#[derive(Clone, Serialize, Deserialize)]
+struct Route {
+    #[serde(skip_serializing_if = "is_usual")]
+    port: u8,
+    hops: Vec<u8>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Address(u8, #[serde(skip_serializing_if = "is_usual")] u8);
+
+#[test]
+fn a_value_that_could_not_be_read_back_is_never_stored() {
+    fn refused<S: Stored>(state: fn(u8) -> S, words: &str) {
+        assert!(Bookmark::of(&state(80)).unwrap_err().to_string().contains(words));
+        let (dir, ration) = (tempdir().unwrap(), Ration::default());
+        let job = |ration: &Ration| {
+            let job = Job::new().checkpoints(on_demand(&dir));
+            let ports = job.read([ration.source([1_u8, 80, 2])], Watermarks::at_end(|_| 0));
+            let windows = ports.key_by(|&port| port).window(Tumbling::of(millis(10)));
+            let first = Reduce::of(move |&port: &u8| state(port), |_: &mut S, _| {});
+            windows.aggregate(first).for_each(drop);
+            job
+        };
+        let running = start(job(&ration), &ration, 1);
+        running.checkpoint().unwrap();
+        ration.feed(&running, 1);
+        let error = running.checkpoint().unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+        drop(running);
+        assert_eq!(finish(job(&Ration::unlimited())).restored.unwrap().checkpoint, 1);
+    }
+    refused(|port| Route { port, hops: vec![0] }, "leaves out the field `port`");
+    refused(|port| Address(0, port), "is not read as it is written");
+}

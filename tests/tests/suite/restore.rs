@@ -225,7 +225,7 @@ fn records_sent_before_a_restore_are_not_counted_twice() {
 }
 
 #[test]
-fn a_drained_job_stays_finished_and_accepts_nothing() {
+fn a_drained_job_stays_finished_and_says_so_at_the_start() {
     let (dir, counts) = (tempdir().unwrap(), Ledger::default());
     let (input, job) = pushed(dir.path(), &counts);
     let job = job.spawn().unwrap();
@@ -233,10 +233,12 @@ fn a_drained_job_stays_finished_and_accepts_nothing() {
     job.drain();
     assert_eq!(join(job).unwrap().outcome, Outcome::Drained);
 
-    let (input, job) = pushed(dir.path(), &counts);
-    let job = job.spawn().unwrap();
-    assert_eq!(input.send(2).unwrap_err().record, 2);
-    assert_eq!((join(job).unwrap().outcome, counts.rows()), (Outcome::Ended, vec![(0, 1)]));
+    for _ in 0..2 {
+        let (input, job) = pushed(dir.path(), &counts);
+        assert!(matches!(job.run(), Err(Error::Checkpoint(CheckpointError::Drained { .. }))));
+        assert_eq!(input.send(2).unwrap_err().record, 2);
+        assert_eq!(counts.rows(), [(0, 1)]);
+    }
 }
 
 #[test]

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 use tempfile::tempdir;
 use weirline::{
     Bookmark, BoxError, Context, Count, Durable, Job, KeyedFunction, ManualClock, Sink, SinkError,
-    Source, Stream, Timer, Tumbling, millis,
-    source::{Batch, Flow},
+    Source, Stream, Timer, Tumbling, Watermarks, millis,
+    source::{self, Batch, Flow},
+    status::PartitionState,
 };
 use weirline_tests::{
-    eventually, join,
-    restart::{ascending, on_demand},
+    eventually, finish, join,
+    restart::{Ledger, Ration, ascending, count_tens, on_demand, start},
 };
 
 /// Emits its key when the clock reaches 100.
@@ -126,4 +127,71 @@ fn a_log_that_moves_on_is_read_from_its_first_start_after_an_early_crash() {
         records.next()
     };
     assert_eq!([first_record(7), first_record(90)], [Some(7), Some(7)]);
+}
+
+#[test]
+fn a_collection_that_grew_after_its_windows_closed_is_refused() {
+    let (dir, counts) = (tempdir().unwrap(), Ledger::default());
+    let job = |records| {
+        let job = Job::new().checkpoints(on_demand(&dir));
+        count_tens(job.read([source::collection(0..records)], ascending())).sink(counts.clone());
+        job
+    };
+    finish(job(5));
+    let error = job(6).spawn().err().expect("it was not refused").to_string();
+    assert!(error.contains("partition 0 of `source-0` has grown"), "{error}");
+    assert_eq!((finish(job(5)).records(), counts.rows()), (5, vec![(0, 5)]));
+}
+
+#[test]
+fn a_collection_that_grew_goes_on_in_a_job_without_state() {
+    let (dir, doubles) = (tempdir().unwrap(), Ledger::default());
+    for records in [5, 5, 40_005] {
+        let job = Job::new().checkpoints(on_demand(&dir));
+        let times = job.read([source::collection(0..records)], ascending());
+        times.map(|time| 2 * time).sink(doubles.clone());
+        finish(job);
+        assert_eq!(doubles.rows(), Vec::from_iter((0..records).map(|time| 2 * time)));
+    }
+}
+
+#[test]
+fn a_collection_that_grew_goes_on_only_if_the_watermark_has_not_passed_it() {
+    type Strategy = fn() -> Watermarks<i64>;
+    let at_end: Strategy = || Watermarks::at_end(|&time| time);
+    let cases = [(ascending as Strategy, 12, true), (ascending, 31, false), (at_end, 31, true)];
+    for (watermarks, other, goes_on) in cases {
+        let (dir, counts) = (tempdir().unwrap(), Ledger::default());
+        let job = |grown: Vec<i64>, ration: &Ration| {
+            let job = Job::new().checkpoints(on_demand(&dir));
+            let grown = job.read([source::collection(grown)], watermarks());
+            let other = job.read([ration.source([1, other, 32])], watermarks());
+            count_tens(grown.union(other)).sink(counts.clone());
+            job
+        };
+        let ration = Ration::default();
+        let running = start(job(vec![2, 25], &ration), &ration, 2);
+        eventually(&running, |status| status.partitions[0].state == PartitionState::Ended);
+        running.stop();
+        join(running).unwrap();
+
+        let restarted = job(vec![2, 25, 26], &Ration::unlimited()).run();
+        assert_eq!(restarted.is_ok(), goes_on, "{other}: {restarted:?}");
+        assert!(!goes_on || counts.rows().contains(&(20, 2)));
+    }
+}
+
+#[test]
+fn a_job_without_state_takes_sends_again_after_a_drain() {
+    let (dir, rows) = (tempdir().unwrap(), Ledger::default());
+    for time in [1, 2] {
+        let job = Job::new().checkpoints(on_demand(&dir));
+        let (input, times) = job.input(ascending());
+        times.sink(rows.clone());
+        let job = job.spawn().unwrap();
+        assert_eq!(input.send(time).unwrap(), time as u64);
+        job.drain();
+        join(job).unwrap();
+    }
+    assert_eq!(rows.rows(), [1, 2]);
 }

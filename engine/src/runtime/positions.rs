@@ -1,0 +1,148 @@
+//! Saves a stream's partitions in a checkpoint, and has them go on from one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use weirline_operators::{
+    NO_WATERMARK,
+    watermark::{SavedTimeline, SavedUndecided},
+};
+
+use super::{Control, Partition};
+use crate::{
+    Bookmark, BoxError, Error, Site,
+    checkpoint::{Archive, Deposit},
+    source::Flow,
+    status::PartitionState,
+};
+
+/// The supplement that lists each partition whose last record may be a spike, with that record.
+const UNDECIDED: &str = "undecided";
+/// The supplement that lists the partitions which a drain ended.
+const DRAINED: &str = "drained";
+
+/// What a checkpoint keeps of every partition.
+#[derive(Debug, Serialize, Deserialize)]
+struct SavedPartition {
+    index: usize,
+    position: Option<Bookmark>,
+    timeline: SavedTimeline,
+    ended: bool,
+}
+
+/// Deposits one thread's partitions of the stream `node`.
+pub(super) fn save_partitions<T: Send + 'static>(
+    partitions: &mut [Partition<T>],
+    node: usize,
+    control: &Control,
+) {
+    let (mut saved, mut undecided, mut drained) = (Vec::new(), Vec::new(), Vec::new());
+    for partition in partitions {
+        let (index, position) = (partition.index(), partition.position(control));
+        let (timeline, record) = partition.blame(Site::Generator).run(|| partition.timeline.save());
+        saved.push(SavedPartition { index, position, timeline, ended: partition.ended });
+        undecided.extend(record.map(|record| (index, record)));
+        drained.extend(partition.is_drained.then_some(index));
+    }
+    control.deposit(Deposit::of(node, saved));
+    control.deposit(Deposit::supplement(node, UNDECIDED, undecided));
+    control.deposit(Deposit::supplement(node, DRAINED, drained));
+}
+
+/// Has all partitions of the stream `node` go on from the restored checkpoint, if there is one.
+/// Refuses a source that would then, or after a later restart, lose or repeat records.
+/// `stages` are those that the stream reaches.
+pub(crate) fn restore_partitions<T: Send + 'static>(
+    partitions: &mut [Partition<T>],
+    node: usize,
+    stages: &[usize],
+    archive: &mut Archive,
+    control: &Control,
+) -> Result<(), Error> {
+    let saved = claim(partitions, node, archive)?;
+    let undecided = archive.claim_supplement::<(usize, SavedUndecided)>(node, UNDECIDED)?;
+    let undecided = BTreeMap::from_iter(undecided);
+    let drained = BTreeSet::from_iter(archive.claim_supplement::<usize>(node, DRAINED)?);
+    let failed = |partition: &Partition<T>, error| {
+        Error::failed(control.origin(partition.blame(Site::Source)), error)
+    };
+
+    for (index, partition) in partitions.iter_mut().enumerate() {
+        if !partition.source.can_rewind() {
+            archive.require_newest(node)?;
+        }
+        if !seek(partition, saved.get(index)).map_err(|error| failed(partition, error))? {
+            archive.accept_unseekable(node, index)?;
+        }
+        if let Some(saved) = saved.get(index) {
+            let blame = partition.blame(Site::Generator);
+            blame.run(|| partition.timeline.restore(&saved.timeline, undecided.get(&index)));
+            partition.publish(PartitionState::Reading);
+        }
+    }
+
+    // A partition that had ended is read again, unless a stage has gone on past its watermark.
+    // This waits until all have been restored, since partitions may share a source.
+    let passed = stages.iter().filter_map(|&stage| archive.watermark_of(stage)).max();
+    let passed = passed.filter(|&watermark| watermark > NO_WATERMARK);
+    for (partition, saved) in partitions.iter_mut().zip(&saved).filter(|(_, saved)| saved.ended) {
+        let (index, can_seek) = (saved.index, saved.position.is_some());
+        let is_passed = passed >= Some(partition.timeline.frontier().stamp);
+        let was_drained = drained.contains(&index);
+        if !is_passed && (can_seek || was_drained) {
+            continue;
+        }
+        if was_drained
+            || can_seek && has_more(partition, control).map_err(|e| failed(partition, e))?
+        {
+            return Err(archive.finished(node, index, was_drained));
+        }
+        // It will not be read, so it must accept nothing.
+        partition.ended = true;
+        partition.close();
+    }
+    Ok(())
+}
+
+/// The saved partitions, in order. There are none if no checkpoint is restored.
+fn claim<T: Send + 'static>(
+    partitions: &[Partition<T>],
+    node: usize,
+    archive: &mut Archive,
+) -> Result<Vec<SavedPartition>, Error> {
+    let shape = match partitions.first() {
+        Some(first) if first.source.may_gain_partitions() => {
+            "a growing number of partitions".into()
+        }
+        _ => format!("{} partitions", partitions.len()),
+    };
+    let mut saved: Vec<SavedPartition> = archive.claim_entries(node, shape)?;
+    if saved.len() > partitions.len() {
+        let counts = format!("it was {} partitions, and is now {}", saved.len(), partitions.len());
+        return Err(archive.mismatch(node, counts));
+    }
+    saved.sort_by_key(|partition| partition.index);
+    Ok(saved)
+}
+
+/// Returns the source to its saved position, if it has one. Says whether it can seek.
+fn seek<T: Send + 'static>(
+    partition: &mut Partition<T>,
+    saved: Option<&SavedPartition>,
+) -> Result<bool, BoxError> {
+    partition.blame(Site::Source).run(|| match saved {
+        None => partition.source.position().map(|position| position.is_some()),
+        Some(SavedPartition { position: Some(at), .. }) => partition.source.seek(at).map(|()| true),
+        Some(_) => Ok(false),
+    })
+}
+
+/// Whether a source has a record ready. That record is lost, so the job must then be refused.
+fn has_more<T: Send + 'static>(
+    partition: &mut Partition<T>,
+    control: &Control,
+) -> Result<bool, BoxError> {
+    let mut records = Vec::new();
+    while partition.try_poll(&mut records, 1, control)? == Flow::More && records.is_empty() {}
+    Ok(!records.is_empty())
+}

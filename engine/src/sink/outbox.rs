@@ -1,0 +1,324 @@
+//! The queue of results that the program fetches, and its part in checkpoints.
+
+use std::{
+    collections::VecDeque,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    task::{Poll, Waker},
+    thread,
+};
+
+use parking_lot::Mutex;
+use weirline_operators::Saved;
+
+use crate::{
+    Error, NO_WATERMARK, Site,
+    checkpoint::{Archive, Codec, Deposit, Receipt},
+    error::Blame,
+    gates::{Gate, Gates, Wait, Waiter},
+    limits::MAX_ABANDONED_RESULTS,
+    queue::CAPACITY,
+    runtime::{Build, Chunk, Outlet, Seat, Signal},
+    status::{Activity, Counters},
+};
+
+/// The supplement that holds the random number by which a receipt names the stored results.
+const ID: &str = "id";
+
+struct Outbox<T> {
+    node: usize,
+    /// `None` if the job never waits for the reader.
+    gate: Option<Arc<Gate>>,
+    /// `None` if the job has no checkpoints.
+    codec: Option<Codec<(), (), T>>,
+    state: Mutex<State<T>>,
+}
+
+struct State<T> {
+    unread: VecDeque<T>,
+    /// Whether the reader has been given a copy of the first of them. It stays until the reader
+    /// comes back, so that a crash while it is being dealt with does not lose it.
+    is_first_given: bool,
+    /// Those of the job, once it has started.
+    gates: Option<Arc<Gates>>,
+    reader: Reader,
+    waker: Option<Waker>,
+    is_finished: bool,
+    outlets: usize,
+    outlets_at_barrier: usize,
+    receipt: Option<Receipt>,
+    stored: Option<Stored>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    Present,
+    /// It was dropped, and results are discarded.
+    Unwanted,
+    /// It was dropped while a job with checkpoints ran. That is what a crash of the reader looks
+    /// like, so results are kept for the next run.
+    Lost,
+}
+
+/// The results that were unread at the latest checkpoint.
+struct Stored {
+    id: u64,
+    len: u64,
+    /// How many of them have been read since, and how many of those the receipt counts.
+    read: u64,
+    in_receipt: u64,
+}
+
+impl<T> State<T> {
+    fn count_as_read(&mut self, count: usize) {
+        if let Some(stored) = &mut self.stored {
+            stored.read = stored.len.min(stored.read + count as u64);
+        }
+    }
+
+    fn remove_given(&mut self) {
+        if std::mem::take(&mut self.is_first_given) {
+            self.unread.pop_front();
+            self.count_as_read(1);
+        }
+    }
+
+    fn write_receipt(&mut self) {
+        if let Some((stored, receipt)) = self.stored.as_mut().zip(self.receipt.as_ref())
+            && stored.read > stored.in_receipt
+        {
+            receipt.write(stored.id, stored.read);
+            stored.in_receipt = stored.read;
+        }
+    }
+
+    fn wake_reader(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<T> Outbox<T> {
+    /// To be called whenever the number of unread results has changed.
+    fn update_gate(&self, state: &State<T>) {
+        if let Some(gate) = &self.gate {
+            gate.set_full(state.reader == Reader::Present && state.unread.len() >= CAPACITY);
+        }
+    }
+}
+
+/// The program's end and the job's end of a new queue.
+pub(crate) fn outbox<T>(
+    node: usize,
+    gate: Option<Arc<Gate>>,
+    codec: Option<Codec<(), (), T>>,
+) -> (OutboxReader<T>, Arc<OutboxWriter<T>>) {
+    let state = State {
+        unread: VecDeque::new(),
+        is_first_given: false,
+        gates: None,
+        reader: Reader::Present,
+        waker: None,
+        is_finished: false,
+        outlets: 0,
+        outlets_at_barrier: 0,
+        receipt: None,
+        stored: None,
+    };
+    let outbox = Arc::new(Outbox { node, gate, codec, state: Mutex::new(state) });
+    (OutboxReader(Arc::clone(&outbox)), Arc::new(OutboxWriter(outbox)))
+}
+
+pub(crate) struct OutboxReader<T>(Arc<Outbox<T>>);
+
+impl<T> OutboxReader<T> {
+    /// Puts the next results in `empty`, or none if there will be no more.
+    pub fn poll(&self, empty: &mut VecDeque<T>, reader: Waiter, waker: &Waker) -> Poll<()> {
+        let (outbox, mut state) = (&*self.0, self.0.state.lock());
+        outbox.gate.iter().for_each(|gate| gate.set_reader(reader));
+        match outbox.codec {
+            None => std::mem::swap(&mut state.unread, empty),
+            // One at a time, since the next checkpoint must hold the rest.
+            Some(codec) => {
+                state.remove_given();
+                empty.extend(state.unread.front().map(codec.copy));
+                state.is_first_given = !empty.is_empty();
+            }
+        }
+        outbox.update_gate(&state);
+        if empty.is_empty() && !state.is_finished {
+            state.waker = Some(waker.clone());
+            return Poll::Pending;
+        }
+        if empty.is_empty() {
+            state.write_receipt();
+        }
+        Poll::Ready(())
+    }
+
+    /// Tells the job that `waiter` waits for these results, and so reads no others meanwhile.
+    pub fn wait(&self, waiter: Waiter) -> Option<Wait> {
+        let gates = self.0.state.lock().gates.clone();
+        gates.map(|gates| gates.wait(waiter, self.0.gate.as_deref()))
+    }
+
+    pub fn take_all(&self) -> Vec<T> {
+        let mut state = self.0.state.lock();
+        let all = Vec::from(std::mem::take(&mut state.unread));
+        state.count_as_read(all.len());
+        if state.is_finished {
+            state.write_receipt();
+        }
+        all
+    }
+}
+
+impl<T> Drop for OutboxReader<T> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        if thread::panicking() {
+            state.is_first_given = false;
+        }
+        state.remove_given();
+        state.write_receipt();
+        if state.receipt.is_some() {
+            state.reader = Reader::Lost;
+        } else {
+            (state.reader, state.unread) = (Reader::Unwanted, VecDeque::new());
+        }
+        self.0.update_gate(&state);
+    }
+}
+
+/// Shared by the threads that may still write. The results are finished when it is dropped.
+pub(crate) struct OutboxWriter<T>(Arc<Outbox<T>>);
+
+impl<T> Drop for OutboxWriter<T> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.is_finished = true;
+        state.wake_reader();
+    }
+}
+
+impl<T: Send + 'static> OutboxWriter<T> {
+    /// The way in for one thread.
+    pub fn outlet(
+        self: &Arc<Self>,
+        build: &mut Build,
+        seat: &Seat,
+    ) -> Result<impl Outlet<T> + use<T>, Error> {
+        let (outbox, mut state) = (&self.0, self.0.state.lock());
+        state.outlets += 1;
+        if state.gates.replace(Arc::clone(&build.control.gates)).is_none() {
+            outbox.gate.iter().for_each(|gate| build.control.gates.add(gate));
+            if let Some((archive, codec)) = build.archive.as_mut().zip(outbox.codec) {
+                restore(&mut state, outbox.node, archive, &codec)?;
+            }
+            outbox.update_gate(&state);
+            // A reader that is waiting already could not yet tell the job so.
+            state.wake_reader();
+        }
+        Ok(OutboxOutlet {
+            outbox: Arc::clone(outbox),
+            writer: Some(Arc::clone(self)),
+            counters: seat.counters(outbox.node),
+            seat: seat.clone(),
+        })
+    }
+}
+
+fn restore<T>(
+    state: &mut State<T>,
+    node: usize,
+    archive: &mut Archive,
+    codec: &Codec<(), (), T>,
+) -> Result<(), Error> {
+    let (pieces, receipt) = (archive.claim_unread(node, codec)?, archive.receipt(node));
+    let id = archive.claim_supplement(node, ID)?.pop();
+    if let Some(id) = id.filter(|_| state.reader == Reader::Present) {
+        let (len, read) = (pieces.len() as u64, receipt.read(id));
+        state.stored = Some(Stored { id, len, read, in_receipt: read });
+        for ((), piece) in pieces.into_iter().skip(read as usize) {
+            if let Saved::Record(_, result) = piece {
+                state.unread.push_back(result);
+            }
+        }
+    }
+    state.receipt = Some(receipt);
+    Ok(())
+}
+
+struct OutboxOutlet<T> {
+    outbox: Arc<Outbox<T>>,
+    /// `None` once this thread has no more results.
+    writer: Option<Arc<OutboxWriter<T>>>,
+    counters: Arc<Counters>,
+    seat: Seat,
+}
+
+impl<T> OutboxOutlet<T> {
+    fn wait_for_reader(&self, gate: &Gate) {
+        let control = &self.seat.control;
+        let give_up = || control.is_halted() || control.is_flushing();
+        if !self.seat.spend(Activity::InSink, || gate.wait_until_open(give_up)) {
+            control.gates.set_overrun();
+        }
+    }
+
+    /// The last thread to reach a barrier copies what is unread. No thread writes meanwhile.
+    fn save(&self, codec: Codec<(), (), T>) {
+        let (node, mut state) = (self.outbox.node, self.outbox.state.lock());
+        state.outlets_at_barrier = (state.outlets_at_barrier + 1) % state.outlets;
+        if state.outlets_at_barrier > 0 || state.unread.is_empty() {
+            return;
+        }
+        let piece = |result| ((), Saved::Record(NO_WATERMARK, (codec.copy)(result)));
+        let pieces = Vec::from_iter(state.unread.iter().map(piece));
+        let id = RandomState::new().hash_one(());
+        state.stored = Some(Stored { id, len: pieces.len() as u64, read: 0, in_receipt: 0 });
+        self.seat.control.deposit(codec.deposit(node, NO_WATERMARK, pieces));
+        self.seat.control.deposit(Deposit::supplement(node, ID, vec![id]));
+    }
+}
+
+impl<T: Send> Outlet<T> for OutboxOutlet<T> {
+    fn push(&mut self, chunk: &mut Chunk<T>) {
+        self.counters.take(chunk.len());
+        self.outbox.gate.iter().for_each(|gate| self.wait_for_reader(gate));
+        let (control, mut state) = (&self.seat.control, self.outbox.state.lock());
+        if state.reader != Reader::Unwanted && !control.is_halted() {
+            state.unread.extend(chunk.records.drain(..));
+            self.outbox.update_gate(&state);
+            state.wake_reader();
+        }
+        if state.reader == Reader::Lost && state.unread.len() as u64 > MAX_ABANDONED_RESULTS {
+            let problem = format!(
+                "the program dropped these results, and no checkpoint may pass over them, but more \
+                 than {MAX_ABANDONED_RESULTS} are now unread; read them to the end, or stop the job"
+            );
+            control.fail(Blame::new(Site::Sink, self.outbox.node), problem);
+        }
+        drop(state);
+        chunk.clear();
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        match (signal, self.outbox.codec) {
+            (Signal::Barrier, Some(codec)) => self.save(codec),
+            // A program that asks for the end is not crashing, so it gets no result twice.
+            (Signal::Close, _) if self.seat.control.is_cut_short() => {
+                self.outbox.state.lock().remove_given();
+            }
+            _ => {}
+        }
+        if signal.is_last() {
+            self.writer = None;
+        }
+    }
+}
+
+impl<T> Drop for OutboxOutlet<T> {
+    fn drop(&mut self) {
+        self.outbox.state.lock().write_receipt();
+    }
+}
