@@ -1,4 +1,4 @@
-//! The events, windows and checksum of docs/workloads.md.
+//! The events, queries and checksum of docs/workloads.md.
 
 use std::{hash::Hash, marker::PhantomData, ops::Range};
 
@@ -9,24 +9,31 @@ pub const TUMBLE_SIZE: u64 = 10_000;
 pub const SLIDE_SIZE: u64 = 60_000;
 pub const SLIDE_STEP: u64 = 1_000;
 pub const SESSION_GAP: u64 = 1_000;
+pub const JOIN_REACH: u64 = 200;
+pub const ROLLING_SIZE: u64 = 10_000;
 
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 const ORIGIN: u64 = 1_700_000_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Window {
+pub enum Query {
     Tumble,
     Slide,
     Session,
     Median,
+    Timeout,
+    Interval,
+    AsOf,
+    Rolling,
 }
 
 /// The private fields shape the events; no engine can read them.
 #[derive(Clone, Copy)]
 pub struct Workload {
-    pub window: Window,
+    pub query: Query,
     pub disorder: u64,
     pub text_keys: bool,
+    pub default_events: u64,
     keys: u64,
     shift: u32,
     hot_below: u64,
@@ -34,22 +41,28 @@ pub struct Workload {
 
 impl Workload {
     #[rustfmt::skip]
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str, keys: Option<u64>) -> Option<Self> {
         let base = Self {
-            window: Window::Tumble, disorder: 3000, text_keys: false,
+            query: Query::Tumble, disorder: 3000, text_keys: false, default_events: 50_000_000,
             keys: 1_000, shift: 8, hot_below: 0,
         };
-        Some(match name {
+        let keyed = Self { default_events: 20_000_000, ..base };
+        let usual = match name {
             "tumble" => base,
             "wide" => Self { keys: 1_000_000, ..base },
             "hot" => Self { keys: 100_000, hot_below: 128, ..base },
             "strings" => Self { keys: 100_000, text_keys: true, ..base },
-            "slide" => Self { keys: 10_000, window: Window::Slide, ..base },
-            "session" => Self { keys: 200_000, window: Window::Session, ..base },
-            "median" => Self { window: Window::Median, ..base },
+            "slide" => Self { keys: 10_000, query: Query::Slide, ..base },
+            "session" => Self { keys: 200_000, query: Query::Session, ..base },
+            "median" => Self { query: Query::Median, ..base },
             "ticks" => Self { shift: 0, disorder: 0, ..base },
+            "timeout" => Self { keys: 200_000, query: Query::Timeout, ..keyed },
+            "interval" => Self { keys: 100_000, query: Query::Interval, ..keyed },
+            "asof" => Self { keys: 10_000, query: Query::AsOf, ..keyed },
+            "rolling" => Self { keys: 10_000, query: Query::Rolling, ..keyed },
             _ => return None,
-        })
+        };
+        Some(Self { keys: keys.unwrap_or(usual.keys), ..usual })
     }
 }
 
@@ -90,12 +103,34 @@ pub struct Source<K> {
     key: PhantomData<K>,
 }
 
-impl<K> Source<K> {
+impl<K: Key> Source<K> {
     /// Splits off the next `length` events, or what is left of them.
     pub fn chunk(&mut self, length: u64) -> Option<Self> {
         let indices = self.indices.start..self.indices.end.min(self.indices.start + length);
         self.indices.start = indices.end;
         (!indices.is_empty()).then_some(Self { indices, ..*self })
+    }
+
+    /// Appends all the events to `block`, in a loop that the compiler vectorises for integer keys.
+    #[inline(never)]
+    pub fn fill(self, block: &mut Vec<Event<K>>) {
+        // The test is made here so that the other workloads do not compute both kinds of value.
+        if self.workload.query == Query::AsOf {
+            block.extend(self.indices.clone().map(move |i| self.event(i, true)));
+        } else {
+            block.extend(self.indices.clone().map(move |i| self.event(i, false)));
+        }
+    }
+
+    #[inline(always)]
+    fn event(&self, i: u64, as_of: bool) -> Event<K> {
+        let Workload { keys, shift, disorder, hot_below, .. } = self.workload;
+        let h = mix(self.base.wrapping_add(i));
+        let value = h & 0xFF;
+        let rank = std::hint::select_unpredictable(value < hot_below, 0, ((h >> 32) * keys) >> 32);
+        let time = ORIGIN + (i >> shift) - ((((h >> 8) & 0xFF_FFFF) * disorder) >> 24);
+        let value = if as_of { mix(rank.wrapping_mul(GOLDEN) ^ time) & 0xFF } else { value };
+        Event { key: K::from_rank(rank), time, value }
     }
 }
 
@@ -105,12 +140,7 @@ impl<K: Key> Iterator for Source<K> {
     #[inline(always)]
     fn next(&mut self) -> Option<Event<K>> {
         let i = self.indices.next()?;
-        let Workload { keys, shift, disorder, hot_below, .. } = self.workload;
-        let h = mix(self.base.wrapping_add(i));
-        let value = h & 0xFF;
-        let rank = std::hint::select_unpredictable(value < hot_below, 0, ((h >> 32) * keys) >> 32);
-        let delay = (((h >> 8) & 0xFF_FFFF) * disorder) >> 24;
-        Some(Event { key: K::from_rank(rank), time: ORIGIN + (i >> shift) - delay, value })
+        Some(self.event(i, self.workload.query == Query::AsOf))
     }
 }
 
@@ -162,7 +192,7 @@ fn mix(z: u64) -> u64 {
     z ^ (z >> 31)
 }
 
-/// One result without its key: window start, window end, a, b.
+/// One result without its key: start, end, a, b.
 pub type Row = [u64; 4];
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -176,6 +206,14 @@ impl Tally {
     pub fn add(&mut self, key: &impl Key, [start, end, a, b]: Row) {
         let checksum = mix(key.digest() ^ mix(start ^ mix(end ^ mix(a ^ mix(b)))));
         *self = self.plus(Self { results: 1, checksum });
+    }
+
+    /// As `add`, in a loop that the compiler vectorises for integer keys.
+    #[inline(never)]
+    pub fn add_all<K: Key>(self, rows: &[(K, Row)]) -> Self {
+        let mut tally = self;
+        rows.iter().for_each(|(key, row)| tally.add(key, *row));
+        tally
     }
 
     pub fn plus(self, other: Self) -> Self {
