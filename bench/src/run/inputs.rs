@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
-use weirline::files::{Format, Input};
+use weirline::files::{Format, Input, Quotes};
 use weirline_query::{Mark, MaxJump, ParseError, Reading, TimeFormat, Unit, Zone};
 
 const READING: &str = "How the files are written (only where they cannot tell)";
@@ -45,6 +45,12 @@ pub struct InputArgs {
     /// The character between CSV fields, or tab
     #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = READING)]
     delimiter: Option<u8>,
+    /// What a quote at the start of a CSV field means: text, or trusted even round lines like rows
+    #[arg(long, value_name = "HOW", value_parser = quotes, help_heading = READING)]
+    quotes: Option<Quotes>,
+    /// Match JSON field names exactly, never in another letter case
+    #[arg(long, help_heading = READING)]
+    exact_names: bool,
     /// Names the columns of a CSV that has no header
     #[arg(long, value_name = "A,B,C", value_delimiter = ',', help_heading = READING)]
     columns: Vec<String>,
@@ -70,6 +76,14 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if !matches!(byte, b'"' | b'\n' | b'\r') => Ok(byte),
         _ => Err("expected one ASCII character other than a quote, or tab"),
+    }
+}
+
+fn quotes(text: &str) -> Result<Quotes, &'static str> {
+    match text {
+        "text" => Ok(Quotes::Text),
+        "trusted" => Ok(Quotes::Trusted),
+        _ => Err("expected text or trusted"),
     }
 }
 
@@ -110,6 +124,7 @@ impl InputArgs {
         if let Some(delimiter) = self.delimiter {
             input = input.delimiter(delimiter);
         }
+        input = input.quotes(self.quotes.unwrap_or_default());
         if !self.columns.is_empty() {
             input = input.columns(&self.columns);
         }
@@ -127,6 +142,7 @@ impl InputArgs {
         reading.unit = self.time_unit;
         reading.time_format.clone_from(&self.time_format);
         reading.mark = self.decimal;
+        reading.exact_names = self.exact_names;
         reading
     }
 }

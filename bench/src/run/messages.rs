@@ -65,6 +65,10 @@ fn file_error(error: &FileError, tolerance: &str) -> anyhow::Error {
         Cause::MissingField { present, .. } if present.iter().any(|name| is_time(name)) => {
             "; if the file has no header, name its columns with --columns"
         }
+        Cause::NoHeader => "; name them with --columns",
+        Cause::QuotedRows => "; give --quotes text if they are rows, or --quotes trusted if not",
+        Cause::UnclosedQuote => "; if quotes are plain text in this file, give --quotes text",
+        Cause::TwoSpellings(_) => "; if those are two fields, give --exact-names",
         Cause::Changed => "; to start afresh, use an empty --checkpoint folder",
         _ => "",
     };

@@ -3,6 +3,7 @@
 mod bad_input;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod formats;
 mod forms;
 #[cfg(all(unix, feature = "kafka"))]
 mod kafka;

@@ -55,7 +55,7 @@ impl Chunk {
 pub(super) struct Parser<'a, D: Decode> {
     pub text: &'a str,
     chunk: &'a Chunk,
-    /// The places in rows to come where the bytes were not UTF-8.
+    /// The places where the bytes were not UTF-8.
     flaws: &'a [usize],
     decode: &'a D,
     records: Vec<D::Record>,
@@ -69,7 +69,7 @@ impl<D: Decode> Parser<'_, D> {
         range: Range<usize>,
         spans: &[Span],
     ) -> Result<(), FileError> {
-        if self.flaws.first().is_some_and(|&flaw| flaw < range.end) {
+        if !self.flaws.is_empty() && self.has_flaw(&range) {
             return self.bad_row(lines, range, Cause::Encoding);
         }
         let Chunk { file, layout, first_line, .. } = self.chunk;
@@ -77,9 +77,15 @@ impl<D: Decode> Parser<'_, D> {
         let row = RawRow { file, line, range: range.clone(), chunk: self.text, spans, layout };
         if let Err(error) = self.decode.decode_into(&row, &mut self.records) {
             self.records.truncate(before);
-            return self.bad_row(lines, range, Cause::Row(error));
+            return self.bad_row(lines, range, Cause::Row(row.explain(error)));
         }
         Ok(())
+    }
+
+    #[cold]
+    fn has_flaw(&self, row: &Range<usize>) -> bool {
+        let next = self.flaws.partition_point(|&flaw| flaw < row.start);
+        self.flaws.get(next).is_some_and(|&flaw| flaw < row.end)
     }
 
     #[cold]
@@ -89,7 +95,6 @@ impl<D: Decode> Parser<'_, D> {
         range: Range<usize>,
         cause: Cause,
     ) -> Result<(), FileError> {
-        self.flaws = &self.flaws[self.flaws.partition_point(|&flaw| flaw < range.end)..];
         let line = self.chunk.first_line + lines;
         self.records.push(recover(self.decode, &self.chunk.file, line, &self.text[range], cause)?);
         Ok(())

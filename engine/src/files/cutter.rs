@@ -159,6 +159,7 @@ impl<D: Decode> Cutter<D> {
         self.offset += length as u64;
         self.line += memchr::memchr_iter(layout.newline(), &text).count() as u64;
         self.checksum.update(&text);
+        layout.observe(&text, &self.input);
         let extent = Extent { start, end: self.offset, checksum: self.checksum.clone().finalize() };
         Chunk { file: self.input.name.clone(), layout: layout.clone(), text, first_line, extent }
     }

@@ -59,6 +59,16 @@ pub enum Cause {
     /// A quoted field runs to the end of the file.
     #[error("a quote is never closed")]
     UnclosedQuote,
+    /// The lines in a quoted field look like rows. [`Quotes`](super::Quotes) says how to read them.
+    #[error("a quote opens a field here, and the lines that it takes in look like rows")]
+    QuotedRows,
+    /// The first row of a CSV file is data. [`Input::columns`](super::Input::columns) names them.
+    #[error("the first row is data, not a header that names the columns")]
+    NoHeader,
+    /// A JSON field was read under another spelling, and then came under its own. See
+    /// [`Decode::exact_json_names`](super::Decode::exact_json_names).
+    #[error("this row has {0:?}, for which earlier rows gave a field that is spelt otherwise")]
+    TwoSpellings(String),
     /// A row is longer than [`MAX_ROW`].
     #[error("the row is longer than {} MiB, or a quote in it is never closed", MAX_ROW >> 20)]
     RowTooLong,

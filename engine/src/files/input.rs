@@ -21,6 +21,19 @@ pub enum Format {
     JsonLines,
 }
 
+/// What a quote at the start of a CSV field means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quotes {
+    /// It opens a quoted field, which may hold line breaks but is an error if it takes in rows.
+    #[default]
+    Checked,
+    /// It opens a quoted field, even one whose lines look like rows.
+    Trusted,
+    /// It is text, as in many tab-separated files.
+    Text,
+}
+
 /// A file or pipe to read. Compression, format, delimiter and header are told from its first bytes.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "csv"), allow(dead_code))]
@@ -29,6 +42,7 @@ pub struct Input {
     pub(super) origin: Origin,
     pub(super) format: Option<Format>,
     pub(super) delimiter: Option<u8>,
+    pub(super) quotes: Quotes,
     pub(super) columns: Option<Vec<String>>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) follow: bool,
@@ -70,6 +84,7 @@ impl Input {
             origin,
             format: None,
             delimiter: None,
+            quotes: Quotes::default(),
             columns: None,
             encoding: None,
             follow: false,
@@ -85,6 +100,11 @@ impl Input {
     /// States the ASCII character between CSV fields.
     pub fn delimiter(self, delimiter: u8) -> Self {
         Self { delimiter: Some(delimiter), ..self }
+    }
+
+    /// States what quotes mean in CSV.
+    pub fn quotes(self, quotes: Quotes) -> Self {
+        Self { quotes, ..self }
     }
 
     /// Names the columns of a CSV that has no header.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 #[cfg(feature = "csv")]
 use super::csv::Header;
 #[cfg(feature = "jsonl")]
-use super::json::Projection;
+use super::json::{Projection, check_start};
 use super::{Cause, Decode, Format, Input};
 
 pub(super) enum Layout {
@@ -61,24 +61,36 @@ impl Layout {
         let newline = if ends_in_cr { b'\r' } else { b'\n' };
         match input.format.unwrap_or_else(|| guess(start, input.name())) {
             #[cfg(feature = "csv")]
-            Format::Csv => Ok(match (Header::find(head, newline, input, decode), earlier) {
+            Format::Csv => {
                 // A log that is cut or rotated under its writer goes on without a new header.
-                (Ok(None) | Err(Cause::MissingField { .. }), Some(earlier))
-                    if !Header::is_in(head, decode) =>
+                if let Some(earlier) = earlier
+                    && matches!(&**earlier, Self::Csv(header) if header.goes_on_in(head, decode))
                 {
-                    Some((earlier.clone(), 0))
+                    return Ok(Some((earlier.clone(), 0)));
                 }
-                (found, _) => found?.map(|(header, length)| (Arc::new(Self::Csv(header)), length)),
-            }),
+                let found = Header::find(head, newline, input, decode)?;
+                Ok(found.map(|(header, length)| (Arc::new(Self::Csv(header)), length)))
+            }
             #[cfg(feature = "jsonl")]
-            Format::JsonLines => Ok(Some((
-                Arc::new(Self::Json(Projection::new(decode.fields(), Some(newline))?)),
-                0,
-            ))),
+            Format::JsonLines => {
+                check_start(start, decode.fields())?;
+                Ok(Some((Arc::new(Self::Json(Projection::new(decode, Some(newline))?)), 0)))
+            }
             #[cfg(not(feature = "csv"))]
             Format::Csv => Err(Cause::Unsupported("reading CSV needs the feature `csv`")),
             #[cfg(not(feature = "jsonl"))]
             Format::JsonLines => Err(Cause::Unsupported("reading JSON needs the feature `jsonl`")),
+        }
+    }
+
+    /// Sees all of the input's text in order, each part before it is parsed.
+    #[cfg_attr(not(feature = "jsonl"), allow(unused_variables))]
+    pub fn observe(&self, text: &[u8], input: &Input) {
+        match self {
+            #[cfg(feature = "csv")]
+            Self::Csv(_) => {}
+            #[cfg(feature = "jsonl")]
+            Self::Json(projection) => projection.observe(text, input),
         }
     }
 
@@ -88,7 +100,7 @@ impl Layout {
             #[cfg(feature = "csv")]
             Self::Csv(header) => header.dialect.newline,
             #[cfg(feature = "jsonl")]
-            Self::Json(projection) => projection.newline.unwrap_or(b'\n'),
+            Self::Json(projection) => projection.newline().unwrap_or(b'\n'),
         }
     }
 

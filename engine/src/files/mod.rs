@@ -50,7 +50,7 @@ mod typed;
 #[cfg(feature = "csv")]
 pub use self::csv::Csv;
 pub use error::{BadRow, Cause, FileError, RowError};
-pub use input::{Format, Input};
+pub use input::{Format, Input, Quotes};
 pub use interleaved::Interleaved;
 #[cfg(feature = "jsonl")]
 pub use json::{JsonLines, JsonMessages};

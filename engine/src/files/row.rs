@@ -14,12 +14,18 @@ pub trait Decode: Send + Sync + 'static {
     type Record: Send + 'static;
 
     /// The fields that [`RawRow::field`] gives, at most 64. A name also matches in another letter
-    /// case or with spaces round it, and in JSON `a.b` is a path.
+    /// case or with spaces round it, unless the file has it exactly. In JSON `a.b` and `a.0` are paths.
     fn fields(&self) -> &[String];
 
     /// Whether a CSV header must have all of them.
     fn requires_fields(&self) -> bool {
         true
+    }
+
+    /// Whether names in JSON match only exactly. Otherwise an input that cannot be read ahead
+    /// fails if it has a name in another spelling first, and then exactly.
+    fn exact_json_names(&self) -> bool {
+        false
     }
 
     /// Sees the rows of a pipe's first mebibyte in order, as they arrive and before they are
@@ -58,6 +64,10 @@ impl<D: Decode> Decode for Preview<D> {
 
     fn requires_fields(&self) -> bool {
         self.0.requires_fields()
+    }
+
+    fn exact_json_names(&self) -> bool {
+        self.0.exact_json_names()
     }
 
     fn decode(&self, row: &RawRow<'_>) -> Result<(), RowError> {
@@ -239,9 +249,21 @@ impl<'a> RawRow<'a> {
             #[cfg(feature = "csv")]
             Layout::Csv(header) => header.deserialize(self.chunk, self.spans),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => serde_json::from_str(self.text()).map_err(super::json::describe),
+            Layout::Json(_) => serde_json::from_str(self.text())
+                .map_err(|error| super::json::describe(self.text(), error)),
         }
         .map_err(RowError::Bad)
+    }
+
+    /// Adds to a decoder's error what the row's format knows of its cause.
+    #[cold]
+    pub(super) fn explain(&self, error: RowError) -> RowError {
+        match self.layout {
+            #[cfg(feature = "csv")]
+            Layout::Csv(_) => error,
+            #[cfg(feature = "jsonl")]
+            Layout::Json(projection) => projection.explain(self.text(), self.spans, error),
+        }
     }
 }
 

@@ -13,7 +13,8 @@ pub struct Typed<T> {
 }
 
 impl<T: DeserializeOwned> Typed<T> {
-    /// The decoder. In CSV, the fields of a struct find the header, in any letter case.
+    /// The decoder. In CSV, the fields of a struct find the header, in any letter case. For a
+    /// tuple or a map it is the first row of the table.
     pub fn new() -> Self {
         let mut fields = Vec::new();
         // The probe makes no value: it only hears which fields are asked for.
@@ -40,6 +41,10 @@ impl<T: DeserializeOwned + Send + 'static> Decode for Typed<T> {
         false
     }
 
+    fn exact_json_names(&self) -> bool {
+        true
+    }
+
     fn decode(&self, row: &RawRow<'_>) -> Result<T, RowError> {
         row.deserialize()
     }
@@ -57,6 +62,10 @@ impl<D: Decode> Decode for Tolerant<D> {
 
     fn requires_fields(&self) -> bool {
         self.0.requires_fields()
+    }
+
+    fn exact_json_names(&self) -> bool {
+        self.0.exact_json_names()
     }
 
     fn preview(&self, row: &RawRow<'_>) {

@@ -50,6 +50,10 @@ impl Decode for Decoder {
         &self.schema.fields
     }
 
+    fn exact_json_names(&self) -> bool {
+        self.schema.reading.exact_names
+    }
+
     fn preview(&self, raw: &RawRow<'_>) {
         let (format, wanted) = (self.format(), &self.schema.wanted);
         for (index, seen) in self.schema.seen.iter().enumerate() {

@@ -23,6 +23,8 @@ pub struct Reading {
     pub time_format: Option<TimeFormat>,
     /// The decimal mark.
     pub mark: Option<Mark>,
+    /// Whether names in JSON match only exactly, and not in another letter case.
+    pub exact_names: bool,
 }
 
 impl Reading {
@@ -36,6 +38,7 @@ impl Reading {
             unit: None,
             time_format: None,
             mark: None,
+            exact_names: false,
         }
     }
 }

@@ -1,21 +1,19 @@
-//! Finds the header of a CSV file, and holds its rows to it.
-
-use std::cmp::Reverse;
+//! The header of a CSV file, and holding its rows to it.
 
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
-use super::split::{Dialect, Flaw};
+use super::{
+    find::{self, Found},
+    likeness::{are_alike, is_like_a_time, starts_with_digit},
+    split::{Dialect, Quoting, Row, is_blank},
+};
 use crate::files::{
-    Cause, Decode, FileError, Input, RowError,
+    Cause, Decode, FileError, Input, Quotes, RowError,
     chunk::Parser,
     layout::Head,
     row::{Span, same_name},
 };
-
-const DELIMITERS: &[u8] = b",;\t|";
-/// How far down a header is looked for.
-const MOST_ROWS: usize = 100;
 
 pub(in crate::files) struct Header {
     pub dialect: Dialect,
@@ -23,61 +21,29 @@ pub(in crate::files) struct Header {
     pub names: StringRecord,
     /// For each wanted field its column, or `usize::MAX`.
     pub columns: Vec<usize>,
-    /// How many fields a row needs, since a header may end in a separator that rows lack.
+    /// The column of the first wanted field, which is usually the time.
+    leading: usize,
+    /// How many columns have a name, since a header may end in a separator that rows lack.
+    named: usize,
+    /// How many fields a row needs: as far as the last that is wanted.
     needed: usize,
-    /// Files that are joined end to end repeat it.
+    /// Whether the wanted fields are sure to be named.
+    is_required: bool,
+    /// Files that are joined end to end repeat it. It is empty if the caller gave the names.
     text: String,
 }
 
-/// A row that might be the header.
-struct Candidate {
-    delimiter: u8,
-    names: Vec<String>,
-    text: String,
-    /// Where it starts, and where the next row does.
-    start: usize,
-    end: usize,
-    /// How many of the wanted fields it has.
-    matches: usize,
-    /// How many of its fields have a letter.
-    words: usize,
+enum Verdict {
+    Data,
+    /// It is blank, or repeats the header.
+    Skip,
+    Bad(Cause),
+    /// A stray quote has joined several rows.
+    Lines,
 }
 
-/// The whole rows at the top that are not blank, split at `delimiter`.
-fn candidates(head: Head<'_>, delimiter: u8, wanted: &[String], most: usize) -> Vec<Candidate> {
-    let mut rows = Dialect { delimiter, newline: b'\n' }.rows(head.text);
-    let (mut found, mut spans) = (Vec::new(), Vec::new());
-    while found.len() < most
-        && let Some(row) = rows.next(&mut spans)
-        && (head.ended || row.range.end < head.text.len())
-    {
-        // Split again, because replacing what is not UTF-8 moves the fields.
-        let text = String::from_utf8_lossy(&head.text[row.range.clone()]).into_owned();
-        Dialect { delimiter, newline: b'\n' }.rows(text.as_bytes()).next(&mut spans);
-        if text.is_empty() || is_blank(&text, &spans) {
-            continue;
-        }
-        let names: Vec<_> =
-            spans.iter().map(|span| span.read(&text).as_str().trim().to_owned()).collect();
-        found.push(Candidate {
-            delimiter,
-            matches: wanted
-                .iter()
-                .filter(|field| names.iter().any(|name| same_name(name, field)))
-                .count(),
-            words: names.iter().filter(|name| name.contains(char::is_alphabetic)).count(),
-            names,
-            text,
-            start: row.range.start,
-            end: rows.at.min(head.text.len()),
-        });
-    }
-    found
-}
-
-#[inline]
-fn is_blank(text: &str, spans: &[Span]) -> bool {
-    spans.iter().all(|span| span.read(text).as_str().is_empty())
+fn bad(reason: impl Into<String>) -> Cause {
+    Cause::Row(RowError::Bad(reason.into()))
 }
 
 impl Header {
@@ -88,69 +54,24 @@ impl Header {
         input: &Input,
         decode: &impl Decode,
     ) -> Result<Option<(Self, usize)>, Cause> {
-        let wanted = decode.fields();
-        let delimiters = input.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
-        let top = |most| {
-            Vec::from_iter(delimiters.iter().flat_map(|&each| candidates(head, each, wanted, most)))
-        };
-        let mut rows = top(1);
-        if !rows.iter().any(|row| row.matches == wanted.len().max(1) && row.names.len() > 1) {
-            rows = top(MOST_ROWS);
-        }
-        if let Some(names) = &input.columns {
-            // Reversed, so that of equals the first is chosen.
-            let fit = |row: &&Candidate| {
-                (Reverse(row.start), row.names.len() == names.len(), row.names.len())
-            };
-            let Some(first) = rows.iter().rev().max_by_key(fit) else { return Ok(None) };
-            let header =
-                Self::new(Dialect { delimiter: first.delimiter, newline }, names, "", decode)?;
-            return Ok(Some((header, 0)));
-        }
-        let rank = |row: &&Candidate| match row.matches {
-            0 => (0, row.words, Reverse(row.start), 0),
-            matches => {
-                (matches, usize::from(row.names.len() > 1), Reverse(row.start), row.names.len())
-            }
-        };
-        let Some(best) = rows.iter().rev().max_by_key(rank) else { return Ok(None) };
-        let alike = || rows.iter().filter(|row| row.delimiter == best.delimiter);
-        // An earlier row that is as wide is no title: it is the header, and lacks a field.
-        let best = alike()
-            .find(|row| row.matches > 0 && row.words >= best.words && row.start < best.start)
-            .unwrap_or(best);
-        let has_table =
-            alike().any(|row| row.start > best.start && row.names.len() == best.names.len());
-        if best.matches < wanted.len() && !has_table && !head.ended && alike().count() < MOST_ROWS {
+        let Some(Found { delimiter, names, text, end }) = find::header(head, input, decode)? else {
             return Ok(None);
-        }
-        let dialect = Dialect { delimiter: best.delimiter, newline };
-        if dialect
-            .rows(best.text.as_bytes())
-            .next(&mut Vec::new())
-            .is_some_and(|row| row.flaw.is_some())
-        {
-            return Err(Cause::UnclosedQuote);
-        }
-        if best.matches < wanted.len() && str::from_utf8(&head.text[best.start..best.end]).is_err()
-        {
-            return Err(Cause::Encoding);
-        }
-        Ok(Some((Self::new(dialect, &best.names, &best.text, decode)?, best.end)))
+        };
+        let dialect = Dialect { delimiter, newline, quotes: input.quotes };
+        Ok(Some((Self::new(dialect, &names, text, decode)?, end)))
     }
 
-    /// Whether any row at the top names a wanted field.
-    pub fn is_in(head: Head<'_>, decode: &impl Decode) -> bool {
-        DELIMITERS
-            .iter()
-            .flat_map(|&each| candidates(head, each, decode.fields(), MOST_ROWS))
-            .any(|row| row.matches > 0)
+    /// Whether a file that has taken the place of this header's has no header of its own.
+    pub fn goes_on_in(&self, head: Head<'_>, decode: &impl Decode) -> bool {
+        let own = Vec::from_iter(self.names.iter().filter(|name| !name.is_empty()).map(Into::into));
+        let names = if decode.fields().is_empty() { &own } else { decode.fields() };
+        !find::names_any(head, self.dialect.quotes, names)
     }
 
     fn new(
         dialect: Dialect,
         present: &[String],
-        text: &str,
+        text: String,
         decode: &impl Decode,
     ) -> Result<Self, Cause> {
         let mut names = present.to_vec();
@@ -175,46 +96,162 @@ impl Header {
                 (None, _) => usize::MAX,
             });
         }
-        let needed = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        Ok(Self { dialect, names: names.into(), columns, needed, text: text.into() })
+        let named = find::filled(&names);
+        let found = columns.iter().copied().filter(|&column| column != usize::MAX);
+        Ok(Self {
+            dialect,
+            names: names.into(),
+            leading: found.clone().next().unwrap_or(0),
+            named,
+            needed: found.max().map_or(named, |last| named.min(last + 1)),
+            is_required: decode.requires_fields() && !columns.is_empty(),
+            columns,
+            text,
+        })
     }
 
     pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
-        let (chunk, width) = (parser.text, self.names.len());
-        let (mut rows, mut fields) = (self.dialect.rows(chunk.as_bytes()), Vec::new());
+        let chunk = parser.text.as_bytes();
+        let (mut rows, mut fields) = (self.dialect.rows(chunk), Vec::new());
+        let leads_with_digit = self.names.get(self.leading).is_some_and(starts_with_digit);
         while let Some(row) = rows.next(&mut fields) {
-            let text = &chunk.as_bytes()[row.range.clone()];
-            let may_be_blank = !text.first().is_some_and(u8::is_ascii_alphanumeric);
-            if may_be_blank && is_blank(chunk, &fields) || text == self.text.as_bytes() {
-                continue;
-            }
-            if (row.flaw.is_some() || fields.len() != width)
-                && let Err(cause) = self.check(chunk, &fields, row.flaw)
-            {
-                parser.bad_row(row.lines_before, row.range, cause)?;
-            } else {
+            let is_plain = row.quoting == Quoting::Plain && fields.len() == self.names.len();
+            // A digit there shows that the row is neither blank nor a header.
+            let leading =
+                fields.get(self.leading).and_then(|field| chunk.get(field.start as usize));
+            let is_data = leading.is_some_and(u8::is_ascii_digit) && !leads_with_digit;
+            if is_plain && is_data || self.screen(parser, &row, &fields)? {
                 parser.row(row.lines_before, row.range, &fields)?;
             }
         }
         Ok(())
     }
 
-    fn check(&self, chunk: &str, fields: &[Span], flaw: Option<Flaw>) -> Result<(), Cause> {
-        let reason = match flaw {
-            Some(Flaw::Unclosed) => return Err(Cause::UnclosedQuote),
-            Some(Flaw::Stray) => "a quote is not closed, and takes in the lines after it".into(),
-            None => match fields.split_at(fields.len().min(self.names.len())) {
-                (named, extra) if named.len() >= self.needed && is_blank(chunk, extra) => {
-                    return Ok(());
+    /// Whether the row is to be decoded. If not, this has dealt with it.
+    #[inline(never)]
+    fn screen(
+        &self,
+        parser: &mut Parser<'_, impl Decode>,
+        row: &Row,
+        fields: &[Span],
+    ) -> Result<bool, FileError> {
+        let chunk = parser.text;
+        match self.verdict(chunk, row, fields) {
+            Verdict::Data => return Ok(true),
+            Verdict::Skip => {}
+            Verdict::Bad(cause) => parser.bad_row(row.lines_before, row.range.clone(), cause)?,
+            Verdict::Lines => {
+                for (line, fields) in self.dialect.lines(chunk.as_bytes(), row) {
+                    if line.quoting == Quoting::Unclosed {
+                        let cause = bad("a quote is not closed on its line");
+                        parser.bad_row(line.lines_before, line.range, cause)?;
+                    } else if self.screen(parser, &line, &fields)? {
+                        parser.row(line.lines_before, line.range, &fields)?;
+                    }
                 }
-                _ => format!(
-                    "the header has {} fields and this row has {}",
-                    self.needed,
-                    fields.len()
-                ),
-            },
+            }
+        }
+        Ok(false)
+    }
+
+    fn verdict(&self, chunk: &str, row: &Row, fields: &[Span]) -> Verdict {
+        if is_blank(chunk, fields) || chunk[row.range.clone()] == self.text {
+            return Verdict::Skip;
+        }
+        if let Some(verdict) = self.of_quotes(chunk, row) {
+            return verdict;
+        }
+        if let Some(verdict) = self.of_another_header(chunk, fields) {
+            return verdict;
+        }
+        // A last row without its line end may have been cut off in its last field.
+        let needed = self.needed + usize::from(row.range.end == chunk.len());
+        if self.is_full(chunk, fields) || (needed..self.named).contains(&fields.len()) {
+            return Verdict::Data;
+        }
+        let (named, found) = (self.named, fields.len());
+        Verdict::Bad(bad(format!("the header has {named} fields and this row has {found}")))
+    }
+
+    /// Whether there is a field for each name, and nothing more.
+    fn is_full(&self, chunk: &str, fields: &[Span]) -> bool {
+        fields.len() >= self.named && is_blank(chunk, &fields[fields.len().min(self.names.len())..])
+    }
+
+    /// What becomes of a row whose quotes are, or may be, stray ones.
+    fn of_quotes(&self, chunk: &str, row: &Row) -> Option<Verdict> {
+        let is_checked = self.dialect.quotes == Quotes::Checked;
+        let holds_rows = || is_checked && self.holds_rows(chunk, row);
+        // Between tabs a lone quote is as likely to be text as to start a field that was cut off.
+        let may_be_text = self.dialect.delimiter == b'\t';
+        match row.quoting {
+            Quoting::Plain => None,
+            Quoting::Multiline if !holds_rows() => None,
+            Quoting::Multiline => Some(Verdict::Bad(Cause::QuotedRows)),
+            Quoting::Stray if may_be_text && holds_rows() => Some(Verdict::Bad(Cause::QuotedRows)),
+            Quoting::Stray if is_checked => Some(Verdict::Lines),
+            Quoting::Stray => {
+                Some(Verdict::Bad(bad("a quote is not closed, and takes in the lines after it")))
+            }
+            Quoting::Unclosed => Some(Verdict::Bad(Cause::UnclosedQuote)),
+        }
+    }
+
+    /// Whether a row's last line, and at least half of its later lines, could be rows like its first.
+    fn holds_rows(&self, chunk: &str, row: &Row) -> bool {
+        // Any quote may be the stray one, so each line is split both with and without them.
+        let split = |quotes| Dialect { quotes, ..self.dialect }.lines(chunk.as_bytes(), row);
+        let mut lines = split(Quotes::Checked).zip(split(Quotes::Text)).map(|(a, b)| [a.1, b.1]);
+        let Some(first) = lines.next() else { return false };
+        let is_row = Vec::from_iter(lines.map(|line| {
+            first.iter().any(|above| line.iter().any(|below| self.follows(chunk, above, below)))
+        }));
+        is_row.last() == Some(&true) && 2 * is_row.iter().filter(|&&is| is).count() >= is_row.len()
+    }
+
+    /// Whether `below` has the fields of a row, and a value like that of `above` in the leading
+    /// column or in one that could hold the time.
+    fn follows(&self, chunk: &str, above: &[Span], below: &[Span]) -> bool {
+        let is_short = (self.needed.max(2)..self.named).contains(&below.len());
+        (is_short || self.is_full(chunk, below))
+            && above.iter().zip(below).enumerate().any(|(column, (above, below))| {
+                let (above, below) = (above.read(chunk), below.read(chunk));
+                (column == self.leading || is_like_a_time(above.as_str()))
+                    && are_alike(above.as_str(), below.as_str())
+            })
+    }
+
+    /// What becomes of a row that is the header of a file which was joined on.
+    fn of_another_header(&self, chunk: &str, fields: &[Span]) -> Option<Verdict> {
+        let is_number = |text: &str| starts_with_digit(text) || is_like_a_time(text);
+        let holds_a_value = |&column: &usize| {
+            fields.get(column).is_some_and(|field| is_number(field.read(chunk).as_str()))
+                && self.names.get(column).is_some_and(|name| !is_number(name))
         };
-        Err(Cause::Row(RowError::Bad(reason)))
+        if [self.leading].iter().chain(&self.columns).any(holds_a_value) {
+            return None;
+        }
+        let found = Vec::from_iter(fields.iter().map(|field| field.read(chunk)));
+        // The byte-order mark of the joined file also keeps a first quote from opening its field.
+        let found =
+            Vec::from_iter(found.iter().map(|name| name.as_str().trim_matches(['\u{feff}', '"'])));
+        let names = || self.names.iter().take(self.named);
+        let is_at = |column: usize| {
+            found.get(column).is_some_and(|name| same_name(name, &self.names[column]))
+        };
+        if self.is_full(chunk, fields) && (0..self.named).all(is_at) {
+            return Some(Verdict::Skip);
+        }
+        let is_found = |name: &&str| !name.is_empty() && found.iter().any(|it| same_name(it, name));
+        let is_header =
+            self.is_required && is_at(self.leading) || names().filter(is_found).count() > 1;
+        // Names that the caller gave stand in for any header.
+        (is_header && !self.text.is_empty()).then(|| {
+            let names = Vec::from_iter(names());
+            Verdict::Bad(Cause::Row(RowError::Fatal(format!(
+                "this is another header, {found:?} after {names:?}; read each part as a file of its own"
+            ))))
+        })
     }
 
     pub fn deserialize<T: DeserializeOwned>(

@@ -1,6 +1,8 @@
 //! CSV, as people save it.
 
+mod find;
 mod header;
+mod likeness;
 mod split;
 mod write;
 

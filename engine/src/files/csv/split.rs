@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crate::files::{
+    Quotes,
     layout::Search,
     row::{Kind, Span},
     simd::{self, is},
@@ -15,6 +16,7 @@ pub(in crate::files) struct Dialect {
     pub delimiter: u8,
     /// The byte by which lines are counted. Either of the two ends a row.
     pub newline: u8,
+    pub quotes: Quotes,
 }
 
 impl Dialect {
@@ -25,6 +27,9 @@ impl Dialect {
     /// The end of the last whole row of `text`, found without splitting it.
     pub fn last_row_end(self, text: &[u8], search: &mut Search) -> Option<usize> {
         let end = search.at + memchr::memrchr2(b'\n', b'\r', &text[search.at..])? + 1;
+        if self.quotes == Quotes::Text {
+            return Some(end);
+        }
         let text = &text[..end];
         let shortcut = self.surely_unquoted(text, search.at);
         shortcut
@@ -65,8 +70,27 @@ impl Dialect {
     }
 
     pub fn rows(self, text: &[u8]) -> Rows<'_> {
-        let marks = Marks { text, delimiter: self.delimiter, next_block: 0, mask: 0 };
-        Rows { dialect: self, marks, at: 0, lines: 0 }
+        self.rows_from(text, 0)
+    }
+
+    fn rows_from(self, text: &[u8], at: usize) -> Rows<'_> {
+        let quote = if self.quotes == Quotes::Text { self.delimiter } else { b'"' };
+        let marks = Marks { text, delimiter: self.delimiter, quote, next_block: at, mask: 0 };
+        Rows { dialect: self, marks, at, lines: 0 }
+    }
+
+    /// Each line of `row` that is not empty, split as if it stood alone.
+    pub fn lines(self, text: &[u8], row: &Row) -> impl Iterator<Item = (Row, Vec<Span>)> {
+        let (mut start, mut lines_before) = (row.range.start, row.lines_before);
+        let pieces = text[row.range.clone()].split(|&byte| byte == b'\n' || byte == b'\r');
+        pieces.filter_map(move |piece| {
+            let (end, mut fields) = (start + piece.len(), Vec::new());
+            let line = self.rows_from(&text[..end], start).next(&mut fields);
+            let line = line.map(|line| (Row { lines_before, ..line }, fields));
+            start = end + 1;
+            lines_before += u64::from(text.get(end) == Some(&self.newline));
+            line
+        })
     }
 }
 
@@ -74,6 +98,8 @@ impl Dialect {
 struct Marks<'a> {
     text: &'a [u8],
     delimiter: u8,
+    /// The delimiter again, where quotes are text.
+    quote: u8,
     next_block: usize,
     mask: u64,
 }
@@ -88,7 +114,7 @@ impl Marks<'_> {
                 #[inline(always)]
                 |bytes| {
                     is(bytes, self.delimiter)
-                        | is(bytes, b'"')
+                        | is(bytes, self.quote)
                         | is(bytes, b'\n')
                         | is(bytes, b'\r')
                 },
@@ -112,14 +138,18 @@ pub(in crate::files) struct Rows<'a> {
 pub(in crate::files) struct Row {
     pub lines_before: u64,
     pub range: Range<usize>,
-    pub flaw: Option<Flaw>,
+    pub quoting: Quoting,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::files) enum Flaw {
-    Unclosed,
-    /// A quoted field has line breaks in it and text after it: a stray quote has swallowed rows.
+/// The worst that a row's quotes do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::files) enum Quoting {
+    Plain,
+    /// A quoted field has line breaks in it.
+    Multiline,
+    /// A quoted field has line breaks in it and text after it, so its quote was a stray one.
     Stray,
+    Unclosed,
 }
 
 impl Rows<'_> {
@@ -131,13 +161,13 @@ impl Rows<'_> {
             return None;
         }
         fields.clear();
-        let (lines_before, mut start, mut flaw) = (self.lines, self.at, None);
+        let (lines_before, mut start, mut quoting) = (self.lines, self.at, Quoting::Plain);
         let end = loop {
             let mut end = self.marks.next().unwrap_or(text.len());
             let mut byte = text.get(end).copied();
             if byte == Some(b'"') {
                 let field;
-                (field, end) = self.field_with_quote(start, end, &mut flaw);
+                (field, end) = self.field_with_quote(start, end, &mut quoting);
                 fields.push(field);
                 byte = text.get(end).copied();
             } else {
@@ -150,7 +180,7 @@ impl Rows<'_> {
             }
         };
         let range = std::mem::replace(&mut self.at, start)..end;
-        Some(Row { lines_before, range, flaw })
+        Some(Row { lines_before, range, quoting })
     }
 
     /// The field that begins at `start` and has its first quote at `quote`, and where it ends.
@@ -159,16 +189,16 @@ impl Rows<'_> {
         &mut self,
         start: usize,
         quote: usize,
-        flaw: &mut Option<Flaw>,
+        quoting: &mut Quoting,
     ) -> (Span, usize) {
         let text = self.marks.text;
-        let is_blank = |range: Range<usize>| text[range].iter().all(|&byte| byte == b' ');
+        let is_spaces = |range: Range<usize>| text[range].iter().all(|&byte| byte == b' ');
         let (mut inside, mut has_breaks) = (None, false);
-        if is_blank(start..quote) {
+        if is_spaces(start..quote) {
             let mut kind = Kind::Verbatim;
             while inside.is_none() {
                 let Some(at) = self.marks.next() else {
-                    *flaw = Some(Flaw::Unclosed);
+                    *quoting = Quoting::Unclosed;
                     break;
                 };
                 if text[at] != b'"' {
@@ -188,14 +218,19 @@ impl Rows<'_> {
                 end => break end.unwrap_or(text.len()),
             }
         };
-        match inside {
-            Some(inside) if is_blank(inside.end as usize + 1..end) => (inside, end),
-            _ => {
-                *flaw = flaw.or(has_breaks.then_some(Flaw::Stray));
-                (Span::new(start, end, Kind::Padded), end)
-            }
+        let inside = inside.filter(|inside| is_spaces(inside.end as usize + 1..end));
+        if has_breaks {
+            let found = if inside.is_some() { Quoting::Multiline } else { Quoting::Stray };
+            *quoting = found.max(*quoting);
         }
+        (inside.unwrap_or(Span::new(start, end, Kind::Padded)), end)
     }
+}
+
+/// Whether all of these fields are empty.
+#[inline]
+pub(super) fn is_blank(text: &str, fields: &[Span]) -> bool {
+    fields.iter().all(|field| field.read(text).as_str().is_empty())
 }
 
 #[cfg(test)]
@@ -204,7 +239,7 @@ mod tests {
 
     use super::*;
 
-    const DIALECT: Dialect = Dialect { delimiter: b',', newline: b'\n' };
+    const DIALECT: Dialect = Dialect { delimiter: b',', newline: b'\n', quotes: Quotes::Checked };
 
     proptest! {
         #[test]
@@ -216,7 +251,7 @@ mod tests {
             let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
             let (mut found, mut spans, mut split) = (Vec::new(), Vec::new(), DIALECT.rows(text.as_bytes()));
             while let Some(row) = split.next(&mut spans) {
-                prop_assert_eq!(row.flaw, None);
+                prop_assert!(row.quoting <= Quoting::Multiline);
                 prop_assert_eq!(row.lines_before as usize, text[..row.range.start].matches('\n').count());
                 found.push(spans.iter().map(|span| span.read(&text).as_str().to_owned()).collect::<Vec<_>>());
             }

@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use super::split::Dialect;
-use crate::{BoxError, files::Encode};
+use crate::{
+    BoxError,
+    files::{Encode, Quotes},
+};
 
 /// Encodes serde records as CSV, under a header of their field names.
 ///
@@ -49,7 +52,8 @@ impl<T: Serialize> Encode<T> for Csv {
             .from_writer(Vec::new());
         records.iter().try_for_each(|record| writer.serialize(record))?;
         let text = String::from_utf8(writer.into_inner()?)?;
-        let mut rows = Dialect { delimiter: b',', newline: b'\n' }.rows(text.as_bytes());
+        let dialect = Dialect { delimiter: b',', newline: b'\n', quotes: Quotes::Trusted };
+        let mut rows = dialect.rows(text.as_bytes());
         let mut fields = Vec::new();
         while rows.next(&mut fields).is_some() {
             for (column, field) in fields.iter().enumerate() {

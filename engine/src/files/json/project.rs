@@ -1,397 +1,95 @@
-//! Finds a few fields in a JSON object, and checks the rest without building anything.
-//!
-//! serde_json says what is wrong with a row that is refused here, and undoes escapes.
+//! Picks the wanted fields from each row of JSON Lines.
 
-use serde::de::IgnoredAny;
-use wide::u8x16;
-
+use super::{
+    explain::{array_holding, refusal},
+    scan::{Paths, Scanner},
+    spelling::Spellings,
+};
 use crate::files::{
-    Cause, Decode, FileError, RowError,
+    Cause, Decode, FileError, Input, RowError,
     chunk::Parser,
-    row::{Kind, Span, same_name, unescape},
-    simd::{self, is},
+    row::{Kind, Span},
 };
 
-/// As in serde_json.
-const MAX_DEPTH: u32 = 128;
-
 pub(in crate::files) struct Projection {
-    fields: Vec<String>,
-    /// A bit for each length, modulo 64, at which a field's name ends or has a dot.
-    ends: u64,
-    /// What ends a row. A message has no such byte.
-    pub newline: Option<u8>,
+    paths: Paths,
+    spellings: Spellings,
 }
 
 impl Projection {
-    pub fn new(fields: &[String], newline: Option<u8>) -> Result<Self, Cause> {
-        if fields.len() > u64::BITS as usize {
-            return Err(Cause::Unsupported("at most 64 fields can be picked from JSON"));
-        }
-        let ends = fields
-            .iter()
-            .flat_map(|field| field.match_indices('.').map(|(at, _)| at).chain([field.len()]));
-        let ends = ends.fold(0, |ends, end| ends | 1 << (end % 64));
-        Ok(Self { fields: fields.to_vec(), ends, newline })
+    pub fn new(decode: &impl Decode, newline: Option<u8>) -> Result<Self, Cause> {
+        let paths = Paths::new(decode.fields(), newline)?;
+        let spellings = Spellings::new(if decode.exact_json_names() { 0 } else { paths.all() });
+        Ok(Self { paths, spellings })
+    }
+
+    /// What ends a row. A message has no such byte.
+    pub fn newline(&self) -> Option<u8> {
+        self.paths.newline
+    }
+
+    /// Sees the input's text in order, each part before it is parsed.
+    pub fn observe(&self, text: &[u8], input: &Input) {
+        self.spellings.observe(&self.paths, text, Some(input));
     }
 
     pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
-        let (chunk, mut spans) = (parser.text, vec![Span::default(); self.fields.len()]);
+        let (chunk, loose) = (parser.text, self.spellings.loose());
+        let mut scanner = Scanner::new(chunk, &self.paths);
         let (mut start, mut lines) = (0, 0);
         while start < chunk.len() {
-            let found = self.row(chunk, start, &mut spans);
+            let found = scanner.exact(start);
             let end = found.unwrap_or_else(|| {
                 let length =
-                    self.newline.and_then(|end| memchr::memchr(end, &chunk.as_bytes()[start..]));
+                    self.newline().and_then(|end| memchr::memchr(end, &chunk.as_bytes()[start..]));
                 length.map_or(chunk.len(), |length| start + length)
             });
             let range = start..start + chunk.as_bytes()[start..end].trim_ascii_end().len();
-            if found.is_some() {
-                parser.row(lines, range, &spans)?;
-            } else if !range.is_empty() {
-                parser.bad_row(lines, range.clone(), explain(&chunk[range]))?;
+            if found.is_none() {
+                if !range.is_empty() {
+                    parser.bad_row(lines, range.clone(), refusal(&chunk[range]))?;
+                }
+            } else if loose != 0
+                && let Err(cause) = self.find_loose(&mut scanner, start, loose)
+            {
+                parser.bad_row(lines, range, cause)?;
+            } else {
+                parser.row(lines, range, &scanner.spans)?;
             }
             (start, lines) = (end + 1, lines + 1);
         }
         Ok(())
     }
 
-    /// Fills `spans` from the row at `start` and gives its end, if it is one JSON object.
-    #[inline]
-    pub fn row(&self, text: &str, start: usize, spans: &mut [Span]) -> Option<usize> {
-        let all = u64::MAX.checked_shr(u64::BITS - spans.len() as u32).unwrap_or(0);
-        let mut scanner = Scanner {
-            text,
-            bytes: text.as_bytes(),
-            projection: self,
-            spans,
-            found: 0,
-            block: usize::MAX / 2,
-            stops: 0,
-            is_loose: false,
-        };
-        let end = scanner.row(start, all)?;
-        if scanner.found != all {
-            bits(all & !scanner.found).for_each(|field| scanner.spans[field] = Span::default());
-            scanner.is_loose = true;
-            scanner.row(start, all & !scanner.found);
+    /// Where the fields lie in the next of a series of messages.
+    pub fn message(&self, text: &str) -> Result<Vec<Span>, Cause> {
+        self.spellings.observe(&self.paths, text.as_bytes(), None);
+        let (mut scanner, loose) = (Scanner::new(text, &self.paths), self.spellings.loose());
+        scanner.exact(0).ok_or_else(|| refusal(text))?;
+        if loose != 0 {
+            self.find_loose(&mut scanner, 0, loose)?;
         }
-        Some(end)
-    }
-}
-
-#[cold]
-pub(super) fn explain(row: &str) -> Cause {
-    Cause::Row(RowError::Bad(match serde_json::from_str::<IgnoredAny>(row) {
-        Err(error) if error.is_eof() => {
-            "the JSON is cut short; each object must be on one line".into()
-        }
-        Err(error) => format!("not JSON: {}", super::describe(error)),
-        Ok(_) if row.trim_start().starts_with('{') => {
-            format!("the JSON is more than {MAX_DEPTH} levels deep")
-        }
-        Ok(_) => "not a JSON object".into(),
-    }))
-}
-
-/// The fields that the path to an object could still lead to.
-#[derive(Clone, Copy, Default)]
-struct Wanted {
-    /// One bit for each.
-    fields: u64,
-    /// How much of their names that path has matched.
-    matched: usize,
-}
-
-/// Each method takes the place where something starts and gives where it ends, or `None` if it is
-/// not JSON.
-struct Scanner<'a> {
-    text: &'a str,
-    bytes: &'a [u8],
-    projection: &'a Projection,
-    spans: &'a mut [Span],
-    found: u64,
-    /// Whether names match in any letter case.
-    is_loose: bool,
-    /// A place, and a bit for each of the 64 bytes from there that ends a run of plain text.
-    block: usize,
-    stops: u64,
-}
-
-impl Scanner<'_> {
-    #[inline]
-    fn row(&mut self, at: usize, fields: u64) -> Option<usize> {
-        let (at, b'{') = self.token(at) else { return None };
-        let end = self.object(at, Wanted { fields, matched: 0 }, 1)?;
-        let (end, byte) = self.token(end);
-        (end == self.bytes.len() || Some(byte) == self.projection.newline).then_some(end)
+        Ok(scanner.spans)
     }
 
-    /// The first byte that is not white space within the row, which is 0 at the end of the text.
-    #[inline(always)]
-    fn token(&self, mut at: usize) -> (usize, u8) {
-        loop {
-            let byte = self.bytes.get(at).copied().unwrap_or(0);
-            if byte > b' '
-                || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
-                || Some(byte) == self.projection.newline
-            {
-                return (at, byte);
-            }
-            at += 1;
+    /// Follows an exact scan, for the `fields` that go by other spellings.
+    fn find_loose(&self, scanner: &mut Scanner, start: usize, fields: u64) -> Result<(), Cause> {
+        if let both @ 1.. = scanner.found & fields {
+            let field = &self.paths.fields[both.trailing_zeros() as usize];
+            return Err(Cause::TwoSpellings(field.clone()));
         }
+        scanner.loose(start, fields);
+        Ok(())
     }
 
-    fn object(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
-        let (mut at, mut byte) = self.token(at + 1);
-        if byte == b'}' {
-            return Some(at + 1);
+    /// Adds to a decoder's error that a field which the row lacks is in an array inside it.
+    pub fn explain(&self, row: &str, spans: &[Span], mut error: RowError) -> RowError {
+        let fields = self.paths.fields.iter().zip(spans);
+        let mut absent = fields.filter(|(_, span)| span.kind == Kind::Absent);
+        if let Some(advice) = absent.find_map(|(field, _)| array_holding(row, field)) {
+            let (RowError::Bad(reason) | RowError::Fatal(reason)) = &mut error;
+            *reason = format!("{reason}; {advice}");
         }
-        while byte == b'"' {
-            let (name_end, is_escaped) = self.string(at)?;
-            let (whole, inner) = match () {
-                () if wanted.fields == 0 => Default::default(),
-                () if is_escaped || self.is_loose => self.match_slowly(at, name_end, wanted),
-                () => self.match_name(&self.bytes[at + 1..name_end - 1], wanted),
-            };
-            let (colon, b':') = self.token(name_end) else { return None };
-            let (span, end) = self.value(colon + 1, inner, depth)?;
-            bits(whole).for_each(|field| self.spans[field] = span);
-            self.found |= whole;
-            (at, byte) = match self.token(end) {
-                (comma, b',') => self.token(comma + 1),
-                (brace, b'}') => return Some(brace + 1),
-                _ => return None,
-            };
-        }
-        None
-    }
-
-    /// The wanted fields that a member of this name is, and those that lie inside it.
-    /// A name may hold dots itself.
-    #[inline(always)]
-    fn match_name(&self, name: &[u8], wanted: Wanted) -> (u64, Wanted) {
-        self.match_by(name.len(), wanted, |field, range| {
-            // Names are too short to be worth a call to memcmp.
-            let part = &field.as_bytes()[range];
-            (0..name.len()).all(|at| part[at] == name[at])
-        })
-    }
-
-    #[cold]
-    fn match_slowly(&self, start: usize, end: usize, wanted: Wanted) -> (u64, Wanted) {
-        let quoted = &self.text[start..end];
-        let name = if quoted.contains('\\') {
-            unescape(quoted)
-        } else {
-            quoted[1..quoted.len() - 1].into()
-        };
-        if !self.is_loose {
-            return self.match_name(name.as_bytes(), wanted);
-        }
-        self.match_by(name.trim().len(), wanted, |field, range| {
-            field.get(range).is_some_and(|part| same_name(part, &name))
-        })
-    }
-
-    #[inline(always)]
-    fn match_by(
-        &self,
-        length: usize,
-        wanted: Wanted,
-        is_same: impl Fn(&str, std::ops::Range<usize>) -> bool,
-    ) -> (u64, Wanted) {
-        let end = wanted.matched + length;
-        let (mut whole, mut inside) = (0, 0);
-        for index in
-            bits(if self.projection.ends >> (end % 64) & 1 == 1 { wanted.fields } else { 0 })
-        {
-            let field = &self.projection.fields[index];
-            if field.len() == end && is_same(field, wanted.matched..end) {
-                whole |= 1 << index;
-            } else if field.as_bytes().get(end) == Some(&b'.')
-                && is_same(field, wanted.matched..end)
-            {
-                inside |= 1 << index;
-            }
-        }
-        (whole, Wanted { fields: inside, matched: end + 1 })
-    }
-
-    #[inline(always)]
-    fn value(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<(Span, usize)> {
-        let (start, byte) = self.token(at);
-        let bytes = self.bytes;
-        let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
-        let (end, kind) = match byte {
-            b'"' => match self.string(start)? {
-                (end, false) => return Some((Span::new(start + 1, end - 1, Kind::Verbatim), end)),
-                (end, true) => (end, Kind::Escaped),
-            },
-            b'0'..=b'9' | b'-' => (self.number(start)?, Kind::Number),
-            b'{' if depth < MAX_DEPTH => (self.object(start, wanted, depth + 1)?, Kind::Verbatim),
-            b'[' if depth < MAX_DEPTH => (self.array(start, depth + 1)?, Kind::Verbatim),
-            b'n' => (word(b"null")?, Kind::Null),
-            _ => (word(b"true").or_else(|| word(b"false"))?, Kind::Verbatim),
-        };
-        Some((Span::new(start, end, kind), end))
-    }
-
-    fn array(&mut self, mut at: usize, depth: u32) -> Option<usize> {
-        if let (bracket, b']') = self.token(at + 1) {
-            return Some(bracket + 1);
-        }
-        loop {
-            let (_, end) = self.value(at + 1, Wanted::default(), depth)?;
-            at = match self.token(end) {
-                (comma, b',') => comma,
-                (bracket, b']') => return Some(bracket + 1),
-                _ => return None,
-            };
-        }
-    }
-
-    /// Also says whether the string has escapes.
-    #[inline(always)]
-    fn string(&mut self, quote: usize) -> Option<(usize, bool)> {
-        let (mut at, mut is_escaped) = (quote + 1, false);
-        loop {
-            at = self.next_stop(at)?;
-            at += match *self.bytes.get(at)? {
-                b'"' => return Some((at + 1, is_escaped)),
-                b'\\' => {
-                    is_escaped = true;
-                    match self.bytes.get(at + 1)? {
-                        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
-                        b'u' if self
-                            .bytes
-                            .get(at + 2..at + 6)?
-                            .iter()
-                            .all(u8::is_ascii_hexdigit) =>
-                        {
-                            6
-                        }
-                        _ => return None,
-                    }
-                }
-                _ => return None,
-            };
-        }
-    }
-
-    /// The next quote, backslash or control character.
-    #[inline(always)]
-    fn next_stop(&mut self, mut at: usize) -> Option<usize> {
-        loop {
-            if let offset @ ..64 = at.wrapping_sub(self.block) {
-                match self.stops >> offset {
-                    0 => at = self.block + 64,
-                    stops => return Some(at + stops.trailing_zeros() as usize),
-                }
-            }
-            self.block = at;
-            self.stops = simd::mask(
-                self.bytes.get(at..)?,
-                #[inline(always)]
-                |bytes| {
-                    is(bytes, b'"') | is(bytes, b'\\') | bytes.min(u8x16::splat(0x1f)).cmp_eq(bytes)
-                },
-            );
-        }
-    }
-
-    #[inline(always)]
-    fn number(&self, start: usize) -> Option<usize> {
-        let skip = |at: usize, any_of: &[u8]| {
-            at + usize::from(self.bytes.get(at).is_some_and(|byte| any_of.contains(byte)))
-        };
-        let digits = |at: usize| {
-            let count = self.bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            (count > 0).then_some(at + count)
-        };
-        let mut at = skip(start, b"-");
-        at = if self.bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
-        if self.bytes.get(at) == Some(&b'.') {
-            at = digits(at + 1)?;
-        }
-        if matches!(self.bytes.get(at), Some(b'e' | b'E')) {
-            at = digits(skip(at + 1, b"+-"))?;
-        }
-        Some(at)
-    }
-}
-
-#[inline(always)]
-fn bits(mut set: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
-        set &= set - 1;
-        Some(lowest)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde_json::Value;
-
-    use super::*;
-    use crate::files::Field;
-
-    fn objects() -> impl Strategy<Value = Value> {
-        let object = |values| {
-            prop::collection::btree_map("[abé\"]", values, 0..4).prop_map(Value::from_iter)
-        };
-        let leaf = prop_oneof![
-            Just(Value::Null),
-            any::<bool>().prop_map(Value::from),
-            any::<i64>().prop_map(Value::from),
-            any::<f64>().prop_map(Value::from),
-            "[a\"\\\\\n\u{1}é ]{0,40}".prop_map(Value::from),
-        ];
-        let value = leaf.prop_recursive(3, 20, 4, move |inner| {
-            prop_oneof![
-                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-                object(inner)
-            ]
-        });
-        object(value.boxed())
-    }
-
-    proptest! {
-        #[test]
-        fn finds_what_serde_json_finds(object in objects()) {
-            let fields = ["a", "a.b", "é", "b.\".a", "a"].map(String::from);
-            let (text, mut spans) = (object.to_string(), [Span::default(); 5]);
-            let end = Projection::new(&fields, None).unwrap().row(&text, 0, &mut spans);
-            prop_assert_eq!(end, Some(text.len()));
-            for (field, span) in fields.iter().zip(spans) {
-                let expected = field.split('.').try_fold(&object, |value, name| value.get(name));
-                let written = expected.map(Value::to_string).unwrap_or_default();
-                prop_assert_eq!(span.read(&text), match expected {
-                    None => Field::Absent,
-                    Some(Value::Null) => Field::Null,
-                    Some(Value::Number(_)) => Field::Number(&written),
-                    Some(Value::String(text)) => Field::Text(text.into()),
-                    Some(_) => Field::Text(written.as_str().into()),
-                });
-            }
-        }
-
-        #[test]
-        fn refuses_what_serde_json_refuses(
-            object in objects(),
-            edits in prop::collection::vec((any::<prop::sample::Index>(), "[]\\[{}\",:\\\\ \t0.eu+-]?", any::<bool>()), 1..3),
-        ) {
-            let mut text: Vec<char> = format!("{object:#}").chars().collect();
-            for (place, new, replaces) in edits {
-                let at = place.index(text.len());
-                text.splice(at..at + usize::from(replaces), new.chars());
-            }
-            let text = String::from_iter(text);
-            let is_object = serde_json::from_str::<IgnoredAny>(&text).is_ok() && text.trim_start().starts_with('{');
-            let projection = Projection::new(&["a".into()], None).unwrap();
-            prop_assert_eq!(projection.row(&text, 0, &mut [Span::default()]).is_some(), is_object, "{}", text);
-        }
+        error
     }
 }

@@ -1,0 +1,398 @@
+//! Finds a few fields in a JSON object, and checks the rest without building anything.
+//!
+//! It takes what serde_json takes, and also the `NaN` and `Infinity` that Python writes.
+
+use wide::u8x16;
+
+use crate::files::{
+    Cause,
+    row::{Kind, Span, same_name, unescape},
+    simd::{self, is},
+};
+
+/// As in serde_json.
+pub(super) const MAX_DEPTH: u32 = 128;
+
+/// What a scanner looks for. A set of these fields is a `u64` with a bit for each.
+pub(super) struct Paths {
+    pub fields: Vec<String>,
+    /// A bit for each length, modulo 64, at which a field's name ends or has a dot.
+    ends: u64,
+    /// What ends a row. A message has no such byte.
+    pub newline: Option<u8>,
+}
+
+impl Paths {
+    pub fn new(fields: &[String], newline: Option<u8>) -> Result<Self, Cause> {
+        if fields.len() > u64::BITS as usize {
+            return Err(Cause::Unsupported("at most 64 fields can be picked from JSON"));
+        }
+        let ends = fields
+            .iter()
+            .flat_map(|field| field.match_indices('.').map(|(at, _)| at).chain([field.len()]));
+        let ends = ends.fold(0, |ends, end| ends | 1 << (end % 64));
+        Ok(Self { fields: fields.to_vec(), ends, newline })
+    }
+
+    pub fn all(&self) -> u64 {
+        u64::MAX.checked_shr(u64::BITS - self.fields.len() as u32).unwrap_or(0)
+    }
+}
+
+/// The fields that the path to an object could still lead to.
+#[derive(Clone, Copy, Default)]
+struct Wanted {
+    /// One bit for each.
+    fields: u64,
+    /// How much of their names that path has matched.
+    matched: usize,
+}
+
+/// Scans the rows of one text. Each private method takes the place where something starts and
+/// gives where it ends, or `None` if it is not JSON.
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    bytes: &'a [u8],
+    paths: &'a Paths,
+    /// Where each field lies in the last row.
+    pub spans: Vec<Span>,
+    /// The fields that the last scan found.
+    pub found: u64,
+    /// Whether names match in any letter case.
+    is_loose: bool,
+    /// A place, and a bit for each of the 64 bytes from there that ends a run of plain text.
+    block: usize,
+    stops: u64,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str, paths: &'a Paths) -> Self {
+        Self {
+            text,
+            bytes: text.as_bytes(),
+            paths,
+            spans: vec![Span::default(); paths.fields.len()],
+            found: 0,
+            is_loose: false,
+            block: usize::MAX / 2,
+            stops: 0,
+        }
+    }
+
+    /// Finds the fields by their exact names in the row at `start`. Gives its end, if it is one
+    /// JSON object.
+    #[inline]
+    pub fn exact(&mut self, start: usize) -> Option<usize> {
+        let all = self.paths.all();
+        let end = self.row(start, all)?;
+        bits(all & !self.found).for_each(|field| self.spans[field] = Span::default());
+        Some(end)
+    }
+
+    /// Looks again for `fields`, in any letter case and with spaces round their names.
+    pub fn loose(&mut self, start: usize, fields: u64) {
+        self.is_loose = true;
+        self.row(start, fields);
+        self.is_loose = false;
+    }
+
+    #[inline]
+    fn row(&mut self, at: usize, fields: u64) -> Option<usize> {
+        self.found = 0;
+        let (at, b'{') = self.token(at) else { return None };
+        let end = self.object(at, Wanted { fields, matched: 0 }, 1)?;
+        let (end, byte) = self.token(end);
+        (end == self.bytes.len() || Some(byte) == self.paths.newline).then_some(end)
+    }
+
+    /// The first byte that is not white space within the row, which is 0 at the end of the text.
+    #[inline(always)]
+    fn token(&self, mut at: usize) -> (usize, u8) {
+        loop {
+            let byte = self.bytes.get(at).copied().unwrap_or(0);
+            if byte > b' '
+                || !matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+                || Some(byte) == self.paths.newline
+            {
+                return (at, byte);
+            }
+            at += 1;
+        }
+    }
+
+    fn object(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
+        let (mut at, mut byte) = self.token(at + 1);
+        if byte == b'}' {
+            return Some(at + 1);
+        }
+        while byte == b'"' {
+            let (name_end, is_escaped) = self.string(at)?;
+            let (whole, inner) = match () {
+                () if wanted.fields == 0 => Default::default(),
+                () if is_escaped || self.is_loose => self.match_slowly(at, name_end, wanted),
+                () => self.match_name(&self.bytes[at + 1..name_end - 1], wanted),
+            };
+            let (colon, b':') = self.token(name_end) else { return None };
+            let (span, end) = self.value(colon + 1, inner, depth)?;
+            self.keep(whole, span);
+            (at, byte) = match self.token(end) {
+                (comma, b',') => self.token(comma + 1),
+                (brace, b'}') => return Some(brace + 1),
+                _ => return None,
+            };
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, fields: u64, span: Span) {
+        bits(fields).for_each(|field| self.spans[field] = span);
+        self.found |= fields;
+    }
+
+    /// The wanted fields that a member of this name is, and those that lie inside it.
+    /// A name may hold dots itself.
+    #[inline(always)]
+    fn match_name(&self, name: &[u8], wanted: Wanted) -> (u64, Wanted) {
+        self.match_by(name.len(), wanted, |field, range| {
+            // Names are too short to be worth a call to memcmp.
+            let part = &field.as_bytes()[range];
+            (0..name.len()).all(|at| part[at] == name[at])
+        })
+    }
+
+    #[cold]
+    fn match_slowly(&self, start: usize, end: usize, wanted: Wanted) -> (u64, Wanted) {
+        let quoted = &self.text[start..end];
+        let name = if quoted.contains('\\') {
+            unescape(quoted)
+        } else {
+            quoted[1..quoted.len() - 1].into()
+        };
+        if !self.is_loose {
+            return self.match_name(name.as_bytes(), wanted);
+        }
+        self.match_by(name.trim().len(), wanted, |field, range| {
+            field.get(range).is_some_and(|part| same_name(part, &name))
+        })
+    }
+
+    /// As `match_name`, for an element of an array.
+    #[cold]
+    fn match_index(&self, index: usize, wanted: Wanted) -> (u64, Wanted) {
+        self.match_name(index.to_string().as_bytes(), wanted)
+    }
+
+    #[inline(always)]
+    fn match_by(
+        &self,
+        length: usize,
+        wanted: Wanted,
+        is_same: impl Fn(&str, std::ops::Range<usize>) -> bool,
+    ) -> (u64, Wanted) {
+        let end = wanted.matched + length;
+        let (mut whole, mut inside) = (0, 0);
+        for index in bits(if self.paths.ends >> (end % 64) & 1 == 1 { wanted.fields } else { 0 }) {
+            let field = &self.paths.fields[index];
+            if field.len() == end && is_same(field, wanted.matched..end) {
+                whole |= 1 << index;
+            } else if field.as_bytes().get(end) == Some(&b'.')
+                && is_same(field, wanted.matched..end)
+            {
+                inside |= 1 << index;
+            }
+        }
+        (whole, Wanted { fields: inside, matched: end + 1 })
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<(Span, usize)> {
+        let (start, byte) = self.token(at);
+        let bytes = self.bytes;
+        let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
+        let (end, kind) = match byte {
+            b'"' => match self.string(start)? {
+                (end, false) => return Some((Span::new(start + 1, end - 1, Kind::Verbatim), end)),
+                (end, true) => (end, Kind::Escaped),
+            },
+            b'0'..=b'9' | b'-' => match self.number(start) {
+                Some(end) => (end, Kind::Number),
+                None => (word(b"-Infinity")?, Kind::Verbatim),
+            },
+            b'{' if depth < MAX_DEPTH => (self.object(start, wanted, depth + 1)?, Kind::Verbatim),
+            b'[' if depth < MAX_DEPTH => (self.array(start, wanted, depth + 1)?, Kind::Verbatim),
+            b'n' => (word(b"null")?, Kind::Null),
+            b't' => (word(b"true")?, Kind::Verbatim),
+            b'f' => (word(b"false")?, Kind::Verbatim),
+            _ => (word(b"NaN").or_else(|| word(b"Infinity"))?, Kind::Verbatim),
+        };
+        Some((Span::new(start, end, kind), end))
+    }
+
+    fn array(&mut self, mut at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
+        if let (bracket, b']') = self.token(at + 1) {
+            return Some(bracket + 1);
+        }
+        let mut index = 0;
+        loop {
+            let (whole, inner) = if wanted.fields == 0 {
+                Default::default()
+            } else {
+                self.match_index(index, wanted)
+            };
+            let (span, end) = self.value(at + 1, inner, depth)?;
+            self.keep(whole, span);
+            index += 1;
+            at = match self.token(end) {
+                (comma, b',') => comma,
+                (bracket, b']') => return Some(bracket + 1),
+                _ => return None,
+            };
+        }
+    }
+
+    /// Also says whether the string has escapes.
+    #[inline(always)]
+    fn string(&mut self, quote: usize) -> Option<(usize, bool)> {
+        let (mut at, mut is_escaped) = (quote + 1, false);
+        loop {
+            at = self.next_stop(at)?;
+            at += match *self.bytes.get(at)? {
+                b'"' => return Some((at + 1, is_escaped)),
+                b'\\' => {
+                    is_escaped = true;
+                    match self.bytes.get(at + 1)? {
+                        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
+                        b'u' if self
+                            .bytes
+                            .get(at + 2..at + 6)?
+                            .iter()
+                            .all(u8::is_ascii_hexdigit) =>
+                        {
+                            6
+                        }
+                        _ => return None,
+                    }
+                }
+                _ => return None,
+            };
+        }
+    }
+
+    /// The next quote, backslash or control character.
+    #[inline(always)]
+    fn next_stop(&mut self, mut at: usize) -> Option<usize> {
+        loop {
+            if let offset @ ..64 = at.wrapping_sub(self.block) {
+                match self.stops >> offset {
+                    0 => at = self.block + 64,
+                    stops => return Some(at + stops.trailing_zeros() as usize),
+                }
+            }
+            self.block = at;
+            self.stops = simd::mask(
+                self.bytes.get(at..)?,
+                #[inline(always)]
+                |bytes| {
+                    is(bytes, b'"') | is(bytes, b'\\') | bytes.min(u8x16::splat(0x1f)).cmp_eq(bytes)
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, start: usize) -> Option<usize> {
+        let skip = |at: usize, any_of: &[u8]| {
+            at + usize::from(self.bytes.get(at).is_some_and(|byte| any_of.contains(byte)))
+        };
+        let digits = |at: usize| {
+            let count = self.bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            (count > 0).then_some(at + count)
+        };
+        let mut at = skip(start, b"-");
+        at = if self.bytes.get(at) == Some(&b'0') { at + 1 } else { digits(at)? };
+        if self.bytes.get(at) == Some(&b'.') {
+            at = digits(at + 1)?;
+        }
+        if matches!(self.bytes.get(at), Some(b'e' | b'E')) {
+            at = digits(skip(at + 1, b"+-"))?;
+        }
+        Some(at)
+    }
+}
+
+#[inline(always)]
+pub(super) fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde::de::IgnoredAny;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::files::Field;
+
+    fn objects() -> impl Strategy<Value = Value> {
+        let object = |values| {
+            prop::collection::btree_map("[abé\"]", values, 0..4).prop_map(Value::from_iter)
+        };
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            any::<f64>().prop_map(Value::from),
+            "[a\"\\\\\n\u{1}é ]{0,40}".prop_map(Value::from),
+        ];
+        let value = leaf.prop_recursive(3, 20, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                object(inner)
+            ]
+        });
+        object(value.boxed())
+    }
+
+    proptest! {
+        #[test]
+        fn finds_what_serde_json_finds(object in objects()) {
+            let fields = ["a", "a.b", "é", "b.\".a", "a", "a.0", "b.1.a"].map(String::from);
+            let (text, paths) = (object.to_string(), Paths::new(&fields, None).unwrap());
+            let mut scanner = Scanner::new(&text, &paths);
+            prop_assert_eq!(scanner.exact(0), Some(text.len()));
+            for (field, span) in fields.iter().zip(scanner.spans) {
+                let expected = object.pointer(&format!("/{}", field.replace('.', "/")));
+                let written = expected.map(Value::to_string).unwrap_or_default();
+                prop_assert_eq!(span.read(&text), match expected {
+                    None => Field::Absent,
+                    Some(Value::Null) => Field::Null,
+                    Some(Value::Number(_)) => Field::Number(&written),
+                    Some(Value::String(text)) => Field::Text(text.into()),
+                    Some(_) => Field::Text(written.as_str().into()),
+                });
+            }
+        }
+
+        #[test]
+        fn refuses_what_serde_json_refuses(
+            object in objects(),
+            edits in prop::collection::vec((any::<prop::sample::Index>(), "[]\\[{}\",:\\\\ \t0.eu+-]?", any::<bool>()), 1..3),
+        ) {
+            let mut text: Vec<char> = format!("{object:#}").chars().collect();
+            for (place, new, replaces) in edits {
+                let at = place.index(text.len());
+                text.splice(at..at + usize::from(replaces), new.chars());
+            }
+            let text = String::from_iter(text);
+            let is_object = serde_json::from_str::<IgnoredAny>(&text).is_ok() && text.trim_start().starts_with('{');
+            let paths = Paths::new(&["a".into()], None).unwrap();
+            prop_assert_eq!(Scanner::new(&text, &paths).exact(0).is_some(), is_object, "{}", text);
+        }
+    }
+}
