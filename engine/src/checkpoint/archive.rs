@@ -190,9 +190,12 @@ impl Archive {
             return Ok(Some((watermark, self.read(node, old, codec.decode)?)));
         };
         let pieces = self.on_pool(node, |pool| {
-            let pieces = migrate(&old.layout, old.blocks, pool)?.downcast();
-            Ok(*pieces
-                .map_err(|_| "it does not give the operator's key, state and record types")?)
+            // Types are known by their layouts, so a plain `i64` will do for the state of a sum.
+            let (given, blocks) = migrate(&old.layout, old.blocks, pool)?;
+            if given != (codec.layout)()? {
+                return Err("it does not give the operator's key, state and record types".into());
+            }
+            (codec.decode)(blocks, pool)
         })?;
         let failed =
             |error| self.mismatch(node, format!("the migration from version {from}: {error}"));

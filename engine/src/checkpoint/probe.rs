@@ -12,6 +12,7 @@ use std::{
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor, value::Error,
 };
+use weirline_operators::aggregate::LAYOUT_OF;
 
 const ATTEMPTS: usize = 1000;
 /// One of these suits most types that parse a string.
@@ -224,10 +225,16 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+        match name.strip_prefix(LAYOUT_OF) {
+            Some(integer) => {
+                let sample = self.leaf(integer, 2)? as i128;
+                visitor.visit_newtype_struct(sample.into_deserializer())
+            }
+            None => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {

@@ -81,7 +81,7 @@ impl Checkpoints {
     ///     |(shop, time): (u32, i64)| (format!("shop-{shop}"), time),
     /// );
     /// ```
-    pub fn migrate<K0, S0, T0, K: Key, S: 'static, T: 'static>(
+    pub fn migrate<K0, S0, T0, K, S, T>(
         mut self,
         operator: impl Into<String>,
         from: u32,
@@ -93,6 +93,9 @@ impl Checkpoints {
         K0: Serialize + DeserializeOwned + Key,
         S0: Serialize + DeserializeOwned + Send + 'static,
         T0: Serialize + DeserializeOwned + Clone + Send + 'static,
+        K: Serialize + DeserializeOwned + Key,
+        S: Serialize + DeserializeOwned + Send,
+        T: Serialize + DeserializeOwned + Send,
     {
         let migration = migration(Codec::new(), key, state, record);
         self.migrations.insert((operator.into(), from), migration.into());

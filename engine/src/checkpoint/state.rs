@@ -1,6 +1,6 @@
 //! Carries typed state to and from the untyped sections of a checkpoint.
 
-use std::{any::Any, collections::HashMap};
+use std::collections::HashMap;
 
 use rayon::ThreadPool;
 use serde::{Serialize, de::DeserializeOwned};
@@ -77,11 +77,11 @@ impl<K, S, T> Codec<K, S, T> {
     }
 }
 
-/// Reads a stage's blocks, which have the layout given, and returns [`Pieces`] of the new types.
+/// Reads a stage's blocks, which have the layout given, and returns those of the new types with theirs.
 pub(super) type Migration =
-    dyn Fn(&Layout, Blocks, &ThreadPool) -> Result<Box<dyn Any>, BoxError> + Send + Sync;
+    dyn Fn(&Layout, Blocks, &ThreadPool) -> Result<(Layout, Blocks), BoxError> + Send + Sync;
 
-pub(super) fn migration<K0: Key, S0, T0, K: Key, S: 'static, T: 'static>(
+pub(super) fn migration<K0: Key, S0, T0, K, S, T>(
     old: Codec<K0, S0, T0>,
     key: impl Fn(K0) -> K + Send + Sync + 'static,
     state: impl Fn(S0) -> S + Send + Sync + 'static,
@@ -89,6 +89,9 @@ pub(super) fn migration<K0: Key, S0, T0, K: Key, S: 'static, T: 'static>(
 ) -> Box<Migration>
 where
     Codec<K0, S0, T0>: 'static,
+    K: Serialize + DeserializeOwned + Key,
+    S: Serialize + DeserializeOwned + Send,
+    T: Serialize + DeserializeOwned + Send,
 {
     Box::new(move |stored, blocks, pool| {
         stored.check(&(old.layout)()?)?;
@@ -102,6 +105,6 @@ where
             }
             pieces.push((new_key, piece.map(&state, &record)));
         }
-        Ok(Box::new(pieces))
+        Ok((Layout::of_stage::<K, S, T>()?, encode_blocks(pieces, pool)?))
     })
 }

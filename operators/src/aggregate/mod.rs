@@ -1,14 +1,17 @@
 //! What a window computes. Tuples of aggregates are aggregates.
 
 mod first_last;
+mod number;
+mod sum;
 mod variance;
 
 use std::marker::PhantomData;
 
 pub use first_last::{First, Last};
+pub use number::{LAYOUT_OF, Number, SignedTotal, Total};
+pub use sum::Sum;
 pub use variance::{Spread, Variance};
 
-use crate::fail;
 pub use crate::state::Pile;
 
 /// Folds a window's records into a result.
@@ -75,32 +78,6 @@ impl<T> Aggregate<T> for Count {
         count
     }
 }
-
-/// A value that can be summed.
-pub trait Number: Copy + Send + 'static {
-    /// The sum, or `None` if it overflows.
-    fn plus(self, other: Self) -> Option<Self>;
-    /// The nearest float.
-    fn to_f64(self) -> f64;
-}
-
-macro_rules! numbers {
-    ($plus:expr, $($number:ty)*) => {$(
-        impl Number for $number {
-            #[inline]
-            fn plus(self, other: Self) -> Option<Self> {
-                $plus(self, other)
-            }
-
-            #[inline]
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-numbers!(Self::checked_add, i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
-numbers!(|a, b| Some(a + b), f32 f64);
 
 /// A way to make one value of two. Any `Fn(&mut V, V)` is one.
 pub trait Reducer<V>: Send + Sync + 'static {
@@ -185,20 +162,16 @@ macro_rules! reducer {
 }
 
 reducer! {
-    /// The sum. If an integer sum overflows its type, the job fails.
-    Sum<Number>, |sum, other| *sum = sum.plus(other).unwrap_or_else(|| fail("a sum overflowed"))
-}
-
-reducer! {
     /// The smallest value. NaN counts only where there is nothing else.
-    Min<PartialOrd>, |least, other| if other < *least || is_nan(least) { *least = other }
+    Min<PartialOrd>, |least, other| if other < *least && !is_nan(&other) || is_nan(least) { *least = other }
 }
 
 reducer! {
     /// The largest value. NaN counts only where there is nothing else.
-    Max<PartialOrd>, |most, other| if other > *most || is_nan(most) { *most = other }
+    Max<PartialOrd>, |most, other| if other > *most && !is_nan(&other) || is_nan(most) { *most = other }
 }
 
+/// Also true of a tuple with a NaN in it, which may still be less or greater than another.
 #[inline]
 fn is_nan<V: PartialOrd>(value: &V) -> bool {
     value.partial_cmp(value).is_none()

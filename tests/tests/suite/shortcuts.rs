@@ -19,8 +19,8 @@ use weirline_tests::{
     model::Shape,
 };
 
-type Sums = (u64, i64);
-type Outcome = Windowed<u32, Sums>;
+type Sums = (u64, weirline::aggregate::SignedTotal<i64>);
+type Outcome = Windowed<u32, (u64, i64)>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {
