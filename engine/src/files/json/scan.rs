@@ -48,6 +48,22 @@ struct Wanted {
     matched: usize,
 }
 
+/// A member's name, from its quote through its colon.
+#[derive(Clone, Copy)]
+struct Name {
+    length: usize,
+    /// The wanted fields that the member is, and those that lie inside it.
+    whole: u64,
+    inner: Wanted,
+}
+
+/// A name that an earlier row had, with its bytes and a mask that covers them.
+struct Known {
+    name: Name,
+    bytes: u128,
+    mask: u128,
+}
+
 /// Scans the rows of one text. Each private method takes the place where something starts and
 /// gives where it ends, or `None` if it is not JSON.
 pub(super) struct Scanner<'a> {
@@ -60,6 +76,8 @@ pub(super) struct Scanner<'a> {
     pub found: u64,
     /// Whether names match in any letter case.
     is_loose: bool,
+    /// By position in the outermost object.
+    known: [Option<Known>; 16],
     /// A place, and a bit for each of the 64 bytes from there that ends a run of plain text.
     block: usize,
     stops: u64,
@@ -74,6 +92,7 @@ impl<'a> Scanner<'a> {
             spans: vec![Span::default(); paths.fields.len()],
             found: 0,
             is_loose: false,
+            known: Default::default(),
             block: usize::MAX / 2,
             stops: 0,
         }
@@ -125,15 +144,15 @@ impl<'a> Scanner<'a> {
         if byte == b'}' {
             return Some(at + 1);
         }
+        let (is_outermost, mut index) = (depth == 1 && !self.is_loose, 0);
         while byte == b'"' {
-            let (name_end, is_escaped) = self.string(at)?;
-            let (whole, inner) = match () {
-                () if wanted.fields == 0 => Default::default(),
-                () if is_escaped || self.is_loose => self.match_slowly(at, name_end, wanted),
-                () => self.match_name(&self.bytes[at + 1..name_end - 1], wanted),
+            let Name { length, whole, inner } = if is_outermost {
+                self.outer_name(at, index, wanted)?
+            } else {
+                self.name(at, wanted)?
             };
-            let (colon, b':') = self.token(name_end) else { return None };
-            let (span, end) = self.value(colon + 1, inner, depth)?;
+            index += 1;
+            let (span, end) = self.value(at + length, inner, depth)?;
             self.keep(whole, span);
             (at, byte) = match self.token(end) {
                 (comma, b',') => self.token(comma + 1),
@@ -142,6 +161,37 @@ impl<'a> Scanner<'a> {
             };
         }
         None
+    }
+
+    /// As `name`. Most rows have the names of the row before, which one comparison shows.
+    #[inline(always)]
+    fn outer_name(&mut self, quote: usize, index: usize, wanted: Wanted) -> Option<Name> {
+        let bytes = self.bytes[quote..].first_chunk().map(|&bytes| u128::from_le_bytes(bytes));
+        if let (Some(bytes), Some(Some(known))) = (bytes, self.known.get(index))
+            && bytes & known.mask == known.bytes
+        {
+            return Some(known.name);
+        }
+        let name = self.name(quote, wanted)?;
+        if let (Some(bytes), Some(known)) = (bytes, self.known.get_mut(index))
+            && let Some(spare) = size_of::<u128>().checked_sub(name.length)
+        {
+            let mask = u128::MAX >> (8 * spare);
+            *known = Some(Known { name, bytes: bytes & mask, mask });
+        }
+        Some(name)
+    }
+
+    #[inline(always)]
+    fn name(&mut self, quote: usize, wanted: Wanted) -> Option<Name> {
+        let (end, is_escaped) = self.string(quote)?;
+        let (whole, inner) = match () {
+            () if wanted.fields == 0 => Default::default(),
+            () if is_escaped || self.is_loose => self.match_slowly(quote, end, wanted),
+            () => self.match_name(&self.bytes[quote + 1..end - 1], wanted),
+        };
+        let (colon, b':') = self.token(end) else { return None };
+        Some(Name { length: colon + 1 - quote, whole, inner })
     }
 
     #[inline(always)]
@@ -361,21 +411,26 @@ mod tests {
 
     proptest! {
         #[test]
-        fn finds_what_serde_json_finds(object in objects()) {
+        fn finds_what_serde_json_finds(objects in prop::collection::vec(objects(), 1..5)) {
             let fields = ["a", "a.b", "é", "b.\".a", "a", "a.0", "b.1.a"].map(String::from);
-            let (text, paths) = (object.to_string(), Paths::new(&fields, None).unwrap());
-            let mut scanner = Scanner::new(&text, &paths);
-            prop_assert_eq!(scanner.exact(0), Some(text.len()));
-            for (field, span) in fields.iter().zip(scanner.spans) {
-                let expected = object.pointer(&format!("/{}", field.replace('.', "/")));
-                let written = expected.map(Value::to_string).unwrap_or_default();
-                prop_assert_eq!(span.read(&text), match expected {
-                    None => Field::Absent,
-                    Some(Value::Null) => Field::Null,
-                    Some(Value::Number(_)) => Field::Number(&written),
-                    Some(Value::String(text)) => Field::Text(text.into()),
-                    Some(_) => Field::Text(written.as_str().into()),
-                });
+            let text = String::from_iter(objects.iter().map(|object| format!("{object}\n")));
+            let paths = Paths::new(&fields, Some(b'\n')).unwrap();
+            let (mut scanner, mut start) = (Scanner::new(&text, &paths), 0);
+            for object in objects {
+                let end = start + object.to_string().len();
+                prop_assert_eq!(scanner.exact(start), Some(end));
+                start = end + 1;
+                for (field, span) in fields.iter().zip(&scanner.spans) {
+                    let expected = object.pointer(&format!("/{}", field.replace('.', "/")));
+                    let written = expected.map(Value::to_string).unwrap_or_default();
+                    prop_assert_eq!(span.read(&text), match expected {
+                        None => Field::Absent,
+                        Some(Value::Null) => Field::Null,
+                        Some(Value::Number(_)) => Field::Number(&written),
+                        Some(Value::String(text)) => Field::Text(text.into()),
+                        Some(_) => Field::Text(written.as_str().into()),
+                    });
+                }
             }
         }
 
