@@ -171,6 +171,7 @@ fn the_reader_can_stop_and_join() {
         let mut results = job.read([source::collection(0..)], ascending()).results();
         let job = job.spawn().unwrap();
         assert_eq!(results.next(), Some(0));
+        eventually(&job, |status| status.threads[0].in_sink > 0.05);
         job.stop();
         let records = job.join().unwrap().records();
         assert!(results.eq(1..records as i64));
