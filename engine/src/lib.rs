@@ -29,6 +29,7 @@ mod error;
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub mod files;
 mod gates;
+mod graph;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod limits;
@@ -45,6 +46,7 @@ pub use api::{Job, KeyedStream, Stream, Watermarks, WindowedStream};
 pub use checkpoint::{Bookmark, Checkpoints, Durable, Volatile};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{BoxError, Error, Origin, Site};
+pub use graph::Graph;
 pub use runtime::{ByRef, Handle, KeyOf, Running};
 pub use sink::{Sink, SinkError};
 pub use source::{Input, Source};

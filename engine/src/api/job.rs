@@ -2,10 +2,14 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use super::{Stream, Watermarks, plan::SharedPlan, read::read};
+use super::{Stream, Watermarks, description::SharedDescription};
 use crate::{
-    Checkpoints, Clock, Durable, Error, Input, Report, Running, Source, Volatile,
-    runtime::Settings, source,
+    Checkpoints, Clock, ConfigError, Durable, Error, Graph, Input, Report, Running, Source,
+    Volatile,
+    graph::Kind,
+    limits::MAX_PARTITIONS,
+    runtime::{Settings, source_threads},
+    source,
 };
 
 /// A job being described. Any mistake in it is reported by [`spawn`](Self::spawn) or
@@ -14,13 +18,13 @@ use crate::{
 /// `M` is [`Volatile`], or [`Durable`] once the job has [`checkpoints`](Job::checkpoints).
 #[must_use = "a job does nothing until it is run or spawned"]
 pub struct Job<M = Volatile> {
-    plan: SharedPlan,
+    description: SharedDescription,
     mode: PhantomData<fn() -> M>,
 }
 
 impl Default for Job {
     fn default() -> Self {
-        Self { plan: SharedPlan::default(), mode: PhantomData }
+        Self { description: SharedDescription::default(), mode: PhantomData }
     }
 }
 
@@ -34,19 +38,19 @@ impl Job {
     /// records of every stage must then be `Clone`, `Serialize` and `Deserialize`.
     /// Call this before reading anything.
     pub fn checkpoints(self, checkpoints: Checkpoints) -> Job<Durable> {
-        let mut plan = self.plan.lock();
-        if !plan.nodes.is_empty() {
+        let mut description = self.description.lock();
+        if !description.graph.nodes.is_empty() {
             let problem = "checkpoints must be set before the job reads anything";
-            plan.check::<()>(Err(crate::ConfigError::Invalid(problem.into())));
+            description.graph.refuse(ConfigError::Invalid(problem.into()));
         }
-        plan.settings.checkpoints = Some(checkpoints);
-        Job { plan: Arc::clone(&self.plan), mode: PhantomData }
+        description.settings.checkpoints = Some(checkpoints);
+        Job { description: Arc::clone(&self.description), mode: PhantomData }
     }
 }
 
 impl<M> Job<M> {
     fn set(self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.plan.lock().settings);
+        change(&mut self.description.lock().settings);
         self
     }
 
@@ -100,7 +104,25 @@ impl<M> Job<M> {
         partitions: impl IntoIterator<Item = S>,
         watermarks: Watermarks<S::Record>,
     ) -> Stream<S::Record, M> {
-        read(&self.plan, partitions, watermarks)
+        let partitions = partitions.into_iter().take(MAX_PARTITIONS as usize + 1);
+        let sources: Vec<Box<dyn Source<Record = S::Record>>> =
+            partitions.map(|source| Box::new(source) as _).collect();
+        let (strategy, mut description) = (watermarks.check(), self.description.lock());
+        let kind = Kind::Source {
+            partitions: sources.len(),
+            with_threads: sources.iter().filter(|source| source.has_thread()).count(),
+            is_immediate: strategy.as_ref().is_ok_and(|strategy| strategy.timing.is_immediate()),
+        };
+        let node = description.graph.add("source", kind, Vec::new());
+        let stream = Stream::new(&self.description, node);
+        match strategy {
+            Ok(strategy) => {
+                let threads = source_threads(sources, strategy, stream.port.clone());
+                description.threads.insert(node, threads);
+            }
+            Err(error) => description.graph.refuse(error),
+        }
+        stream
     }
 
     /// Reads a stream of one partition that the program pushes records into.
@@ -109,10 +131,32 @@ impl<M> Job<M> {
         (input, self.read([source], watermarks))
     }
 
+    /// The operators that have been added so far, and the edges between them.
+    ///
+    /// ```
+    /// # use weirline::{Count, Job, Sessions, Watermarks, secs, source};
+    /// let job = Job::new();
+    /// job.read([source::collection([1, 2])], Watermarks::ascending(|&time: &i64| time))
+    ///     .key_by(|time| time % 2)
+    ///     .window(Sessions::with_gap(secs(1)))
+    ///     .aggregate(Count)
+    ///     .named("visits")
+    ///     .for_each(drop);
+    /// assert_eq!(job.graph().to_string(), "\
+    /// source-0: 1 partition
+    /// visits <- source-0 (by key): sessions with a gap of 1000 ms in event time, allowed lateness 0 ms
+    /// callback-0 <- visits
+    /// ");
+    /// assert!(job.graph().to_dot().contains("0 -> 1 [label=\"by key\", style=bold]"));
+    /// ```
+    pub fn graph(&self) -> Graph {
+        self.description.lock().graph.clone()
+    }
+
     /// Starts the job.
     pub fn spawn(self) -> Result<Running, Error> {
-        let plan = std::mem::take(&mut *self.plan.lock());
-        plan.start()
+        let description = std::mem::take(&mut *self.description.lock());
+        description.start()
     }
 
     /// Runs the job until its input ends.

@@ -8,22 +8,27 @@ use weirline_operators::{
     window::Windows,
 };
 
-use super::{Stream, WindowedStream, plan::Port, stage::Stage};
-use crate::{KeyOf, Volatile, checkpoint::Keeps};
+use super::{Stream, WindowedStream};
+use crate::{
+    KeyOf, Volatile,
+    checkpoint::Keeps,
+    graph::{Edge, Kind},
+    runtime::{Port, Stage},
+};
 
 /// A stream grouped by the key that `F` gives. What is done to it next runs on workers of its own.
 #[must_use = "a stream that nothing consumes is discarded"]
 pub struct KeyedStream<T, F, M = Volatile> {
     pub(super) stream: Stream<T, M>,
     pub(super) key: F,
-    late: Port<Late<T>>,
-    reserved: Option<usize>,
+    /// The node and the port of the late output, once it has been taken.
+    late: Option<(usize, Port<Late<T>>)>,
     pub(super) in_time_order: bool,
 }
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     pub(super) fn new(stream: Stream<T, M>, key: F) -> Self {
-        Self { stream, key, late: Port::default(), reserved: None, in_time_order: false }
+        Self { stream, key, late: None, in_time_order: false }
     }
 
     /// Has the next operator take each key's records in order of time, and those of one time in the
@@ -38,9 +43,9 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// The records that the next operator finds late. Without this they are only counted.
     /// Call it once, and for a join after [`connect`](Self::connect).
     pub fn late(&mut self) -> Stream<Late<T>, M> {
-        let mut plan = self.stream.plan.lock();
-        let late = Stream { single: false, ..self.stream.sibling(plan.node("late")) };
-        (self.late, self.reserved) = (late.port.clone(), Some(plan.reserve()));
+        let node = self.stream.description.lock().graph.add("late", Kind::Late, Vec::new());
+        let late = Stream::new(&self.stream.description, node);
+        self.late = Some((node, late.port.clone()));
         late
     }
 
@@ -87,7 +92,14 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         if self.in_time_order {
             stage.shape += ", in time order";
         }
-        Stage { late: self.late, reserved: self.reserved, ..stage }.attach(self.stream, self.key)
+        let (late_node, late) = self.late.unzip();
+        let stage = Stage { late: late.unwrap_or_default(), ..stage };
+        let results = self.stream.stage(stage, self.key);
+        if let Some(node) = late_node {
+            let edge = Edge::local(results.node);
+            results.description.lock().graph.change(node, |late| late.inputs.push(edge));
+        }
+        results
     }
 }
 

@@ -1,11 +1,8 @@
-//! Describing a job.
+//! The builders that describe a job. They add to its graph, and start nothing.
 
+mod description;
 mod job;
 mod keyed;
-mod lineage;
-mod plan;
-mod read;
-mod stage;
 mod stamped;
 mod stream;
 mod watermarks;

@@ -35,7 +35,7 @@ impl<T: Send + 'static> Stamped<T> {
             (timing.idle_after.is_some(), "idleness"),
             (timing.reads_clock || timing.follow_clock_after.is_some(), "following the clock"),
             (timing.max_drift.is_some(), "a largest drift"),
-            (strategy.is_immediate(), "immediate delivery"),
+            (timing.is_immediate(), "immediate delivery"),
         ];
         if let Some((_, what)) = needs.iter().find(|need| need.0) {
             let reason = "needs all partitions on the threads of one job";

@@ -1,142 +1,104 @@
 //! Streams, and what can be done to one record at a time.
 
-use std::{collections::BTreeSet, marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc};
 
 use weirline_operators::{
     ConfigError, Either, InResultOrder, Intake, Key, Relay, window::Windowed,
 };
 
-use super::{
-    KeyedStream,
-    lineage::Lineage,
-    plan::{Port, SharedPlan},
-    stage::Stage,
-};
+use super::{KeyedStream, description::SharedDescription};
 use crate::{
-    BoxError, Sink, Site, Volatile,
+    BoxError, KeyOf, Sink, Volatile,
     checkpoint::Keeps,
-    error::Blame,
     gates::Gate,
-    runtime::{BoxOutlet, ByRef, Chunk, Node, Seat, Split, Transform},
+    graph::{Edge, Kind},
+    runtime::{
+        ByRef, Port, Stage,
+        steps::{self, Divide, Transform},
+    },
     sink::{Collected, OutboxReader, Results, SinkOutlet, outbox},
-    status::{Activity, Counters},
 };
 
 /// Records of type `T`, each with an event time. Functions given to a stream run on the threads
 /// that produce it. A stream that nothing consumes is discarded.
 #[must_use = "a stream that nothing consumes is discarded"]
 pub struct Stream<T, M = Volatile> {
-    pub(super) plan: SharedPlan,
+    pub(super) description: SharedDescription,
     pub(super) port: Port<T>,
     /// The operator that produces it.
     pub(super) node: usize,
-    /// The sources that it stems from.
-    pub(super) reads: BTreeSet<usize>,
     /// Whether one thread produces all of it.
-    pub(super) single: bool,
-    pub(super) mode: PhantomData<fn() -> M>,
-}
-
-/// What one thread's instance of a step works with.
-struct Step {
-    seat: Seat,
-    counters: Arc<Counters>,
-    blame: Blame,
-    lineage: Lineage,
-}
-
-impl Step {
-    fn new(seat: &Seat, node: usize) -> Self {
-        Self {
-            seat: seat.clone(),
-            counters: seat.counters(node),
-            blame: Blame::new(Site::Function, node),
-            lineage: Lineage::default(),
-        }
-    }
+    is_gathered: bool,
+    mode: PhantomData<fn() -> M>,
 }
 
 impl<T: Send + 'static, M> Stream<T, M> {
-    pub(super) fn new(
-        plan: SharedPlan,
-        port: Port<T>,
-        node: usize,
-        reads: BTreeSet<usize>,
-    ) -> Self {
-        Self { plan, port, node, reads, single: false, mode: PhantomData }
+    pub(super) fn new(description: &SharedDescription, node: usize) -> Self {
+        let (description, port) = (Arc::clone(description), Port::default());
+        Self { description, port, node, is_gathered: false, mode: PhantomData }
     }
 
-    /// Another stream from the same threads.
-    pub(super) fn sibling<U: Send + 'static>(&self, node: usize) -> Stream<U, M> {
-        let stream = Stream::new(Arc::clone(&self.plan), Port::default(), node, self.reads.clone());
-        Stream { single: self.single, ..stream }
+    /// Adds a step that takes this stream, and returns its node.
+    fn add_step(&self, label: &'static str) -> usize {
+        self.description.lock().graph.add(label, Kind::Step, vec![Edge::local(self.node)])
     }
 
-    /// Names the operator that produces this stream, in errors, the status and checkpoints.
-    /// A named operator's state is still found after operators are added before it.
-    pub fn named(self, name: impl Into<String>) -> Self {
-        self.describe(|node| node.name = name.into())
-    }
-
-    /// Gives the state of the operator that produces this stream a version, by default 0.
-    /// A checkpoint of another version is restored only through a migration.
-    pub fn version(self, version: u32) -> Self {
-        self.describe(|node| node.version = version)
-    }
-
-    fn describe(self, change: impl FnOnce(&mut Node)) -> Self {
-        // There are no nodes once the job has started.
-        self.plan.lock().nodes.get_mut(self.node).map(change);
-        self
+    /// An output of the step `node`, which runs on the same threads as this stream.
+    fn output<U: Send + 'static>(&self, node: usize) -> Stream<U, M> {
+        Stream { is_gathered: self.is_gathered, ..Stream::new(&self.description, node) }
     }
 
     fn transform<U: Send + 'static>(
         self,
-        kind: &str,
-        step: impl Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send + Sync + 'static,
+        label: &'static str,
+        transform: impl Transform<T, U>,
     ) -> Stream<U, M> {
-        let node = self.plan.lock().node(kind);
-        let (output, step) = (self.sibling(node), Arc::new(step));
-        let port = output.port.clone();
-        self.port.connect(move |build, seat| {
-            let (step, this) = (Arc::clone(&step), Step::new(seat, node));
-            let step = move |from: &mut Chunk<T>, to: &mut Chunk<U>, next: &mut BoxOutlet<U>| {
-                this.counters.take(from.len());
-                this.blame.run(|| step(&this, from, to, next));
-                this.counters.emitted.add(to.len());
-            };
-            Ok(Box::new(Transform {
-                step,
-                chunk: Chunk::default(),
-                next: port.outlet(build, seat)?,
-            }))
-        });
+        let output = self.output(self.add_step(label));
+        steps::connect_one(output.node, transform, &self.port, output.port.clone());
         output
     }
 
     fn divide<L: Send + 'static, R: Send + 'static>(
         self,
-        kind: &str,
-        step: impl Fn(&Step, &mut Chunk<T>, &mut Chunk<L>, &mut Chunk<R>) + Send + Sync + 'static,
+        label: &'static str,
+        divide: impl Divide<T, L, R>,
     ) -> (Stream<L, M>, Stream<R, M>) {
-        let node = self.plan.lock().node(kind);
-        let (left, right, step) = (self.sibling(node), self.sibling(node), Arc::new(step));
-        let ports = (left.port.clone(), right.port.clone());
-        self.port.connect(move |build, seat| {
-            let (step, this) = (Arc::clone(&step), Step::new(seat, node));
-            let step = move |from: &mut Chunk<T>, left: &mut Chunk<L>, right: &mut Chunk<R>| {
-                this.counters.take(from.len());
-                this.blame.run(|| step(&this, from, left, right));
-                this.counters.emitted.add(left.len() + right.len());
-            };
-            let left = (Chunk::default(), ports.0.outlet(build, seat)?);
-            Ok(Box::new(Split {
-                step,
-                left,
-                right: (Chunk::default(), ports.1.outlet(build, seat)?),
-            }))
-        });
+        let node = self.add_step(label);
+        let (left, right) = (self.output(node), self.output(node));
+        steps::connect_two(node, divide, &self.port, (left.port.clone(), right.port.clone()));
         (left, right)
+    }
+
+    /// Feeds `stage` this stream, shuffled by `key`, and returns its results.
+    pub(super) fn stage<K: Key, S: Send + 'static, O: Send + 'static>(
+        self,
+        stage: Stage<K, T, S, O>,
+        key: impl KeyOf<T, Key = K>,
+    ) -> Stream<O, M> {
+        let mut description = self.description.lock();
+        let exchange = stage.needs().map_err(|error| description.graph.refuse(error)).ok();
+        let (kind, edge) =
+            (Kind::Stage { shape: stage.shape.clone() }, Edge { from: self.node, exchange });
+        let node = description.graph.add(stage.label, kind, vec![edge]);
+        let results = Stream { is_gathered: stage.is_gathered, ..self.output(node) };
+        description
+            .threads
+            .insert(node, stage.connect(node, key, &self.port, results.port.clone()));
+        results
+    }
+
+    /// Names the operator that produces this stream, in errors, the status and checkpoints.
+    /// A named operator's state is still found after operators are added before it.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        self.description.lock().graph.change(self.node, |node| node.name = name.into());
+        self
+    }
+
+    /// Gives the state of the operator that produces this stream a version, by default 0.
+    /// A checkpoint of another version is restored only through a migration.
+    pub fn version(self, version: u32) -> Self {
+        self.description.lock().graph.change(self.node, |node| node.version = version);
+        self
     }
 
     /// Makes one record of each. It keeps its time.
@@ -144,10 +106,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self,
         map: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Stream<U, M> {
-        self.transform("map", move |_, from, to, _| {
-            to.records.extend(from.records.drain(..).map(&map));
-            from.pass_times(to);
-        })
+        self.transform("map", steps::map(map))
     }
 
     /// As [`map`](Self::map), but an error fails the job.
@@ -155,30 +114,12 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self,
         map: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Stream<U, M> {
-        self.transform("map", move |step, from, to, _| {
-            let mapped = from
-                .records
-                .drain(..)
-                .try_for_each(|record| map(record).map(|u| to.records.push(u)));
-            from.pass_times(to);
-            if let Err(error) = mapped {
-                step.seat.control.fail(step.blame, error);
-                to.clear();
-            }
-        })
+        self.transform("map", steps::try_map(map))
     }
 
     /// Keeps the records for which `keep` is true. The others have still moved the watermark.
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.transform("filter", move |step, from, to, _| {
-            let before = from.len();
-            from.drain(|record, time, place| {
-                if keep(&record) {
-                    to.push(record, time, place);
-                }
-            });
-            step.counters.filtered.add(before - to.len());
-        })
+        self.transform("filter", steps::filter(keep))
     }
 
     /// Makes any number of records of each. They keep its time.
@@ -186,27 +127,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self,
         map: impl Fn(T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item, M> {
-        self.transform("flat-map", move |step, from, to, next| {
-            from.drain(|record, time, place| {
-                let mut made = 0;
-                for record in map(record) {
-                    to.push(
-                        record,
-                        time,
-                        place.map(|place| step.lineage.child(place, made as u32)),
-                    );
-                    made += 1_usize;
-                    if to.len() >= Chunk::<T>::FULL {
-                        step.counters.emitted.add(to.len());
-                        next.push(to);
-                        if step.seat.control.is_halted() {
-                            break;
-                        }
-                    }
-                }
-                step.counters.filtered.add(usize::from(made == 0));
-            });
-        })
+        self.transform("flat-map", steps::flat_map(map))
     }
 
     /// Sends each record to one of two streams. This gives any operator side outputs.
@@ -214,7 +135,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self,
         side: impl Fn(T) -> Either<L, R> + Send + Sync + 'static,
     ) -> (Stream<L, M>, Stream<R, M>) {
-        self.divide("split", move |_, from, left, right| sort(from, left, right, &side))
+        self.divide("split", steps::split(side))
     }
 
     /// As [`split`](Self::split), but the errors are counted as rejected.
@@ -222,10 +143,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self,
         check: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
     ) -> (Stream<U, M>, Stream<E, M>) {
-        self.divide("reject", move |step, from, good, bad| {
-            sort(from, bad, good, |record| check(record).into());
-            step.counters.rejected.add(bad.len());
-        })
+        self.divide("reject", steps::reject(check))
     }
 
     /// Gives two consumers every record.
@@ -233,22 +151,19 @@ impl<T: Send + 'static, M> Stream<T, M> {
     where
         T: Clone,
     {
-        self.divide("fork", |step, from, first, second| {
-            from.drain(|record, time, place| {
-                first.push(record.clone(), time, place.map(|place| step.lineage.child(place, 0)));
-                second.push(record, time, place.map(|place| step.lineage.child(place, 1)));
-            });
-        })
+        self.divide("fork", steps::fork())
     }
 
     /// Merges two streams of one job. The next stage takes the minimum watermark over both.
     pub fn union(self, other: Self) -> Self {
-        let mut plan = self.plan.lock();
-        if !Arc::ptr_eq(&self.plan, &other.plan) {
-            plan.check::<()>(Err(ConfigError::Invalid("streams of two jobs cannot meet".into())));
+        let graph = &mut self.description.lock().graph;
+        let mut inputs = vec![Edge::local(self.node)];
+        if Arc::ptr_eq(&self.description, &other.description) {
+            inputs.push(Edge::local(other.node));
+        } else {
+            graph.refuse(ConfigError::Invalid("streams of two jobs cannot meet".into()));
         }
-        let (node, reads) = (plan.node("union"), &self.reads | &other.reads);
-        let union = Self::new(Arc::clone(&self.plan), Port::default(), node, reads);
+        let union = Self::new(&self.description, graph.add("union", Kind::Step, inputs));
         for input in [&self, &other] {
             let port = union.port.clone();
             input.port.connect(move |build, seat| port.outlet(build, seat));
@@ -280,18 +195,12 @@ impl<T: Send + 'static, M> Stream<T, M> {
         M: Keeps<(), (), T>,
     {
         let stage = Stage::new("read-order", M::codec(), || Ok(Box::new(Relay(Intake::Canonical))));
-        Stage { single: true, ..stage }.attach(self, |_: &_| ())
+        self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
     }
 
     /// Calls `consume` with each batch of records, on the threads that produce them.
     pub fn for_each_batch(self, consume: impl Fn(&mut Vec<T>) + Send + Sync + 'static) {
-        _ = self.transform::<()>("callback", move |step, from, _, _| {
-            if !step.seat.control.is_halted() {
-                let blame = Blame { site: Site::Sink, ..step.blame };
-                step.seat.spend(Activity::InSink, || blame.run(|| consume(&mut from.records)));
-            }
-            from.clear();
-        });
+        _ = self.transform("callback", steps::callback(consume));
     }
 
     /// Calls `consume` with each record, on the threads that produce them.
@@ -320,11 +229,11 @@ impl<T: Send + 'static, M> Stream<T, M> {
         Results::new(self.outbox("results", Some(Gate::new())))
     }
 
-    fn outbox(self, kind: &str, gate: Option<Arc<Gate>>) -> OutboxReader<T>
+    fn outbox(self, label: &'static str, gate: Option<Arc<Gate>>) -> OutboxReader<T>
     where
         M: Keeps<(), (), T>,
     {
-        let node = self.plan.lock().node(kind);
+        let node = self.add_step(label);
         let (reader, writer) = outbox(node, gate, M::codec());
         self.port.connect(move |build, seat| Ok(Box::new(writer.outlet(build, seat)?)));
         reader
@@ -332,30 +241,17 @@ impl<T: Send + 'static, M> Stream<T, M> {
 
     /// Writes the whole stream to `sink`, on one thread.
     pub fn sink(self, sink: impl Sink<T>) {
-        if !self.single {
+        if !self.is_gathered {
             let stage = Stage::new("gather", None, || Ok(Box::new(Relay(Intake::Arrival))));
-            return Stage { single: true, holds: false, ..stage }
-                .attach(self, |_: &_| ())
-                .sink(sink);
+            let stage = Stage { is_gathered: true, holds_records: false, ..stage };
+            return self.stage(stage, |_: &_| ()).sink(sink);
         }
-        let (node, mut sink) = (self.plan.lock().node("sink"), Some(sink));
+        let (node, mut sink) = (self.add_step("sink"), Some(sink));
         self.port.connect(move |build, seat| {
             let sink = sink.take().expect("one thread produces the stream");
             Ok(Box::new(SinkOutlet::new(sink, node, seat.clone(), build.archive.as_mut())?))
         });
     }
-}
-
-fn sort<T, L, R>(
-    from: &mut Chunk<T>,
-    left: &mut Chunk<L>,
-    right: &mut Chunk<R>,
-    side: impl Fn(T) -> Either<L, R>,
-) {
-    from.drain(|record, time, place| match side(record) {
-        Either::Left(record) => left.push(record, time, place),
-        Either::Right(record) => right.push(record, time, place),
-    });
 }
 
 impl<K: Ord + Send + 'static, V: Send + 'static, M> Stream<Windowed<K, V>, M> {
@@ -367,6 +263,6 @@ impl<K: Ord + Send + 'static, V: Send + 'static, M> Stream<Windowed<K, V>, M> {
     {
         let stage =
             Stage::new("result-order", M::codec(), || Ok(Box::new(InResultOrder::default())));
-        Stage { single: true, ..stage }.attach(self, |_: &_| ())
+        self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
     }
 }

@@ -7,12 +7,7 @@ use weirline_operators::{
     watermark::{Adaptive, AtEnd, Bounded, ClockLag, Emission, Generator, Guard, Marker, Timeline},
 };
 
-use crate::{
-    Source,
-    runtime::{Stamper, Timestamps, Timing},
-};
-
-type MakeTimeline<T> = dyn Fn(u32, Guard) -> Box<dyn Stamper<T>> + Send;
+use crate::runtime::{Strategy, Timing};
 
 /// Where a stream's records get their times, what each partition's watermark is, and when it is
 /// emitted. Times are milliseconds since the Unix epoch.
@@ -29,23 +24,6 @@ type MakeTimeline<T> = dyn Fn(u32, Guard) -> Box<dyn Stamper<T>> + Send;
 /// ```
 #[must_use]
 pub struct Watermarks<T>(Result<Strategy<T>, ConfigError>);
-
-pub(super) struct Strategy<T> {
-    pub timestamps: Timestamps<T>,
-    pub timing: Timing,
-    timeline: Box<MakeTimeline<T>>,
-    guard: Guard,
-}
-
-impl<T> Strategy<T> {
-    pub fn is_immediate(&self) -> bool {
-        self.timing.emission == Emission::Immediate
-    }
-
-    pub fn timeline(&self, partition: u32, source: &impl Source) -> Box<dyn Stamper<T>> {
-        (self.timeline)(partition, self.guard.for_input(source.is_live(), source.is_stored()))
-    }
-}
 
 impl<T: 'static> Watermarks<T> {
     fn new<G: Generator<T> + Clone>(
@@ -66,7 +44,6 @@ impl<T: 'static> Watermarks<T> {
                 follow_clock_after: None,
                 max_drift: None,
                 reads_clock: G::READS_CLOCK,
-                pauses: true,
             },
         }))
     }
@@ -144,8 +121,8 @@ impl<T: 'static> Watermarks<T> {
         self.emit(millis.map(|millis| Emission::Periodic { millis, records }))
     }
 
-    /// Emits at every rise, and has the whole job ship whole records and flush and broadcast each
-    /// watermark. This is the textbook cost of punctuated watermarks, kept to be measured.
+    /// Emits at every rise, and has every stage that the stream reaches get whole records, and each
+    /// watermark at once. This is the textbook cost of punctuated watermarks, kept to be measured.
     pub fn immediate(self) -> Self {
         self.emit(Ok(Emission::Immediate))
     }

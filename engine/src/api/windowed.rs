@@ -8,8 +8,8 @@ use weirline_operators::{
     window::{WindowOptions, Windowed, Windows},
 };
 
-use super::{KeyedStream, Stream, stage::Stage};
-use crate::{KeyOf, Site, Volatile, checkpoint::Keeps};
+use super::{KeyedStream, Stream};
+use crate::{KeyOf, Site, Volatile, checkpoint::Keeps, runtime::Stage};
 
 /// A keyed stream cut into windows of kind `W`. Each key's window gives one [`Windowed`] result
 /// when the watermark reaches its end.

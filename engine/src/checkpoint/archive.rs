@@ -15,8 +15,8 @@ use super::{
 use crate::{
     BoxError, Error, Site,
     error::Blame,
+    graph::Node,
     pool::Pool,
-    runtime::Node,
     status::{Board, Counts},
 };
 

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Control, Ending, build::Unstarted, control::State};
+use super::{Control, Ending, control::State, thread::Unstarted};
 use crate::{Error, Outcome, Report, checkpoint::Archive};
 
 /// How long a halted job waits for threads that are in the user's code, before it lets them go.

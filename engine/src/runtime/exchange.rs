@@ -12,7 +12,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 use weirline_operators::{Fragment, InputState, Item, NO_WATERMARK, Parcel, Place, Router};
 
-use super::Settings;
+use super::settings::Delivery;
 
 /// The records of a batch, in the four forms that they can take.
 pub(crate) struct Load<K, T, S> {
@@ -147,6 +147,7 @@ impl<K, T, S> Wake for Inlet<K, T, S> {
 /// What the senders and workers of one stage share. Each worker has one channel for all inputs.
 pub(crate) struct Exchange<K, T, S> {
     pub node: usize,
+    pub delivery: Delivery,
     pub channels: Vec<Arc<Inlet<K, T, S>>>,
     /// Emptied loads, on their way back.
     pub spare: Channel<Box<Load<K, T, S>>>,
@@ -162,10 +163,11 @@ pub(crate) struct Exchange<K, T, S> {
 }
 
 impl<K, T, S> Exchange<K, T, S> {
-    pub fn new(node: usize, workers: usize, settings: &Settings) -> Self {
-        let capacity = settings.channel_capacity();
+    pub fn new(node: usize, workers: usize, delivery: Delivery) -> Self {
+        let capacity = delivery.capacity;
         Self {
             node,
+            delivery,
             channels: (0..workers).map(|_| Arc::new(Channel::bounded(capacity))).collect(),
             spare: Channel::bounded(workers * capacity.min(64)),
             router: Router::new(workers),

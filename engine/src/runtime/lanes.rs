@@ -39,7 +39,7 @@ impl<K: Key, T, S> Lanes<K, T, S> {
         Self {
             input: input as u32,
             loads: (0..workers).map(|_| Load::default()).collect(),
-            batch_size: seat.control.settings.batch_size(workers),
+            batch_size: exchange.delivery.batch_size,
             frontier,
             state,
             emitted: None,
@@ -136,7 +136,7 @@ impl<K: Key, T, S> Lanes<K, T, S> {
         if control.is_halted() {
             return;
         }
-        let depth = control.settings.depth_for(envelope.freight.counts().0);
+        let depth = self.exchange.delivery.depth_for(envelope.freight.counts().0);
         let message = match depth {
             Some(depth) if Some(depth) < sender.capacity() && sender.len() >= depth => {
                 Some(envelope)

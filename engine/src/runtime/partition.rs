@@ -15,6 +15,7 @@ use super::{Chunk, Control};
 use crate::{
     Bookmark, BoxError, Site, Source,
     error::Blame,
+    graph::SourcePlan,
     pool::Pool,
     source::{Abandoned, Batch, Flow},
     status::{PartitionGauge, PartitionState},
@@ -178,14 +179,15 @@ impl<T: Send + 'static> Partition<T> {
         chunk: &mut Chunk<T>,
         timestamps: &Timestamps<T>,
         stamps: &mut Vec<i64>,
+        (plan, is_immediate): (&SourcePlan, bool),
         control: &Control,
     ) {
         let (now, first) = (control.settings.clock.now(), self.timeline.frontier());
         let Chunk { records, times, span, places } = chunk;
         *span =
             self.blame(Site::Timestamp).run(|| timestamps(records, now.max(first.stamp), times));
-        let margin = control.settings.holds_ties.into();
-        let needs_stamps = control.settings.every_place || control.settings.immediate;
+        let margin = plan.holds_ties.into();
+        let needs_stamps = plan.needs_every_place || is_immediate;
         if !needs_stamps
             && self.blame(Site::Generator).run(|| self.timeline.skim(records, *span, margin, now))
         {
@@ -194,7 +196,7 @@ impl<T: Send + 'static> Partition<T> {
         let straggles =
             self.blame(Site::Generator).run(|| self.timeline.stamp(records, times, now, stamps));
         self.straggled[0] |= straggles || control.is_crowded();
-        if straggles || control.settings.every_place {
+        if straggles || plan.needs_every_place {
             let place = |(&stamp, sequence)| Place { stamp, sequence, ..first };
             places.extend(stamps.iter().zip(first.sequence..).map(place));
         }

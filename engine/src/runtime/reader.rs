@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     Site,
+    graph::SourcePlan,
     queue::thread_waker,
     source::Flow,
     status::{Activity, Counters, PartitionState},
@@ -42,8 +43,12 @@ pub(crate) struct Timing {
     pub follow_clock_after: Option<i64>,
     pub max_drift: Option<i64>,
     pub reads_clock: bool,
-    /// False where no stage would hold anything for a partition that runs ahead.
-    pub pauses: bool,
+}
+
+impl Timing {
+    pub fn is_immediate(&self) -> bool {
+        self.emission == Emission::Immediate
+    }
 }
 
 pub(crate) struct Reader<T> {
@@ -51,8 +56,8 @@ pub(crate) struct Reader<T> {
     partitions: Vec<Partition<T>>,
     timestamps: Timestamps<T>,
     timing: Timing,
-    /// The pacer, and this thread's number there.
-    pacer: (Arc<Pacer>, usize),
+    plan: SourcePlan,
+    pacer: Arc<Pacer>,
     outlet: BoxOutlet<T>,
     counters: Arc<Counters>,
     aligner: Aligner,
@@ -82,7 +87,8 @@ impl<T: Send + 'static> Reader<T> {
         seat: Seat,
         mut partitions: Vec<Partition<T>>,
         (timestamps, timing): (Timestamps<T>, Timing),
-        pacer: (Arc<Pacer>, usize),
+        plan: SourcePlan,
+        pacer: Arc<Pacer>,
         outlet: BoxOutlet<T>,
     ) -> Self {
         let (schedule, mut aligner) =
@@ -100,6 +106,7 @@ impl<T: Send + 'static> Reader<T> {
             partitions,
             timestamps,
             timing,
+            plan,
             pacer,
             outlet,
             aligner,
@@ -209,7 +216,7 @@ impl<T: Send + 'static> Reader<T> {
         let need = self.partitions[index].need(self.stretch, self.timing.max_drift);
         let (turn, mut state) = match flow {
             Flow::End => (Turn::Out, PartitionState::Ended),
-            _ if read > 0 && need > self.slowest && self.timing.pauses => {
+            _ if read > 0 && need > self.slowest && self.plan.pauses => {
                 (Turn::Paused(need), PartitionState::Paused)
             }
             Flow::More => (Turn::Ready, PartitionState::Reading),
@@ -258,9 +265,10 @@ impl<T: Send + 'static> Reader<T> {
                 &mut self.chunk,
                 &self.timestamps,
                 &mut self.stamps,
+                (&self.plan, self.timing.is_immediate()),
                 control,
             );
-            if self.timing.emission == Emission::Immediate {
+            if self.timing.is_immediate() {
                 self.push_rise_by_rise(index, first);
             } else {
                 self.outlet.push(&mut self.chunk);
@@ -330,7 +338,8 @@ impl<T: Send + 'static> Reader<T> {
             has_read: std::mem::take(&mut self.has_read),
             quiet: self.schedule.quiet() + self.schedule.paused() == self.unended,
         };
-        (self.slowest, self.silence) = self.pacer.0.report(self.pacer.1, standing, elapsed);
+        let thread = self.plan.first_thread + self.seat.meter.index;
+        (self.slowest, self.silence) = self.pacer.report(thread, standing, elapsed);
         self.schedule.resume(self.slowest);
         self.steps = 0;
     }

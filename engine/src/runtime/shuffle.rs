@@ -56,7 +56,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         seat: Seat,
     ) -> Self {
         let settings = &seat.control.settings;
-        let combines = stamped && settings.pre_aggregate && !settings.immediate;
+        let combines = stamped && settings.pre_aggregate && !exchange.delivery.is_immediate;
         Self {
             key,
             boundary: intake.next_end(NO_WATERMARK),
@@ -179,7 +179,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             }
             self.lanes.state = state;
             self.lanes.flush(None);
-        } else if self.lanes.seat.control.settings.immediate {
+        } else if self.lanes.exchange.delivery.is_immediate {
             self.flush(frontier.stamp, None);
         } else if !self.holds_back() {
             self.lanes.frontier = frontier;

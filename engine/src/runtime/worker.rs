@@ -63,7 +63,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         self.out.signal(Signal::Open);
         let (mut epoch, mut committed, mut burst) = (0, 0, Vec::new());
         // Emptying a part of the channel at once wakes a blocked sender once, not for each batch.
-        let longest_burst = control.settings.channel_capacity().div_ceil(8);
+        let longest_burst = self.exchange.delivery.capacity.div_ceil(8);
         loop {
             if let Some(orders) = control.new_orders(&mut epoch) {
                 if orders.committed > std::mem::replace(&mut committed, orders.committed) {

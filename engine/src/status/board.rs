@@ -66,14 +66,14 @@ impl Board {
         enrol(meters, Meter { node, role, index, thread: meters.len(), times: Mutex::new(times) })
     }
 
-    /// The gauge of the job's next partition, and that partition's number.
-    pub fn partition(&self, reader: &Meter, index: usize) -> (Arc<PartitionGauge>, usize) {
+    /// The gauge of the job's next partition.
+    pub fn partition(&self, reader: &Meter, index: usize) -> Arc<PartitionGauge> {
         let partitions = &mut self.gauges.write().partitions;
         let state = PartitionState::Reading;
         let reading =
             Mutex::new(PartitionReading { frontier: Place::FIRST, state, suspects: (0, None) });
         let gauge = PartitionGauge { node: reader.node, index, thread: reader.thread, reading };
-        (enrol(partitions, gauge), partitions.len() - 1)
+        enrol(partitions, gauge)
     }
 
     pub fn worker(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use weirline::{
     BoxError, ConfigError, Count, Counted, Error, Job, Sessions, Sliding, Source, Stream, Tumbling,
     Watermarks, limits, millis, secs,
-    source::{Batch, Flow},
+    source::{self, Batch, Flow},
     window::Windows,
 };
 
@@ -155,4 +155,21 @@ fn a_late_output_that_is_taken_twice_or_would_stay_empty() {
         _ = left.connect(right.key_by(|_| ())).interval_join(0..=1, |_, _| ());
     });
     assert!(error.to_string().contains("after `connect`"));
+}
+
+#[test]
+fn a_job_describes_its_graph_and_names_stay_text() {
+    let job = Job::new();
+    let times =
+        || job.read([[1], [2]].map(source::collection), Watermarks::ascending(|&t: &i64| t));
+    let both = times().union(times().named("a \"b\" \\N &lt;\nc"));
+    let mut windows = both.key_by(|_| ()).window(Tumbling::of(millis(10)));
+    windows.late().in_read_order().for_each(drop);
+    windows.aggregate(Count).named("counts").for_each(drop);
+    let (text, dot) = (job.graph().to_string(), job.graph().to_dot());
+    assert!(text.starts_with("source-0: 2 partitions\n"), "{text}");
+    assert!(text.contains("late-0 <- counts\nread-order-0 <- late-0 (gathered)"), "{text}");
+    assert!(dot.contains(r#"1 [label="a \"b\" \\N &amp;lt;\nc\n2 partitions"];"#), "{dot}");
+    assert_eq!(dot.matches("->").count(), 7);
+    job.run().unwrap();
 }

@@ -8,19 +8,20 @@ use weirline_operators::{
     Upstream,
 };
 
-use super::{Stream, plan::Port};
+use super::{Build, Emitter, Exchange, KeyOf, MakeThreads, Port, Route, Shuffle, Worker};
 use crate::{
     Error, Site,
     checkpoint::Codec,
-    runtime::{Build, Emitter, Exchange, KeyOf, Route, Settings, Shuffle, Worker},
+    graph::Needs,
     status::{Meter, Role},
 };
 
 type MakeOperator<K, T, S, O> =
     dyn Fn() -> Result<BoxOperator<K, T, S, O>, ConfigError> + Send + Sync;
 
-pub(super) struct Stage<K, T, S, O> {
-    pub kind: &'static str,
+pub(crate) struct Stage<K, T, S, O> {
+    /// The start of its default name.
+    pub label: &'static str,
     /// Everything that its state depends on, in words.
     pub shape: String,
     pub site: Site,
@@ -28,12 +29,10 @@ pub(super) struct Stage<K, T, S, O> {
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
     pub late: Port<Late<T>>,
-    /// Its place among the plan's threads, if its late output was taken.
-    pub reserved: Option<usize>,
-    pub single: bool,
+    /// These three are as in [`Needs`].
+    pub is_gathered: bool,
     pub by_clock: bool,
-    /// Whether a partition that runs ahead makes it hold more.
-    pub holds: bool,
+    pub holds_records: bool,
 }
 
 /// A stage, and what its senders and workers come to share.
@@ -47,78 +46,65 @@ struct Wiring<K, T, S, O> {
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T, S, O> {
     pub fn new(
-        kind: &'static str,
+        label: &'static str,
         codec: Option<Codec<K, S, T>>,
         operator: impl Fn() -> Result<BoxOperator<K, T, S, O>, ConfigError> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            kind,
-            shape: kind.into(),
+            label,
+            shape: label.into(),
             site: Site::Function,
             operator: Box::new(operator),
             codec,
             late: Port::default(),
-            reserved: None,
-            single: false,
+            is_gathered: false,
             by_clock: false,
-            holds: true,
+            holds_records: true,
         }
     }
 
-    /// Feeds the stage `input`, shuffled by `key`, and returns its results.
-    pub fn attach<M>(self, input: Stream<T, M>, key: impl KeyOf<T, Key = K>) -> Stream<O, M> {
-        let mut plan = input.plan.lock();
-        let (node, results, single) = (plan.node(self.kind), Port::default(), self.single);
-        if let Some(operator) = plan.check((self.operator)()) {
-            plan.settings.every_place |= operator.intake().needs_every_place();
-            plan.settings.holds_ties |= operator.intake().holds(0, 0);
-        }
-        for read in &input.reads {
-            plan.reads.entry(*read).and_modify(|read| read.stages.push(node));
-        }
-        if self.holds && !self.by_clock {
-            plan.meet(&input.reads);
-        }
-        let wiring = Arc::new(Wiring {
-            stage: self,
-            node,
-            exchange: OnceLock::new(),
-            inputs: Mutex::default(),
-        });
-        let key = Arc::new(key);
-        let (senders, port) = (Arc::clone(&wiring), results.clone());
-        input.port.connect(move |build, seat| {
+    /// What it needs of its input. Fails if the operator's settings are wrong.
+    pub fn needs(&self) -> Result<Needs, ConfigError> {
+        let Self { is_gathered, by_clock, holds_records, .. } = *self;
+        Ok(Needs { intake: (self.operator)()?.intake(), is_gathered, by_clock, holds_records })
+    }
+
+    /// Puts the stage `node` between two ports, with its input shuffled by `key`.
+    pub fn connect(
+        self,
+        node: usize,
+        key: impl KeyOf<T, Key = K>,
+        input: &Port<T>,
+        results: Port<O>,
+    ) -> MakeThreads {
+        let (exchange, inputs) = (OnceLock::new(), Mutex::default());
+        let wiring = Arc::new(Wiring { stage: self, node, exchange, inputs });
+        let (senders, key) = (Arc::clone(&wiring), Arc::new(key));
+        input.connect(move |build, seat| {
             let mut inputs = senders.inputs.lock();
+            let (input, route, exchange) =
+                (inputs.len(), senders.route(build)?, senders.exchange(build));
             inputs.push(Arc::clone(&seat.meter));
-            let (route, exchange) =
-                (senders.route(build.settings())?, senders.exchange(build.settings()));
-            Ok(Box::new(Shuffle::new(
-                Arc::clone(&key),
-                route,
-                exchange,
-                inputs.len() - 1,
-                seat.clone(),
-            )))
+            Ok(Box::new(Shuffle::new(Arc::clone(&key), route, exchange, input, seat.clone())))
         });
-        plan.add(wiring.stage.reserved, Box::new(move |build, _| wiring.workers(build, &port)));
-        drop(plan);
-        Stream { single, ..Stream::new(input.plan, results, node, input.reads) }
+        Box::new(move |build, _| wiring.workers(build, &results))
     }
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, T, S, O> {
-    fn exchange(&self, settings: &Settings) -> Arc<Exchange<K, T, S>> {
-        let workers = if self.stage.single { 1 } else { settings.workers };
-        Arc::clone(
-            self.exchange.get_or_init(|| Arc::new(Exchange::new(self.node, workers, settings))),
-        )
+    fn exchange(&self, build: &Build) -> Arc<Exchange<K, T, S>> {
+        Arc::clone(self.exchange.get_or_init(|| {
+            let plan = &build.plan.stages[&self.node];
+            let delivery = build.settings().delivery(plan.workers, plan.is_immediate);
+            Arc::new(Exchange::new(self.node, plan.workers, delivery))
+        }))
     }
 
-    fn route(&self, settings: &Settings) -> Result<Route<K, T, S>, ConfigError> {
+    fn route(&self, build: &Build) -> Result<Route<K, T, S>, ConfigError> {
         let operator = (self.stage.operator)()?;
-        let stamped = !settings.arrival_rule && !self.stage.by_clock;
+        let stamped = !build.settings().arrival_rule && !self.stage.by_clock;
         let pre_aggregator = operator.combiner().map(|combiner| {
-            let sorter = operator.sorter(self.exchange(settings).router.clone());
+            let sorter = operator.sorter(self.exchange(build).router.clone());
             PreAggregator::new(combiner, MOST_FRAGMENTS).with_sorter(sorter)
         });
         Ok(Route { intake: operator.intake(), stamped, pre_aggregator })
@@ -126,19 +112,16 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
 
     fn workers(&self, build: &mut Build, results: &Port<O>) -> Result<(), Error> {
         let Self { stage, node, .. } = self;
-        let (control, exchange) = (Arc::clone(&build.control), self.exchange(build.settings()));
+        let (control, exchange) = (Arc::clone(&build.control), self.exchange(build));
         let senders = self.inputs.lock().clone();
         let inputs = Vec::from_iter(senders.iter().map(|sender| sender.thread));
         let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
             Role::Source => Upstream { streams: [sender.node].into(), hears_all: false },
-            Role::Worker => {
-                Upstream { streams: build.streams[&sender.node].clone(), hears_all: true }
-            }
+            Role::Worker => Upstream {
+                streams: build.plan.stages[&sender.node].origins.clone(),
+                hears_all: true,
+            },
         }));
-        // A stage in processing time has a watermark of its own.
-        let own = stage.by_clock.then_some(node);
-        let streams = upstream.iter().flat_map(|input| &input.streams).chain(own);
-        build.streams.insert(*node, streams.copied().collect());
         let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
         let mut watermark = None;
         if let Some(codec) = &stage.codec
@@ -152,12 +135,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
                 .for_each(|piece| shares[exchange.router.owner(&piece.0)].push(piece));
         }
         for (index, share) in shares.into_iter().enumerate() {
-            let seat = build.seat(*node, Role::Worker, index)?;
+            let seat = build.seat(*node, Role::Worker, index);
             let (results, late) = (results.outlet(build, &seat)?, stage.late.outlet(build, &seat)?);
             let task = Task::new((stage.operator)()?, inputs.len()).after(&upstream);
             let channel = Arc::downgrade(&exchange.channels[index]);
             let depth = move || channel.upgrade().map_or(0, |channel| channel.receiver.len());
-            let capacity = control.settings.channel_capacity();
+            let capacity = exchange.delivery.capacity;
             let worker = Worker {
                 gauge: control.board.worker(&seat.meter, inputs.clone(), capacity, depth),
                 out: Emitter::new(results, late, seat.counters(*node)),

@@ -1,0 +1,203 @@
+//! The one pass that checks a graph, numbers its partitions and threads, and tells each source what
+//! the stages after it need.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weirline_operators::ConfigError;
+
+use super::{Graph, Kind, Needs, Node};
+use crate::limits::{MAX_INPUT_THREADS, MAX_PARTITIONS, MAX_THREADS};
+
+/// What follows from the shape of a graph that can be run.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// Every node, each after its inputs.
+    pub order: Vec<usize>,
+    pub sources: BTreeMap<usize, SourcePlan>,
+    pub stages: BTreeMap<usize, StagePlan>,
+    /// The source threads in each group that keeps in step.
+    pub group_threads: BTreeMap<usize, usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SourcePlan {
+    /// Partitions are numbered across the job, which breaks ties in the canonical order.
+    pub first_partition: usize,
+    pub threads: usize,
+    /// Sources that meet in a stage share a group. This is the first of them.
+    pub group: usize,
+    /// The number of its first thread within the group.
+    pub first_thread: usize,
+    /// Whether some stage would hold more if a partition ran ahead.
+    pub pauses: bool,
+    /// Whether some stage needs the place of every record.
+    pub needs_every_place: bool,
+    /// Whether some stage holds a record whose time equals its stamp.
+    pub holds_ties: bool,
+    /// The stages that its records reach.
+    pub stages: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct StagePlan {
+    pub workers: usize,
+    /// Whether each watermark is sent to it at once, as any of its sources may ask.
+    pub is_immediate: bool,
+    /// The nodes that its watermark stems from: sources, and stages that go by the clock.
+    pub origins: BTreeSet<usize>,
+}
+
+impl Plan {
+    /// For at most `source_threads` on each source, and `workers` on each keyed stage.
+    pub fn of(graph: &Graph, source_threads: usize, workers: usize) -> Result<Self, ConfigError> {
+        graph.error.clone().map_or(Ok(()), Err)?;
+        check_partitions(&graph.nodes)?;
+        check_names(&graph.nodes)?;
+        let mut plan = Self { order: order(&graph.nodes)?, ..Self::default() };
+        let (mut origins, mut partitions) = (vec![BTreeSet::new(); graph.nodes.len()], 0);
+        for node in plan.order.clone() {
+            let Node { kind, inputs, .. } = &graph.nodes[node];
+            let mut own: BTreeSet<_> =
+                inputs.iter().flat_map(|edge| &origins[edge.from]).copied().collect();
+            if let Kind::Source { partitions: count, .. } = *kind {
+                let threads = count.clamp(1, source_threads);
+                let source = SourcePlan { threads, group: node, ..SourcePlan::default() };
+                plan.sources.insert(node, SourcePlan { first_partition: partitions, ..source });
+                partitions += count;
+                own.insert(node);
+            }
+            if let Some(needs) = inputs.iter().find_map(|edge| edge.exchange.as_ref()) {
+                own.extend(needs.by_clock.then_some(node));
+                plan.tell_sources(node, needs, &own);
+                let is_immediate = |&origin: &usize| {
+                    matches!(graph.nodes[origin].kind, Kind::Source { is_immediate: true, .. })
+                };
+                let stage = StagePlan {
+                    workers: if needs.is_gathered { 1 } else { workers },
+                    is_immediate: own.iter().any(is_immediate),
+                    origins: own.clone(),
+                };
+                plan.stages.insert(node, stage);
+            }
+            origins[node] = own;
+        }
+        for source in plan.sources.values_mut() {
+            let threads = plan.group_threads.entry(source.group).or_default();
+            source.first_thread = *threads;
+            *threads += source.threads;
+        }
+        let workers = plan.stages.values().map(|stage| stage.workers);
+        check_total(
+            "the number of threads",
+            plan.group_threads.values().copied().chain(workers),
+            MAX_THREADS,
+        )?;
+        Ok(plan)
+    }
+
+    /// Passes the needs of `stage` on to the sources among its `origins`.
+    fn tell_sources(&mut self, stage: usize, needs: &Needs, origins: &BTreeSet<usize>) {
+        let mut groups = BTreeSet::new();
+        for (_, source) in self.sources.iter_mut().filter(|(node, _)| origins.contains(node)) {
+            source.stages.push(stage);
+            source.needs_every_place |= needs.intake.needs_every_place();
+            source.holds_ties |= needs.intake.holds(0, 0);
+            groups.insert(source.group);
+        }
+        if let Some(&first) = groups.first().filter(|_| needs.holds_records && !needs.by_clock) {
+            for source in self.sources.values_mut().filter(|it| groups.contains(&it.group)) {
+                (source.group, source.pauses) = (first, true);
+            }
+        }
+    }
+}
+
+fn check_total(
+    what: &'static str,
+    counts: impl Iterator<Item = usize>,
+    limit: u64,
+) -> Result<(), ConfigError> {
+    ConfigError::check_count(what, counts.sum::<usize>().max(1) as u64, limit)
+}
+
+fn check_partitions(nodes: &[Node]) -> Result<(), ConfigError> {
+    let sources = nodes.iter().filter_map(|node| match node.kind {
+        Kind::Source { partitions, with_threads, .. } => Some((partitions, with_threads)),
+        _ => None,
+    });
+    let (all, with_threads): (Vec<_>, Vec<_>) = sources.unzip();
+    check_total("the number of partitions", all.into_iter(), MAX_PARTITIONS)?;
+    let threaded = "the number of iterators, channels, pipes and followed files";
+    check_total(threaded, with_threads.into_iter(), MAX_INPUT_THREADS)
+}
+
+fn check_names(nodes: &[Node]) -> Result<(), ConfigError> {
+    let mut names = BTreeSet::new();
+    match nodes.iter().find(|node| !names.insert(&node.name)) {
+        Some(twin) => Err(ConfigError::Invalid(format!("two operators are named `{}`", twin.name))),
+        None => Ok(()),
+    }
+}
+
+/// The nodes as they were added, except that a stage moves up to just before its late output.
+fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
+    let (mut order, mut moved) = (Vec::new(), BTreeSet::new());
+    for (index, node) in nodes.iter().enumerate() {
+        if let Kind::Late = node.kind {
+            let problem = "a late output has no operator: take it once, and after `connect`";
+            let stage = node.inputs.first().ok_or(ConfigError::Invalid(problem.into()))?.from;
+            order.push(stage);
+            moved.insert(stage);
+        }
+        if !moved.contains(&index) {
+            order.push(index);
+        }
+    }
+    Ok(order)
+}
+
+#[cfg(test)]
+mod tests {
+    use weirline_operators::Intake;
+
+    use super::*;
+    use crate::graph::Edge;
+
+    fn source(graph: &mut Graph, partitions: usize, is_immediate: bool) -> usize {
+        graph.add("source", Kind::Source { partitions, with_threads: 0, is_immediate }, Vec::new())
+    }
+
+    fn stage(graph: &mut Graph, inputs: &[usize], intake: Intake) -> usize {
+        let from =
+            graph.add("union", Kind::Step, inputs.iter().copied().map(Edge::local).collect());
+        let needs = Needs { intake, is_gathered: false, by_clock: false, holds_records: true };
+        let edge = Edge { from, exchange: Some(needs) };
+        graph.add("stage", Kind::Stage { shape: String::new() }, vec![edge])
+    }
+
+    #[test]
+    fn a_stages_needs_reach_only_the_sources_before_it() {
+        let mut graph = Graph::default();
+        let (plain, ordered) = (source(&mut graph, 1, false), source(&mut graph, 1, true));
+        let apart = stage(&mut graph, &[plain], Intake::Behind);
+        let first = stage(&mut graph, &[ordered], Intake::Behind);
+        let second = stage(&mut graph, &[first], Intake::Canonical);
+        let Plan { sources, stages, .. } = Plan::of(&graph, 2, 2).unwrap();
+        assert_eq!([plain, ordered].map(|it| sources[&it].needs_every_place), [false, true]);
+        assert_eq!([apart, first, second].map(|it| stages[&it].is_immediate), [false, true, true]);
+        assert_eq!(sources[&ordered].stages, [first, second]);
+    }
+
+    #[test]
+    fn sources_that_meet_share_a_group_and_all_partitions_are_numbered_in_order() {
+        let mut graph = Graph::default();
+        let [a, b, c, d] = [3, 1, 5, 2].map(|partitions| source(&mut graph, partitions, false));
+        stage(&mut graph, &[c, d], Intake::Behind);
+        stage(&mut graph, &[a, d], Intake::Behind);
+        let plan = Plan::of(&graph, 2, 2).unwrap();
+        let numbers = |it: &SourcePlan| (it.first_partition, it.group, it.first_thread, it.pauses);
+        let expected = [(0, a, 0, true), (3, b, 0, false), (4, a, 2, true), (9, a, 4, true)];
+        assert_eq!(Vec::from_iter(plan.sources.values().map(numbers)), expected);
+        assert_eq!(plan.group_threads, [(a, 6), (b, 1)].into());
+    }
+}

@@ -1,0 +1,236 @@
+//! The steps without state: map, filter and the like. Each is a tight loop over a chunk, on the
+//! thread that produced the chunk.
+
+use std::{sync::Arc, time::Instant};
+
+use weirline_operators::Either;
+
+use super::{BoxOutlet, Chunk, Outlet, Port, Seat, Signal, lineage::Lineage};
+use crate::{
+    BoxError, Site,
+    error::Blame,
+    status::{Activity, Counters},
+};
+
+/// What one thread's instance of a step works with.
+pub(crate) struct Step {
+    seat: Seat,
+    counters: Arc<Counters>,
+    blame: Blame,
+    lineage: Lineage,
+}
+
+impl Step {
+    fn new(seat: &Seat, node: usize) -> Self {
+        Self {
+            seat: seat.clone(),
+            counters: seat.counters(node),
+            blame: Blame::new(Site::Function, node),
+            lineage: Lineage::default(),
+        }
+    }
+}
+
+/// The loop of a step with one output. It empties the first chunk into the second, which it may pass
+/// on to the outlet as it goes.
+pub(crate) trait Transform<T, U>:
+    Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send + Sync + 'static
+{
+}
+
+impl<T, U, F> Transform<T, U> for F where
+    F: Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send + Sync + 'static
+{
+}
+
+/// The loop of a step with two outputs. It empties the first chunk into the other two.
+pub(crate) trait Divide<T, L, R>:
+    Fn(&Step, &mut Chunk<T>, &mut Chunk<L>, &mut Chunk<R>) + Send + Sync + 'static
+{
+}
+
+impl<T, L, R, F> Divide<T, L, R> for F where
+    F: Fn(&Step, &mut Chunk<T>, &mut Chunk<L>, &mut Chunk<R>) + Send + Sync + 'static
+{
+}
+
+pub(crate) fn map<T, U>(map: impl Fn(T) -> U + Send + Sync + 'static) -> impl Transform<T, U> {
+    move |_, from, to, _| {
+        to.records.extend(from.records.drain(..).map(&map));
+        from.pass_times(to);
+    }
+}
+
+pub(crate) fn try_map<T, U, E: Into<BoxError>>(
+    map: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
+) -> impl Transform<T, U> {
+    move |step, from, to, _| {
+        let mapped =
+            from.records.drain(..).try_for_each(|record| map(record).map(|u| to.records.push(u)));
+        from.pass_times(to);
+        if let Err(error) = mapped {
+            step.seat.control.fail(step.blame, error);
+            to.clear();
+        }
+    }
+}
+
+pub(crate) fn filter<T>(keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> impl Transform<T, T> {
+    move |step, from, to, _| {
+        let before = from.len();
+        from.drain(|record, time, place| {
+            if keep(&record) {
+                to.push(record, time, place);
+            }
+        });
+        step.counters.filtered.add(before - to.len());
+    }
+}
+
+pub(crate) fn flat_map<T, I: IntoIterator>(
+    map: impl Fn(T) -> I + Send + Sync + 'static,
+) -> impl Transform<T, I::Item> {
+    move |step, from, to, next| {
+        from.drain(|record, time, place| {
+            let mut made = 0;
+            for record in map(record) {
+                to.push(record, time, place.map(|place| step.lineage.child(place, made as u32)));
+                made += 1_usize;
+                if to.len() >= Chunk::<T>::FULL {
+                    step.counters.emitted.add(to.len());
+                    next.push(to);
+                    if step.seat.control.is_halted() {
+                        break;
+                    }
+                }
+            }
+            step.counters.filtered.add(usize::from(made == 0));
+        });
+    }
+}
+
+pub(crate) fn callback<T>(
+    consume: impl Fn(&mut Vec<T>) + Send + Sync + 'static,
+) -> impl Transform<T, ()> {
+    move |step, from, _, _| {
+        if !step.seat.control.is_halted() {
+            let blame = Blame { site: Site::Sink, ..step.blame };
+            step.seat.spend(Activity::InSink, || blame.run(|| consume(&mut from.records)));
+        }
+        from.clear();
+    }
+}
+
+pub(crate) fn split<T, L, R>(
+    side: impl Fn(T) -> Either<L, R> + Send + Sync + 'static,
+) -> impl Divide<T, L, R> {
+    move |_, from, left, right| {
+        from.drain(|record, time, place| match side(record) {
+            Either::Left(record) => left.push(record, time, place),
+            Either::Right(record) => right.push(record, time, place),
+        });
+    }
+}
+
+pub(crate) fn reject<T: 'static, U: 'static, E: 'static>(
+    check: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
+) -> impl Divide<T, U, E> {
+    let split = split(move |record| check(record).map_or_else(Either::Right, Either::Left));
+    move |step, from, good, bad| {
+        split(step, from, good, bad);
+        step.counters.rejected.add(bad.len());
+    }
+}
+
+pub(crate) fn fork<T: Clone>() -> impl Divide<T, T, T> {
+    |step, from, first, second| {
+        from.drain(|record, time, place| {
+            first.push(record.clone(), time, place.map(|place| step.lineage.child(place, 0)));
+            second.push(record, time, place.map(|place| step.lineage.child(place, 1)));
+        });
+    }
+}
+
+/// Puts the step `node` between two ports.
+pub(crate) fn connect_one<T: 'static, U: Send + 'static>(
+    node: usize,
+    transform: impl Transform<T, U>,
+    input: &Port<T>,
+    output: Port<U>,
+) {
+    let run = Arc::new(transform);
+    input.connect(move |build, seat| {
+        let (step, run) = (Step::new(seat, node), Arc::clone(&run));
+        let output = (Chunk::default(), output.outlet(build, seat)?);
+        Ok(Box::new(OneOutput { step, run, output }))
+    });
+}
+
+/// As [`connect_one`], for a step with two outputs.
+pub(crate) fn connect_two<T: 'static, L: Send + 'static, R: Send + 'static>(
+    node: usize,
+    divide: impl Divide<T, L, R>,
+    input: &Port<T>,
+    (left, right): (Port<L>, Port<R>),
+) {
+    let run = Arc::new(divide);
+    input.connect(move |build, seat| {
+        let (step, run) = (Step::new(seat, node), Arc::clone(&run));
+        let left = (Chunk::default(), left.outlet(build, seat)?);
+        let right = (Chunk::default(), right.outlet(build, seat)?);
+        Ok(Box::new(TwoOutputs { step, run, left, right }))
+    });
+}
+
+struct OneOutput<U, F> {
+    step: Step,
+    run: Arc<F>,
+    output: (Chunk<U>, BoxOutlet<U>),
+}
+
+impl<T, U: Send + 'static, F: Transform<T, U>> Outlet<T> for OneOutput<U, F> {
+    fn push(&mut self, from: &mut Chunk<T>) {
+        let Self { step, run, output: (to, next) } = self;
+        step.counters.take(from.len());
+        step.blame.run(|| run(step, from, to, next));
+        step.counters.emitted.add(to.len());
+        next.offer(to);
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        self.output.1.signal(signal);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.output.1.deadline()
+    }
+}
+
+struct TwoOutputs<L, R, F> {
+    step: Step,
+    run: Arc<F>,
+    left: (Chunk<L>, BoxOutlet<L>),
+    right: (Chunk<R>, BoxOutlet<R>),
+}
+
+impl<T, L: Send + 'static, R: Send + 'static, F: Divide<T, L, R>> Outlet<T>
+    for TwoOutputs<L, R, F>
+{
+    fn push(&mut self, from: &mut Chunk<T>) {
+        let Self { step, run, left: (left, next_left), right: (right, next_right) } = self;
+        step.counters.take(from.len());
+        step.blame.run(|| run(step, from, left, right));
+        step.counters.emitted.add(left.len() + right.len());
+        next_left.offer(left);
+        next_right.offer(right);
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        self.left.1.signal(signal);
+        self.right.1.signal(signal);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.left.1.deadline().into_iter().chain(self.right.1.deadline()).min()
+    }
+}

@@ -1,0 +1,38 @@
+//! Starting a job's threads.
+
+use std::{sync::Arc, thread};
+
+use super::Seat;
+use crate::{Error, queue::thread_waker, status::Role};
+
+/// A thread that has not started.
+pub(super) struct Unstarted {
+    pub seat: Seat,
+    pub work: Box<dyn FnOnce() + Send>,
+}
+
+pub(super) fn spawn(
+    name: String,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<thread::JoinHandle<()>, Error> {
+    thread::Builder::new().name(name).spawn(work).map_err(|error| Error::Thread(Arc::new(error)))
+}
+
+impl Unstarted {
+    pub fn is_source(&self) -> bool {
+        self.seat.meter.role == Role::Source
+    }
+
+    /// Starts the thread, which keeps `held` until it exits.
+    pub fn start(self, held: impl Send + 'static) -> Result<thread::JoinHandle<()>, Error> {
+        let Self { seat: Seat { control, meter, .. }, work } = self;
+        let role = if meter.role == Role::Source { "source" } else { "worker" };
+        spawn(format!("weirline-{role}-{}", meter.index), move || {
+            control.subscribe(thread_waker());
+            control.guard(meter.node, work);
+            meter.finish();
+            drop(held);
+            control.update(|state| state.exited += 1);
+        })
+    }
+}
