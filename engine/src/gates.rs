@@ -19,9 +19,12 @@ use parking_lot::Mutex;
 
 use crate::queue::thread_waker;
 
-/// How long after the job's start a queue that nobody has read yet may be one whose reader is a
-/// thread that is still starting.
-const READER_START: Duration = Duration::from_millis(100);
+/// A queue that nobody has read yet may belong to a thread that is still starting, so it stays closed
+/// for this long after the job's start.
+const THREAD_START: Duration = Duration::from_millis(100);
+/// A task can wait for the job and read at the same time, as under `join!`. So it is taken to be held
+/// up only when it has not read for this long.
+const TASK_PAUSE: Duration = Duration::from_secs(1);
 
 /// A thread of the program, or an async task on one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +46,10 @@ impl Waiter {
 
     /// Whether `reader` cannot read while this waits. A thread that blocks holds up its tasks too.
     fn holds_up(self, reader: Self) -> bool {
-        if self.task.is_some() { self.task == reader.task } else { self.thread == reader.thread }
+        match (self.task, reader.task) {
+            (Some(task), Some(other)) => task == other,
+            _ => self.thread == reader.thread,
+        }
     }
 }
 
@@ -54,16 +60,21 @@ struct State {
     is_full: bool,
     /// The thread that described the job.
     creator: ThreadId,
-    started: Instant,
     /// Whoever read last.
     reader: Option<Waiter>,
-    /// Each wait that holds up the reader has a clone.
+    /// No wait opens the gate before this moment.
+    closed_until: Instant,
+    /// Each [`Wait`] that holds up the reader has a clone, so they are counted until dropped.
     waits: Arc<()>,
     /// The job's threads that wait here.
     parked: Vec<Thread>,
 }
 
 impl State {
+    fn is_reader_waiting(&self) -> bool {
+        Arc::strong_count(&self.waits) > 1
+    }
+
     fn unpark(&mut self) {
         self.parked.drain(..).for_each(|thread| thread.unpark());
     }
@@ -74,8 +85,8 @@ impl Gate {
         Arc::new(Self(Mutex::new(State {
             is_full: false,
             creator: thread::current().id(),
-            started: Instant::now(),
             reader: None,
+            closed_until: Instant::now(),
             waits: Arc::default(),
             parked: Vec::new(),
         })))
@@ -93,18 +104,24 @@ impl Gate {
     pub fn set_reader(&self, reader: Waiter) {
         let mut state = self.0.lock();
         state.reader = Some(reader);
-        if Arc::strong_count(&state.waits) > 1 {
+        let pause = if reader.task.is_some() { TASK_PAUSE } else { Duration::ZERO };
+        state.closed_until = Instant::now() + pause;
+        if state.is_reader_waiting() {
             state.waits = Arc::default();
         }
+    }
+
+    pub fn was_last_read_on(&self, thread: ThreadId) -> bool {
+        self.0.lock().reader.is_some_and(|reader| reader.thread == thread)
     }
 
     /// Parks the thread until the gate is open, or until `give_up`. Returns whether it is open.
     pub fn wait_until_open(&self, give_up: impl Fn() -> bool) -> bool {
         loop {
             let mut state = self.0.lock();
-            let patience = READER_START.checked_sub(state.started.elapsed());
-            let patience = patience.filter(|_| state.reader.is_none());
-            if !state.is_full || Arc::strong_count(&state.waits) > 1 && patience.is_none() {
+            let patience = state.closed_until.checked_duration_since(Instant::now());
+            let is_held_up = state.is_reader_waiting() && patience.is_none();
+            if !state.is_full || is_held_up {
                 return true;
             }
             if !state.parked.iter().any(|parked| parked.id() == thread::current().id()) {
@@ -134,7 +151,7 @@ pub(crate) struct Wait {
 
 impl Gates {
     pub fn add(&self, gate: &Arc<Gate>) {
-        gate.0.lock().started = Instant::now();
+        gate.0.lock().closed_until = Instant::now() + THREAD_START;
         self.all.lock().push(Arc::clone(gate));
     }
 
@@ -187,10 +204,10 @@ impl Gates {
     }
 }
 
-/// Parks the thread until `poll` is ready. Meanwhile it keeps what `announce` returns.
-pub(crate) fn block_until<R, W>(
+/// Parks the thread until `poll` is ready. Meanwhile it keeps the wait that `announce` gives.
+pub(crate) fn block_until<R>(
     mut poll: impl FnMut(&Waker) -> Poll<R>,
-    announce: impl Fn(Waiter) -> W,
+    announce: impl Fn(Waiter) -> Option<Wait>,
 ) -> R {
     let waker = thread_waker();
     loop {
@@ -202,16 +219,19 @@ pub(crate) fn block_until<R, W>(
     }
 }
 
-/// As [`block_until`], without blocking the thread.
+/// As [`block_until`], without blocking the thread. The wait is announced only once, so a task that
+/// shows it can read meanwhile has closed its gate for good.
 #[cfg(feature = "async")]
-pub(crate) async fn until<R, W>(
+pub(crate) async fn until<R>(
     mut poll: impl FnMut(&Waker) -> Poll<R>,
-    announce: impl Fn(Waiter) -> W,
+    announce: impl Fn(Waiter) -> Option<Wait>,
 ) -> R {
-    let mut _wait = None;
+    let mut wait = None;
     std::future::poll_fn(|cx| {
         let result = poll(cx.waker());
-        _wait = result.is_pending().then(|| announce(Waiter::task(cx.waker())));
+        if result.is_pending() && wait.is_none() {
+            wait = announce(Waiter::task(cx.waker()));
+        }
         result
     })
     .await

@@ -240,6 +240,11 @@ pub trait Operator<K, T, S, O>: Send {
     /// `last_time` is the largest event time that was seen.
     fn input_ends(&mut self, _last_time: i64) {}
 
+    /// The latest event time of a result that records up to `last_time` are sure to allow.
+    fn last_result_time(&self, last_time: i64) -> i64 {
+        last_time
+    }
+
     /// The lowest watermark at which something may fire.
     fn next_firing(&self) -> Option<i64>;
 

@@ -69,6 +69,10 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         self.inner.input_ends(last_time);
     }
 
+    fn last_result_time(&self, last_time: i64) -> i64 {
+        self.inner.last_result_time(last_time)
+    }
+
     fn next_firing(&self) -> Option<i64> {
         self.waiting.earliest().into_iter().chain(self.inner.next_firing()).min()
     }

@@ -256,7 +256,8 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
         for (key, state) in &self.states {
             saved.extend(state.clone().map(|state| (key.clone(), Saved::State(state))));
         }
-        let event = self.agenda.event.iter().map(|(time, key)| (key, Timer::Event(time)));
+        let event = self.agenda.event.iter().chain(self.agenda.unfired.iter());
+        let event = event.map(|(time, key)| (key, Timer::Event(time)));
         let processing =
             self.agenda.processing.iter().map(|(time, key)| (key, Timer::Processing(time)));
         saved

@@ -128,8 +128,15 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     }
 
     /// The largest event time that is known to have come: that of a record, or a watermark.
-    pub fn last_time(&self) -> i64 {
+    fn last_time(&self) -> i64 {
         self.largest.max(self.frontier.stamp).min(END_OF_TIME - 1)
+    }
+
+    /// The largest event time that the next stage has seen through this one, once it has ended. A
+    /// window that lasts to the end of time adds nothing, or a repeating timer there would not end.
+    pub fn last_result_time(&self) -> i64 {
+        let time = self.operator.last_result_time(self.last_time());
+        if time < END_OF_TIME - 1 { time } else { self.last_time() }
     }
 
     /// An input was cut short. It holds the watermark where it is until all have finished; then
@@ -263,7 +270,12 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         saved: impl IntoIterator<Item = (K, Saved<S, T>)>,
         out: &mut dyn Output<T, O>,
     ) -> bool {
-        self.rise_to(Place::at(watermark), out);
+        if watermark == END_OF_TIME {
+            // The frontier stays behind, as it did then: a later stage must not take it for its own end.
+            self.advance(watermark, Firing::OnTime, out);
+        } else {
+            self.rise_to(Place::at(watermark), out);
+        }
         saved.into_iter().all(|(key, piece)| match piece {
             Saved::Held(time, place, record) => {
                 self.held.push(place, Item { key, time, record });

@@ -161,8 +161,8 @@ impl<T: 'static> Watermarks<T> {
         self.set(|strategy| jump.map(|jump| strategy.guard = strategy.guard.with_max_jump(jump)))
     }
 
-    /// As for [`max_jump`](Self::max_jump), a record is not believed if it is of a [live](crate::Source::is_live) source
-    /// and more than `future` ahead of the clock. By default 1 minute.
+    /// A record of a [live](crate::Source::is_live) source that is more than `future` ahead of the
+    /// clock does not move the watermark. By default 1 minute; `None` turns it off.
     pub fn max_future(self, future: impl Into<Option<Duration>>) -> Self {
         let future =
             future.into().map(|future| millis_of("the furthest future", future)).transpose();

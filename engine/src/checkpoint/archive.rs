@@ -11,6 +11,7 @@ use super::{
     file::{Checkpoint, Section, pack, unpack},
     folder::Folder,
     layout::Layout,
+    receipt::remove_read_results,
 };
 use crate::{
     BoxError, Error, Site,
@@ -36,7 +37,8 @@ pub(crate) struct Archive {
 impl Archive {
     pub fn open(settings: Checkpoints, nodes: Vec<Node>, pool: Arc<Pool>) -> Result<Self, Error> {
         let mut folder = Folder::open(&settings)?;
-        let (unclaimed, restored) = folder.newest()?.unzip();
+        let (mut unclaimed, restored) = folder.newest()?.unzip();
+        unclaimed.iter_mut().for_each(|checkpoint| remove_read_results(checkpoint, &folder.dir));
         Ok(Self { settings, nodes, declared: BTreeMap::new(), restored, unclaimed, pool, folder })
     }
 

@@ -19,7 +19,7 @@ pub(crate) use archive::Archive;
 pub use bookmark::Bookmark;
 pub use error::{CheckpointError, Damage};
 pub use file::FORMAT;
-pub(crate) use receipt::Receipt;
+pub(crate) use receipt::{Receipt, Stored};
 pub use settings::Checkpoints;
 pub use state::Codec;
 pub(crate) use state::{Deposit, Pieces};

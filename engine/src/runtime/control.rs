@@ -7,6 +7,7 @@ use std::{
         atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering},
     },
     task::{Wake, Waker},
+    thread::ThreadId,
     time::{Duration, Instant},
 };
 
@@ -49,6 +50,8 @@ pub(crate) struct Orders {
 pub(super) struct State {
     pub orders: Orders,
     pub error: Option<Error>,
+    /// The thread that asked for the ending.
+    pub ended_by: Option<ThreadId>,
     pub stop_by: Option<Instant>,
     /// Source threads that will read no more, and whether any was cut short.
     pub settled: usize,
@@ -116,9 +119,9 @@ impl Control {
         state.wanted > state.confirmed || state.orders.ending.is_some()
     }
 
-    /// Whether the program has asked for a stop or drain.
-    pub fn is_cut_short(&self) -> bool {
-        self.lock().orders.ending.is_some()
+    /// The thread that asked for a stop or drain, if any has.
+    pub fn ended_by(&self) -> Option<ThreadId> {
+        self.lock().ended_by
     }
 
     /// Hears how many records a worker holds for their turn.

@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use weirline_operators::{
-    Cause, END_OF_TIME, Emit, Late, NO_WATERMARK, Output, Place, watermark::DEFAULT_MAX_JUMP,
-};
+use weirline_operators::{Cause, END_OF_TIME, Emit, Late, Output, Place};
 
 use super::{BoxOutlet, Chunk, Signal};
 use crate::status::Counters;
@@ -15,10 +13,6 @@ pub(crate) struct Emitter<T, O> {
     cause: Cause,
     /// How many results the cause has had.
     children: u32,
-    /// Once an input has ended, the latest result time that is plausible.
-    plausible: Option<i64>,
-    /// The largest such time that the watermark has fired since then.
-    largest: i64,
     pub counters: Arc<Counters>,
     /// Late records by partition, since the status last took them.
     pub late_by_partition: BTreeMap<usize, u64>,
@@ -31,33 +25,13 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
             late: (Chunk::default(), late),
             cause: Cause::Watermark,
             children: 0,
-            plausible: None,
-            largest: NO_WATERMARK,
             counters,
             late_by_partition: BTreeMap::new(),
         }
     }
 
-    /// The windows and timers that the end fires lie past the input's `last_time`, so the next stage
-    /// sees later times than this one. Those that stem from a wild timestamp must not count, or a
-    /// repeating timer there would run up to it.
-    pub fn watch_times_after(&mut self, last_time: i64) {
-        self.plausible = Some(last_time.saturating_add(DEFAULT_MAX_JUMP));
-    }
-
-    /// Tells the outlets the largest event time of the input and of the results.
-    pub fn signal_last_time(&mut self, of_input: i64) {
-        self.flush();
-        self.signal(Signal::LastTime(of_input.max(self.largest)));
-    }
-
     #[inline]
     pub fn flush(&mut self) {
-        if let Some(plausible) = self.plausible {
-            let fired = self.results.0.places.iter().filter(|place| place.holder().is_none());
-            let times = fired.map(|place| place.stamp).filter(|&time| time <= plausible);
-            self.largest = times.fold(self.largest, i64::max);
-        }
         self.counters.emitted.add(self.results.0.len());
         self.results.1.offer(&mut self.results.0);
         self.late.1.offer(&mut self.late.0);

@@ -3,7 +3,7 @@
 use std::{
     ops::Deref,
     sync::Arc,
-    thread::JoinHandle,
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
@@ -50,8 +50,9 @@ impl Handle {
     }
 
     fn end(&self, ending: Ending) {
-        self.0.order(|State { orders, .. }| {
+        self.0.order(|State { orders, ended_by, .. }| {
             if orders.ending.is_none() {
+                *ended_by = Some(thread::current().id());
                 (orders.ending, orders.ending_after) = (Some(ending), orders.barrier);
             }
         });
@@ -117,7 +118,7 @@ impl Handle {
             crate::queue::enlist(&mut state.awaiting_result, waker);
             state.result.clone().map_or(std::task::Poll::Pending, std::task::Poll::Ready)
         };
-        crate::gates::until(poll, |waiter| self.0.gates.wait(waiter, None)).await
+        crate::gates::until(poll, |waiter| Some(self.0.gates.wait(waiter, None))).await
     }
 }
 

@@ -27,8 +27,8 @@ mod worker;
 
 pub(crate) use build::{Build, MakeThreads};
 pub(crate) use chunk::Chunk;
-pub(crate) use control::Seat;
-use control::{Control, Ending};
+use control::Ending;
+pub(crate) use control::{Control, Seat};
 use emitter::Emitter;
 use exchange::Exchange;
 pub use handle::{Handle, Running};

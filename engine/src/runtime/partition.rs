@@ -167,7 +167,7 @@ impl<T: Send + 'static> Partition<T> {
         match self.try_poll(records, limit, control) {
             Ok(flow) => return flow,
             // A program may well drop its senders just after it has asked for the end.
-            Err(error) if error.is::<Abandoned>() && control.is_cut_short() => {}
+            Err(error) if error.is::<Abandoned>() && control.ended_by().is_some() => {}
             Err(error) => control.fail(self.blame, error),
         }
         Flow::Stalled(None)

@@ -83,23 +83,30 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
 
     // A partition that had ended is read again, unless a stage has gone on past its watermark.
     // This waits until all have been restored, since partitions may share a source.
-    let passed = stages.iter().filter_map(|&stage| archive.watermark_of(stage)).max();
-    let passed = passed.filter(|&watermark| watermark > NO_WATERMARK);
+    let reached = stages.iter().filter_map(|&stage| archive.watermark_of(stage)).max();
+    let reached = reached.unwrap_or(NO_WATERMARK);
     for (partition, saved) in partitions.iter_mut().zip(&saved).filter(|(_, saved)| saved.ended) {
-        let (index, can_seek) = (saved.index, saved.position.is_some());
-        let is_passed = passed >= Some(partition.timeline.frontier().stamp);
-        let was_drained = drained.contains(&index);
-        if !is_passed && (can_seek || was_drained) {
-            continue;
+        let is_passed = reached > NO_WATERMARK && reached >= partition.timeline.frontier().stamp;
+        let was_drained = drained.contains(&saved.index);
+        let stays_ended = match (is_passed, &saved.position) {
+            (true, _) if was_drained => return Err(archive.finished(node, saved.index, true)),
+            (true, Some(_))
+                if has_more(partition, control).map_err(|e| failed(partition, e))? =>
+            {
+                return Err(archive.finished(node, saved.index, false));
+            }
+            (true, _) => true,
+            (false, Some(_)) => false,
+            // An iterator would give the same records again, where a channel or pipe has new ones.
+            (false, None) => {
+                !was_drained && partition.source.is_stored() && !partition.source.is_live()
+            }
+        };
+        if stays_ended {
+            // It will not be read, so it must accept nothing.
+            partition.ended = true;
+            partition.close();
         }
-        if was_drained
-            || can_seek && has_more(partition, control).map_err(|e| failed(partition, e))?
-        {
-            return Err(archive.finished(node, index, was_drained));
-        }
-        // It will not be read, so it must accept nothing.
-        partition.ended = true;
-        partition.close();
     }
     Ok(())
 }

@@ -145,7 +145,6 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         }
         if state == InputState::Ended || mark == Some(Mark::Drain) {
             self.task.saw(self.exchange.last_time.load(SeqCst));
-            self.out.watch_times_after(self.task.last_time());
         }
         let results = self.out.counters.emitted.get();
         self.task.progress(input, frontier, state, &mut self.out);
@@ -178,7 +177,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         let (frontier, state) = (self.task.frontier(), self.task.state());
         if self.told != (frontier, state) && self.told.1 != InputState::Ended {
             if state == InputState::Ended {
-                self.out.signal_last_time(self.task.last_time());
+                self.out.signal(Signal::LastTime(self.task.last_result_time()));
             }
             if state == InputState::Ended && self.task.is_drained() {
                 self.out.signal(Signal::Progress(frontier, self.told.1));

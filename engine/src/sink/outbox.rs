@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    hash::{BuildHasher, RandomState},
     sync::Arc,
     task::{Poll, Waker},
     thread,
@@ -13,17 +12,14 @@ use weirline_operators::Saved;
 
 use crate::{
     Error, NO_WATERMARK, Site,
-    checkpoint::{Archive, Codec, Deposit, Receipt},
+    checkpoint::{Archive, Codec, Receipt, Stored},
     error::Blame,
-    gates::{Gate, Gates, Wait, Waiter},
+    gates::{Gate, Wait, Waiter},
     limits::MAX_ABANDONED_RESULTS,
     queue::CAPACITY,
-    runtime::{Build, Chunk, Outlet, Seat, Signal},
+    runtime::{Build, Chunk, Control, Outlet, Seat, Signal},
     status::{Activity, Counters},
 };
-
-/// The supplement that holds the random number by which a receipt names the stored results.
-const ID: &str = "id";
 
 struct Outbox<T> {
     node: usize,
@@ -39,14 +35,15 @@ struct State<T> {
     /// Whether the reader has been given a copy of the first of them. It stays until the reader
     /// comes back, so that a crash while it is being dealt with does not lose it.
     is_first_given: bool,
-    /// Those of the job, once it has started.
-    gates: Option<Arc<Gates>>,
+    /// The job's, once it has started.
+    control: Option<Arc<Control>>,
     reader: Reader,
     waker: Option<Waker>,
     is_finished: bool,
     outlets: usize,
     outlets_at_barrier: usize,
     receipt: Option<Receipt>,
+    /// The results that were unread at the latest checkpoint.
     stored: Option<Stored>,
 }
 
@@ -60,20 +57,9 @@ enum Reader {
     Lost,
 }
 
-/// The results that were unread at the latest checkpoint.
-struct Stored {
-    id: u64,
-    len: u64,
-    /// How many of them have been read since, and how many of those the receipt counts.
-    read: u64,
-    in_receipt: u64,
-}
-
 impl<T> State<T> {
     fn count_as_read(&mut self, count: usize) {
-        if let Some(stored) = &mut self.stored {
-            stored.read = stored.len.min(stored.read + count as u64);
-        }
+        self.stored.iter_mut().for_each(|stored| stored.count_as_read(count));
     }
 
     fn remove_given(&mut self) {
@@ -84,11 +70,8 @@ impl<T> State<T> {
     }
 
     fn write_receipt(&mut self) {
-        if let Some((stored, receipt)) = self.stored.as_mut().zip(self.receipt.as_ref())
-            && stored.read > stored.in_receipt
-        {
-            receipt.write(stored.id, stored.read);
-            stored.in_receipt = stored.read;
+        if let Some((stored, receipt)) = self.stored.as_mut().zip(self.receipt.as_ref()) {
+            receipt.write(stored);
         }
     }
 
@@ -115,7 +98,7 @@ pub(crate) fn outbox<T>(
     let state = State {
         unread: VecDeque::new(),
         is_first_given: false,
-        gates: None,
+        control: None,
         reader: Reader::Present,
         waker: None,
         is_finished: false,
@@ -157,8 +140,8 @@ impl<T> OutboxReader<T> {
 
     /// Tells the job that `waiter` waits for these results, and so reads no others meanwhile.
     pub fn wait(&self, waiter: Waiter) -> Option<Wait> {
-        let gates = self.0.state.lock().gates.clone();
-        gates.map(|gates| gates.wait(waiter, self.0.gate.as_deref()))
+        let control = self.0.state.lock().control.clone();
+        control.map(|control| control.gates.wait(waiter, self.0.gate.as_deref()))
     }
 
     pub fn take_all(&self) -> Vec<T> {
@@ -178,7 +161,10 @@ impl<T> Drop for OutboxReader<T> {
         if thread::panicking() {
             state.is_first_given = false;
         }
-        state.remove_given();
+        // Without a stop, this may be a reader that has failed on the result it was given.
+        if state.control.as_ref().is_some_and(|control| control.ended_by().is_some()) {
+            state.remove_given();
+        }
         state.write_receipt();
         if state.receipt.is_some() {
             state.reader = Reader::Lost;
@@ -209,7 +195,7 @@ impl<T: Send + 'static> OutboxWriter<T> {
     ) -> Result<impl Outlet<T> + use<T>, Error> {
         let (outbox, mut state) = (&self.0, self.0.state.lock());
         state.outlets += 1;
-        if state.gates.replace(Arc::clone(&build.control.gates)).is_none() {
+        if state.control.replace(Arc::clone(&build.control)).is_none() {
             outbox.gate.iter().for_each(|gate| build.control.gates.add(gate));
             if let Some((archive, codec)) = build.archive.as_mut().zip(outbox.codec) {
                 restore(&mut state, outbox.node, archive, &codec)?;
@@ -234,11 +220,10 @@ fn restore<T>(
     codec: &Codec<(), (), T>,
 ) -> Result<(), Error> {
     let (pieces, receipt) = (archive.claim_unread(node, codec)?, archive.receipt(node));
-    let id = archive.claim_supplement(node, ID)?.pop();
-    if let Some(id) = id.filter(|_| state.reader == Reader::Present) {
-        let (len, read) = (pieces.len() as u64, receipt.read(id));
-        state.stored = Some(Stored { id, len, read, in_receipt: read });
-        for ((), piece) in pieces.into_iter().skip(read as usize) {
+    let stored = archive.claim_supplement(node, Stored::SUPPLEMENT)?.pop();
+    if let Some(stored) = stored.filter(|_| state.reader == Reader::Present) {
+        let stored = state.stored.insert(receipt.apply(stored));
+        for ((), piece) in pieces.into_iter().skip(stored.read()) {
             if let Saved::Record(_, result) = piece {
                 state.unread.push_back(result);
             }
@@ -274,10 +259,20 @@ impl<T> OutboxOutlet<T> {
         }
         let piece = |result| ((), Saved::Record(NO_WATERMARK, (codec.copy)(result)));
         let pieces = Vec::from_iter(state.unread.iter().map(piece));
-        let id = RandomState::new().hash_one(());
-        state.stored = Some(Stored { id, len: pieces.len() as u64, read: 0, in_receipt: 0 });
+        let stored = state.stored.insert(Stored::new(pieces.len()));
+        self.seat.control.deposit(stored.deposit(node));
         self.seat.control.deposit(codec.deposit(node, NO_WATERMARK, pieces));
-        self.seat.control.deposit(Deposit::supplement(node, ID, vec![id]));
+    }
+
+    /// A stop is not a crash, so it repeats nothing: the result that the reader was last given counts
+    /// as read, unless the reader may still be at work on it.
+    fn close(&self) {
+        let Some(thread) = self.seat.control.ended_by() else { return };
+        let mut state = self.outbox.state.lock();
+        let has_stopped_it = self.outbox.gate.iter().any(|gate| gate.was_last_read_on(thread));
+        if has_stopped_it || state.reader == Reader::Lost {
+            state.remove_given();
+        }
     }
 }
 
@@ -305,10 +300,7 @@ impl<T: Send> Outlet<T> for OutboxOutlet<T> {
     fn signal(&mut self, signal: Signal) {
         match (signal, self.outbox.codec) {
             (Signal::Barrier, Some(codec)) => self.save(codec),
-            // A program that asks for the end is not crashing, so it gets no result twice.
-            (Signal::Close, _) if self.seat.control.is_cut_short() => {
-                self.outbox.state.lock().remove_given();
-            }
+            (Signal::Close, _) => self.close(),
             _ => {}
         }
         if signal.is_last() {

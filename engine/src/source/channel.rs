@@ -1,6 +1,9 @@
 //! Channels as partitions.
 
-use std::{sync::mpsc, time::Duration};
+use std::{
+    sync::mpsc,
+    time::{Duration, Instant},
+};
 
 use crossbeam_channel::{Select, TryRecvError};
 
@@ -8,10 +11,12 @@ use super::{
     Batch, Flow, Input, Source,
     feeder::{Feed, Feeder},
 };
-use crate::{BoxError, Error};
+use crate::{BoxError, Error, fail};
 
 /// Nothing can interrupt a wait on the standard library's channel, so it is cut into waits this long.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// Nor can it tell its length, so at a stop it is read until it is empty, for at most this long.
+const LONGEST_EMPTYING: Duration = Duration::from_secs(2);
 
 /// Reads a channel of crossbeam's or of the standard library's, on a thread of its own. It cannot
 /// seek. A stop or drain reads all that the channel holds, and then drops the receiver.
@@ -105,6 +110,29 @@ impl<T> Receiver<T> {
             Self::Std(receiver) => receiver.recv_timeout(LONGEST_WAIT).ok(),
         }
     }
+
+    /// Takes what the channel holds now, and says whether its senders were gone. It takes all at once,
+    /// since senders could refill the channel for as long as a slow job kept this thread waiting.
+    fn into_rest(self) -> (Vec<T>, bool) {
+        let (mut rest, started) = (Vec::new(), Instant::now());
+        let held = match &self {
+            Self::Crossbeam(receiver) => receiver.len(),
+            Self::Std(_) => usize::MAX,
+        };
+        loop {
+            match self.try_recv() {
+                Ok(record) => rest.push(record),
+                Err(error) => return (rest, error.is_disconnected()),
+            }
+            if rest.len() > held {
+                return (rest, false);
+            }
+            if rest.len() % 1024 == 0 && held == usize::MAX && started.elapsed() > LONGEST_EMPTYING
+            {
+                fail("the channel is filled faster than it can be emptied; stop its senders first");
+            }
+        }
+    }
 }
 
 pub(super) struct ChannelFeed<T> {
@@ -119,20 +147,15 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
 
     fn run(self, input: &Input<T>, closed: &crossbeam_channel::Receiver<()>) {
         let Self { receiver, is_end, may_disconnect } = self;
-        // What is taken once closed is sent only after the receiver is gone, since a sender could
-        // refill the channel for as long as a slow job kept this thread waiting.
-        let mut rest = Vec::new();
-        let has_ended = loop {
-            let is_closed = !closed.is_empty();
+        while closed.is_empty() {
             let record = match receiver.try_recv() {
                 Ok(record) => Some(record),
-                Err(TryRecvError::Disconnected) => break may_disconnect,
-                Err(TryRecvError::Empty) if is_closed => break false,
                 Err(TryRecvError::Empty) => receiver.recv(closed),
+                Err(TryRecvError::Disconnected) if may_disconnect => return input.end(),
+                Err(TryRecvError::Disconnected) => return,
             };
             match record {
-                Some(record) if is_end(&record) => break true,
-                Some(record) if is_closed => rest.push(record),
+                Some(record) if is_end(&record) => return input.end(),
                 Some(record) => {
                     if input.send(record).is_err() {
                         return;
@@ -140,9 +163,21 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
                 }
                 None => {}
             }
-        };
-        drop(receiver);
-        if rest.into_iter().all(|record| input.send(record).is_ok()) && has_ended {
+        }
+        // The job has failed, so what the channel holds is left to its other receivers.
+        if input.is_closed() {
+            return;
+        }
+        let (rest, is_disconnected) = receiver.into_rest();
+        for record in rest {
+            if is_end(&record) {
+                return input.end();
+            }
+            if input.send(record).is_err() {
+                return;
+            }
+        }
+        if is_disconnected && may_disconnect {
             input.end();
         }
     }

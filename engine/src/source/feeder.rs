@@ -32,7 +32,6 @@ pub(super) struct Feeder<F: Feed> {
     pub unstarted: Option<(F, Input<F::Record>)>,
     always_returns: bool,
     closed: (Sender<()>, Receiver<()>),
-    /// Dropped before the thread, which makes its next send fail.
     pushed: Pushed<F::Record>,
     thread: Option<SideThread>,
 }
@@ -89,14 +88,14 @@ impl<F: Feed> Feeder<F> {
     }
 
     pub fn abort(&mut self) {
-        self.close();
         self.pushed.close();
+        self.close();
     }
 }
 
 impl<F: Feed> Drop for Feeder<F> {
     fn drop(&mut self) {
-        self.close();
+        self.abort();
     }
 }
 

@@ -159,6 +159,10 @@ impl<T> Input<T> {
         Ok(inbox.accepted)
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.0.lock().closed.is_some()
+    }
+
     /// Ends the partition, for every clone.
     pub fn end(&self) {
         self.0.0.lock().close(Closed::Ended);

@@ -1,7 +1,7 @@
 //! The sink: totals wait in the checkpoint until PostgreSQL has them.
 
 use std::{
-    sync::mpsc::{Receiver, Sender},
+    sync::mpsc::{Receiver, RecvTimeoutError, Sender},
     time::Duration,
 };
 
@@ -54,7 +54,10 @@ impl Table {
 
     fn take_answer(&mut self, patience: Duration) -> Result<(), BoxError> {
         let Some(sent) = self.sent else { return Ok(()) };
-        let Ok(answer) = self.answers.recv_timeout(patience) else { return Ok(()) };
+        let answer = match self.answers.recv_timeout(patience) {
+            Err(RecvTimeoutError::Timeout) => return Ok(()),
+            answer => answer?,
+        };
         self.sent = None;
         match answer {
             Answer::Written => {

@@ -7,8 +7,6 @@ use crate::NO_WATERMARK;
 /// This many suspect records in a row show a real gap.
 const BELIEVED_AFTER: u32 = 16;
 const DAY: i64 = 86_400_000;
-/// The default [`Guard::max_jump`].
-pub const DEFAULT_MAX_JUMP: i64 = 365 * DAY;
 
 /// How far ahead a record may be, in milliseconds, before it is suspect.
 ///
@@ -26,7 +24,7 @@ pub struct Guard {
 
 impl Default for Guard {
     fn default() -> Self {
-        Self { max_jump: Some(DEFAULT_MAX_JUMP), max_future: Some(60_000), max_spike: Some(DAY) }
+        Self { max_jump: Some(365 * DAY), max_future: Some(60_000), max_spike: Some(DAY) }
     }
 }
 

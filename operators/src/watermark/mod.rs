@@ -9,5 +9,5 @@ mod timeline;
 
 pub use emission::{Emission, Emitter};
 pub use generator::{Adaptive, AtEnd, Bounded, ClockLag, Generator, Marker};
-pub use guard::{DEFAULT_MAX_JUMP, Guard, Suspect};
+pub use guard::{Guard, Suspect};
 pub use timeline::{SavedTimeline, SavedUndecided, Timeline, Undecided};

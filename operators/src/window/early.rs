@@ -119,6 +119,10 @@ where
         }
     }
 
+    fn last_result_time(&self, last_time: i64) -> i64 {
+        self.inner.last_result_time(last_time)
+    }
+
     fn next_firing(&self) -> Option<i64> {
         self.inner.next_firing()
     }

@@ -225,6 +225,10 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         }
     }
 
+    fn last_result_time(&self, last_time: i64) -> i64 {
+        self.0.open.grid().last_result_time(last_time)
+    }
+
     fn next_firing(&self) -> Option<i64> {
         self.0.open.first().map(|window| window.end)
     }

@@ -65,6 +65,11 @@ impl Grid {
         saturate(self.end_time(self.first_start(watermark)))
     }
 
+    /// The event time of the result of the last window that holds `time`, or else `time` itself.
+    pub(super) fn last_result_time(&self, time: i64) -> i64 {
+        self.windows_of(time).next_back().map_or(time, |window| window.end - 1)
+    }
+
     /// Whether some panes lie between windows.
     pub(super) fn has_gaps(&self) -> bool {
         self.slide > self.size

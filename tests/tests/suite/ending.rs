@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use tempfile::tempdir;
 use weirline::{
-    Context, Count, Job, KeyedFunction, Timer, Tumbling, Watermarks, millis, secs, source,
+    Context, Count, END_OF_TIME, Job, KeyedFunction, Timer, Tumbling, Watermarks, millis, secs,
+    source,
 };
 use weirline_tests::{
-    finish, join,
+    eventually, finish, join,
     restart::{Ledger, Ration, ascending, on_demand, start},
 };
 
@@ -147,5 +148,46 @@ fn each_key_with_state_gets_one_last_call_and_what_it_keeps_is_counted() {
     for _ in 0..2 {
         assert_eq!(finish(job(&Ration::unlimited())).discarded().entries, 1);
         assert_eq!(sorted(totals.rows()), [(0, 9, 8), (2, 15, 8)]);
+    }
+}
+
+#[test]
+fn the_window_of_a_suspect_record_does_not_count_as_seen() {
+    let job = Job::new();
+    let times = (0..1000).map(|time| if time == 100 { 30 * 86_400_000 } else { time });
+    let times = job.read([source::collection(times)], ascending());
+    let counts = times.key_by(|_| ()).window(Tumbling::of(millis(10))).aggregate(Count);
+    let beats = counts.ordered().map(|count| count.window.start).key_by(|_| 0).process(Heartbeat);
+    let beats = beats.collect();
+    finish(job);
+    assert_eq!(beats.take(), Vec::from_iter((1..=10).map(|beat| (0, 100 * beat))));
+}
+
+#[test]
+fn a_stage_that_ended_before_a_restart_does_not_end_time_for_the_next() {
+    for drains in [false, true] {
+        let (dir, beats) = (tempdir().unwrap(), Ledger::default());
+        let start = || {
+            let job = Job::new().workers(2).checkpoints(on_demand(&dir));
+            let early = job.read([source::collection([0])], ascending()).key_by(|_| ());
+            let early = early.window(Tumbling::of(millis(10))).aggregate(Count).map(|_| 0);
+            let (input, later) = job.input(Watermarks::bounded(|&time: &i64| time, secs(1)));
+            early.union(later).key_by(|_| 0).process(Heartbeat).sink(beats.clone());
+            (input, job.spawn().unwrap())
+        };
+        let (_input, job) = start();
+        eventually(&job, |status| status.workers[0].watermark == Some(END_OF_TIME));
+        job.stop();
+        join(job).unwrap();
+
+        let (input, job) = start();
+        input.send(350).unwrap();
+        if drains {
+            job.drain()
+        } else {
+            input.end()
+        }
+        join(job).unwrap();
+        assert_eq!(beats.rows(), [(0, 100), (0, 200), (0, 300)]);
     }
 }

@@ -242,3 +242,18 @@ fn a_stop_reads_every_record_that_an_iterator_has_yielded() {
     assert_eq!(times.count() as u64, yielded.load(SeqCst));
     join(job).unwrap();
 }
+
+#[test]
+fn a_stop_ends_though_senders_keep_a_channel_full() {
+    let (job, (sender, receiver)) = (Job::new(), crossbeam_channel::bounded(100));
+    job.read([source::channel(receiver)], unordered()).for_each(drop);
+    let job = job.spawn().unwrap();
+    thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| while sender.send(1).is_ok() {});
+        }
+        eventually(&job, |status| status.partitions[0].records > 1000);
+        job.stop();
+        assert_eq!(join(job).unwrap().outcome, Outcome::Stopped);
+    });
+}

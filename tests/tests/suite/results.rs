@@ -4,7 +4,9 @@ use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
+    pin::pin,
     sync::mpsc,
+    task::{Context, Waker},
     thread,
 };
 
@@ -225,4 +227,57 @@ fn a_slow_reader_on_another_thread_holds_the_job_up() {
     first_read.recv().unwrap();
     join(job).unwrap();
     reader.join().unwrap();
+}
+
+#[test]
+fn the_result_that_a_reader_gave_up_on_comes_again() {
+    let dir = tempdir().unwrap();
+    let (job, mut results) = durable(dir.path(), 0..1000);
+    finish(job);
+    assert_eq!(results.try_for_each(|time| if time < 100 { Ok(()) } else { Err(time) }), Err(100));
+    drop(results);
+    assert_eq!(rest(dir.path(), 0..1000), Vec::from_iter(100..1000));
+}
+
+#[test]
+fn a_stop_from_another_thread_does_not_count_the_result_in_hand_as_read() {
+    let dir = tempdir().unwrap();
+    let (job, mut results) = durable(dir.path(), 0..MANY);
+    let job = job.spawn().unwrap();
+    assert_eq!(results.next(), Some(0));
+    thread::spawn(move || (job.stop(), join(job).unwrap())).join().unwrap();
+    std::mem::forget(results);
+    assert_eq!(rest(dir.path(), 0..MANY), Vec::from_iter(0..MANY));
+}
+
+#[test]
+fn only_results_that_are_unread_keep_their_type_from_changing() {
+    let dir = tempdir().unwrap();
+    let as_text = || {
+        let job = Job::new().checkpoints(on_demand(&dir));
+        let times = job.read([source::collection(0..10)], ascending());
+        let _texts = times.map(|time| time.to_string()).results();
+        job.run()
+    };
+    let (job, results) = durable(dir.path(), 0..10);
+    finish(job);
+    assert!(as_text().unwrap_err().to_string().contains("`record` was i64, and is now text"));
+    assert_eq!(results.count(), 10);
+    as_text().unwrap();
+}
+
+#[test]
+fn a_task_that_reads_while_it_waits_for_the_end_holds_the_job_up() {
+    let job = Job::new();
+    let mut results = job.read([source::collection(0..10 * MANY)], ascending()).results();
+    let job = job.spawn().unwrap();
+    let (mut finished, mut cx) = (pin!(job.finished()), Context::from_waker(Waker::noop()));
+    let mut read = 0;
+    while read < 20 {
+        read += i64::from(pin!(results.next_async()).poll(&mut cx).is_ready());
+        assert!(finished.as_mut().poll(&mut cx).is_pending());
+        eventually(&job, |status| status.threads[0].activity == Activity::InSink);
+    }
+    let status = eventually(&job, |status| status.threads[0].in_sink > 0.2);
+    assert!(status.partitions[0].records < 50_000);
 }

@@ -253,6 +253,10 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         }
     }
 
+    fn last_result_time(&self, last_time: i64) -> i64 {
+        last_time.saturating_add(self.rules.gap - 1)
+    }
+
     fn next_firing(&self) -> Option<i64> {
         self.open.first().map(|pane| pane.end).into_iter().chain(self.ends.earliest()).min()
     }
