@@ -116,29 +116,29 @@ pub enum Site {
 
 /// An [`Origin`] that is cheap to carry.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Blame {
+pub(crate) struct ErrorContext {
     pub site: Site,
     pub node: usize,
     pub partition: Option<usize>,
 }
 
 thread_local! {
-    static BLAMED: Cell<Option<Blame>> = const { Cell::new(None) };
+    static UNWOUND_IN: Cell<Option<ErrorContext>> = const { Cell::new(None) };
 }
 
-impl Blame {
+impl ErrorContext {
     pub fn new(site: Site, node: usize) -> Self {
         Self { site, node, partition: None }
     }
 
-    /// Runs a user's code. If it unwinds, the innermost call takes the blame; otherwise this is free.
+    /// Runs a user's code. If it unwinds, the innermost call is the origin; otherwise this is free.
     #[inline(always)]
     pub fn run<R>(self, code: impl FnOnce() -> R) -> R {
-        struct Unwinding(Blame);
+        struct Unwinding(ErrorContext);
         impl Drop for Unwinding {
             #[cold]
             fn drop(&mut self) {
-                BLAMED.set(BLAMED.get().or(Some(self.0)));
+                UNWOUND_IN.set(UNWOUND_IN.get().or(Some(self.0)));
             }
         }
         let unwinding = Unwinding(self);
@@ -147,8 +147,8 @@ impl Blame {
         result
     }
 
-    /// Who took the blame on this thread.
+    /// Where the code that unwound on this thread was running.
     pub fn taken() -> Option<Self> {
-        BLAMED.take()
+        UNWOUND_IN.take()
     }
 }

@@ -26,6 +26,7 @@ mod api;
 pub mod checkpoint;
 mod clock;
 mod error;
+mod exchange;
 #[cfg(any(feature = "csv", feature = "jsonl"))]
 pub mod files;
 mod gates;

@@ -137,8 +137,8 @@ where
         }
     }
 
-    fn restore(&mut self, key: K, piece: Saved<(), Either<L, R>>) -> bool {
-        let Saved::Record(time, record) = piece else { return false };
+    fn restore(&mut self, key: K, entry: Saved<(), Either<L, R>>) -> bool {
+        let Saved::Record(time, record) = entry else { return false };
         self.keep(key, time, record);
         true
     }

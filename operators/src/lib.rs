@@ -8,8 +8,8 @@ mod aligner;
 mod combiner;
 mod error;
 mod hash;
+mod idle_inputs;
 mod join;
-mod laggards;
 mod operator;
 mod order;
 mod pre_aggregator;
@@ -27,8 +27,8 @@ pub mod window;
 pub use aligner::{Aligner, InputState};
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
+pub use idle_inputs::Upstream;
 pub use join::IntervalJoin;
-pub use laggards::Upstream;
 pub use operator::{
     BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
 };

@@ -129,7 +129,7 @@ impl Intake {
     }
 }
 
-/// One piece of one key's state, as a checkpoint holds it.
+/// One entry of one key's state, as a checkpoint holds it.
 ///
 /// The order of the variants and of their fields is part of the checkpoint format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,7 +159,7 @@ pub enum Saved<S, T> {
 }
 
 impl<S, T> Saved<S, T> {
-    /// The same piece, with its state or record converted.
+    /// The same entry, with its state or record converted.
     pub fn map<R, U>(self, state: impl Fn(S) -> R, record: impl Fn(T) -> U) -> Saved<R, U> {
         let fragment = |old: Fragment<S>| Fragment {
             first: old.first,
@@ -270,9 +270,9 @@ pub trait Operator<K, T, S, O>: Send {
     /// Appends all of its state to `saved`, using `copy` for records.
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>);
 
-    /// Takes back one piece, having been advanced to the watermark of the save. A key's pieces
-    /// come in the order they were saved. Returns false for a kind of piece that it never saves.
-    fn restore(&mut self, key: K, piece: Saved<S, T>) -> bool;
+    /// Takes back one entry, having been advanced to the watermark of the save. A key's entries
+    /// come in the order they were saved. Returns false for a kind of entry that it never saves.
+    fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool;
 }
 
 /// An operator whose type is erased. It is called once a batch.

@@ -101,9 +101,9 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         }));
     }
 
-    fn restore(&mut self, key: K, piece: Saved<S, T>) -> bool {
-        let Saved::Waiting(time, place, record) = piece else {
-            return self.inner.restore(key, piece);
+    fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool {
+        let Saved::Waiting(time, place, record) = entry else {
+            return self.inner.restore(key, entry);
         };
         self.waiting.push(time, (place, key, record));
         true
@@ -178,8 +178,8 @@ impl<K: Ord + Send, V: Send> Operator<(), Windowed<K, V>, (), Windowed<K, V>>
         );
     }
 
-    fn restore(&mut self, (): (), piece: Saved<(), Windowed<K, V>>) -> bool {
-        let Saved::Record(time, result) = piece else { return false };
+    fn restore(&mut self, (): (), entry: Saved<(), Windowed<K, V>>) -> bool {
+        let Saved::Record(time, result) = entry else { return false };
         self.waiting.push(time, result);
         true
     }

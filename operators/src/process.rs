@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Cause, END_OF_TIME, Emit, Intake, Item, Key, NO_WATERMARK, Operator, Output, Place, Saved,
-    StateSize, state::Schedule, window::Firing,
+    StateSize, state::TimerQueue, window::Firing,
 };
 
 /// Reacts to each record and timer of a key. Flink calls this a `KeyedProcessFunction`.
@@ -55,7 +55,7 @@ pub enum Timer {
 pub struct Context<'a, K, O> {
     key: &'a K,
     time: i64,
-    agenda: &'a mut Agenda<K>,
+    timers: &'a mut TimerService<K>,
     out: &'a mut dyn Emit<O>,
 }
 
@@ -73,12 +73,12 @@ impl<K: Key, O> Context<'_, K, O> {
 
     /// The watermark. [`END_OF_TIME`] while the end of input fires the remaining timers.
     pub fn watermark(&self) -> i64 {
-        self.agenda.watermark
+        self.timers.watermark
     }
 
     /// What the clock reads.
     pub fn now(&self) -> i64 {
-        self.agenda.now
+        self.timers.now
     }
 
     /// Emits a result, with [`time`](Self::time) as its event time.
@@ -88,40 +88,40 @@ impl<K: Key, O> Context<'_, K, O> {
 
     /// Sets a timer. One that is already due fires when this call has returned.
     pub fn set_timer(&mut self, timer: Timer) {
-        let Agenda { watermark, last_time, .. } = *self.agenda;
+        let TimerService { watermark, last_time, .. } = *self.timers;
         let is_too_late =
             watermark == END_OF_TIME && matches!(timer, Timer::Event(time) if time > last_time);
-        let (timers, time) = self.agenda.timers_for(timer);
-        if is_too_late && !timers.has(time, self.key) {
-            self.agenda.unfired.set(time, self.key.clone());
+        let (queue, time) = self.timers.queue_for(timer);
+        if is_too_late && !queue.has(time, self.key) {
+            self.timers.unfired.set(time, self.key.clone());
         } else {
-            timers.set(time, self.key.clone());
+            queue.set(time, self.key.clone());
         }
     }
 
     /// Cancels a timer, if it is set.
     pub fn cancel_timer(&mut self, timer: Timer) {
-        let (timers, time) = self.agenda.timers_for(timer);
-        timers.cancel(time, self.key);
+        let (queue, time) = self.timers.queue_for(timer);
+        queue.cancel(time, self.key);
         if matches!(timer, Timer::Event(_)) {
-            self.agenda.unfired.cancel(time, self.key);
+            self.timers.unfired.cancel(time, self.key);
         }
     }
 }
 
-struct Agenda<K> {
-    event: Schedule<K>,
-    processing: Schedule<K>,
+struct TimerService<K> {
+    event: TimerQueue<K>,
+    processing: TimerQueue<K>,
     /// The event timers that were set at the end of input for later than `last_time`.
-    unfired: Schedule<K>,
+    unfired: TimerQueue<K>,
     /// The largest event time seen, once the input has ended.
     last_time: i64,
     watermark: i64,
     now: i64,
 }
 
-impl<K> Agenda<K> {
-    fn timers_for(&mut self, timer: Timer) -> (&mut Schedule<K>, i64) {
+impl<K> TimerService<K> {
+    fn queue_for(&mut self, timer: Timer) -> (&mut TimerQueue<K>, i64) {
         match timer {
             Timer::Event(time) => (&mut self.event, time),
             Timer::Processing(time) => (&mut self.processing, time),
@@ -134,21 +134,21 @@ pub struct Process<K, S, F> {
     function: Arc<F>,
     /// Each is `Some`, except during a call.
     states: HashMap<K, Option<S>>,
-    agenda: Agenda<K>,
+    timers: TimerService<K>,
 }
 
 impl<K: Key, S, F> Process<K, S, F> {
     /// Starts with no state.
     pub fn new(function: Arc<F>) -> Self {
-        let agenda = Agenda {
-            event: Schedule::default(),
-            processing: Schedule::default(),
-            unfired: Schedule::default(),
+        let timers = TimerService {
+            event: TimerQueue::default(),
+            processing: TimerQueue::default(),
+            unfired: TimerQueue::default(),
             last_time: NO_WATERMARK,
             watermark: NO_WATERMARK,
             now: i64::MIN,
         };
-        Self { function, states: HashMap::default(), agenda }
+        Self { function, states: HashMap::default(), timers }
     }
 
     fn call<O>(
@@ -162,7 +162,7 @@ impl<K: Key, S, F> Process<K, S, F> {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => entry.insert_entry(None),
         };
-        let mut cx = Context { key: &key, time, agenda: &mut self.agenda, out };
+        let mut cx = Context { key: &key, time, timers: &mut self.timers, out };
         call(&self.function, entry.get_mut(), &mut cx);
         if entry.get().is_none() {
             entry.remove();
@@ -174,8 +174,8 @@ impl<K: Key, S, F> Process<K, S, F> {
     where
         F: KeyedFunction<K, T, State = S>,
     {
-        let (timers, at) = self.agenda.timers_for(timer);
-        for key in timers.take(at) {
+        let (queue, at) = self.timers.queue_for(timer);
+        for key in queue.take(at) {
             self.call(key, time, out, |function, state, cx| function.on_timer(timer, state, cx));
         }
     }
@@ -185,13 +185,13 @@ impl<K: Key, S, F> Process<K, S, F> {
         F: KeyedFunction<K, T, State = S>,
     {
         let due = |&time: &i64| time < watermark || watermark == END_OF_TIME;
-        while let Some(time) = self.agenda.event.earliest().filter(due) {
+        while let Some(time) = self.timers.event.earliest().filter(due) {
             // Each timer sees the watermark that a rise through every millisecond would show it.
             let seen = if watermark == END_OF_TIME { watermark } else { time + 1 };
-            self.agenda.watermark = self.agenda.watermark.max(seen);
+            self.timers.watermark = self.timers.watermark.max(seen);
             self.fire(Timer::Event(time), time, out);
         }
-        self.agenda.watermark = watermark;
+        self.timers.watermark = watermark;
     }
 }
 
@@ -206,15 +206,15 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
         self.call(item.key, item.time, out, |function, state, cx| {
             function.on_record(item.record, state, cx);
         });
-        self.fire_event_timers(self.agenda.watermark, out);
+        self.fire_event_timers(self.timers.watermark, out);
     }
 
     fn advance(&mut self, watermark: i64, _: Firing, out: &mut dyn Output<T, F::Output>) {
         self.fire_event_timers(watermark, out);
         if watermark == END_OF_TIME {
-            let time = self.agenda.last_time;
+            let time = self.timers.last_time;
             self.states.retain(|key, state| {
-                let mut cx = Context { key, time, agenda: &mut self.agenda, out };
+                let mut cx = Context { key, time, timers: &mut self.timers, out };
                 self.function.on_end(state, &mut cx);
                 state.is_some()
             });
@@ -222,11 +222,11 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn input_ends(&mut self, last_time: i64) {
-        self.agenda.last_time = last_time;
+        self.timers.last_time = last_time;
     }
 
     fn next_firing(&self) -> Option<i64> {
-        self.agenda.event.earliest().map(|time| time.saturating_add(1))
+        self.timers.event.earliest().map(|time| time.saturating_add(1))
     }
 
     fn reads_clock(&self) -> bool {
@@ -234,20 +234,20 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn tick(&mut self, now: i64, out: &mut dyn Output<T, F::Output>) {
-        self.agenda.now = now;
-        while let Some(time) = self.agenda.processing.earliest().filter(|&time| time <= now) {
+        self.timers.now = now;
+        while let Some(time) = self.timers.processing.earliest().filter(|&time| time <= now) {
             out.because(Cause::Watermark);
-            self.fire(Timer::Processing(time), self.agenda.watermark, out);
-            self.fire_event_timers(self.agenda.watermark, out);
+            self.fire(Timer::Processing(time), self.timers.watermark, out);
+            self.fire_event_timers(self.timers.watermark, out);
         }
     }
 
     fn deadline(&self) -> Option<i64> {
-        self.agenda.processing.earliest()
+        self.timers.processing.earliest()
     }
 
     fn size(&self) -> StateSize {
-        let Agenda { event, processing, unfired, .. } = &self.agenda;
+        let TimerService { event, processing, unfired, .. } = &self.timers;
         let timers = event.len() + processing.len() + unfired.len();
         StateSize { panes: 0, entries: self.states.len() + timers }
     }
@@ -256,17 +256,17 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
         for (key, state) in &self.states {
             saved.extend(state.clone().map(|state| (key.clone(), Saved::State(state))));
         }
-        let event = self.agenda.event.iter().chain(self.agenda.unfired.iter());
+        let event = self.timers.event.iter().chain(self.timers.unfired.iter());
         let event = event.map(|(time, key)| (key, Timer::Event(time)));
         let processing =
-            self.agenda.processing.iter().map(|(time, key)| (key, Timer::Processing(time)));
+            self.timers.processing.iter().map(|(time, key)| (key, Timer::Processing(time)));
         saved
             .extend(event.chain(processing).map(|(key, timer)| (key.clone(), Saved::Timer(timer))));
     }
 
-    fn restore(&mut self, key: K, piece: Saved<F::State, T>) -> bool {
+    fn restore(&mut self, key: K, entry: Saved<F::State, T>) -> bool {
         let mut known = true;
-        self.call(key, NO_WATERMARK, &mut Silence, |_, state, cx| match piece {
+        self.call(key, NO_WATERMARK, &mut Silence, |_, state, cx| match entry {
             Saved::State(saved) => *state = Some(saved),
             Saved::Timer(timer) => cx.set_timer(timer),
             _ => known = false,

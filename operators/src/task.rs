@@ -2,8 +2,8 @@
 
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
-    NO_WATERMARK, Operator, Output, Parcel, Place, Router, Saved, Upstream, laggards::Laggards,
-    state::Held, window::Firing,
+    NO_WATERMARK, Operator, Output, Parcel, Place, Router, Saved, Upstream,
+    idle_inputs::IdleInputs, state::Held, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -16,7 +16,7 @@ pub struct Task<K, T, S, O> {
     intake: Intake,
     aligner: Aligner,
     /// What the watermark goes by instead, where some inputs are workers.
-    laggards: Option<Laggards>,
+    idle_inputs: Option<IdleInputs>,
     held: Held<Item<K, T>>,
     frontier: Place,
     watermark: i64,
@@ -34,7 +34,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             intake: operator.intake(),
             operator,
             aligner: Aligner::new(inputs),
-            laggards: None,
+            idle_inputs: None,
             held: Held::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
@@ -55,7 +55,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     pub fn after(self, inputs: &[Upstream]) -> Self {
         assert_eq!(inputs.len(), self.aligner.inputs().len(), "one for each input");
         let any_worker = inputs.iter().any(|input| input.hears_all);
-        Self { laggards: any_worker.then(|| Laggards::new(inputs)), ..self }
+        Self { idle_inputs: any_worker.then(|| IdleInputs::new(inputs)), ..self }
     }
 
     /// As [`after`](Self::after), for inputs that are the workers of one stage.
@@ -67,7 +67,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
 
     /// How far the inputs as a whole have got.
     fn reached(&self) -> Place {
-        self.laggards.as_ref().map_or(self.aligner.frontier(), Laggards::frontier)
+        self.idle_inputs.as_ref().map_or(self.aligner.frontier(), IdleInputs::frontier)
     }
 
     /// Applies records at once, under the arrival rule.
@@ -111,8 +111,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     ) {
         let ends = state == InputState::Ended && self.aligner.inputs()[input].1 != state;
         self.aligner.update(input, frontier, state);
-        if let Some(laggards) = &mut self.laggards {
-            laggards.update(input, frontier, state);
+        if let Some(idle_inputs) = &mut self.idle_inputs {
+            idle_inputs.update(input, frontier, state);
         }
         if ends {
             self.finish_one(out);
@@ -276,12 +276,12 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         } else {
             self.rise_to(Place::at(watermark), out);
         }
-        saved.into_iter().all(|(key, piece)| match piece {
+        saved.into_iter().all(|(key, entry)| match entry {
             Saved::Held(time, place, record) => {
                 self.held.push(place, Item { key, time, record });
                 true
             }
-            piece => self.operator.restore(key, piece),
+            entry => self.operator.restore(key, entry),
         })
     }
 }

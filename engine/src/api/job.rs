@@ -117,7 +117,7 @@ impl<M> Job<M> {
         let stream = Stream::new(&self.description, node);
         match strategy {
             Ok(strategy) => {
-                let threads = source_threads(sources, strategy, stream.port.clone());
+                let threads = source_threads(sources, strategy, stream.edge.clone());
                 description.threads.insert(node, threads);
             }
             Err(error) => description.graph.refuse(error),

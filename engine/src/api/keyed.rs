@@ -13,7 +13,7 @@ use crate::{
     KeyOf, Volatile,
     checkpoint::Keeps,
     graph::{Edge, Kind},
-    runtime::{Port, Stage},
+    runtime::{Stage, TypedEdge},
 };
 
 /// A stream grouped by the key that `F` gives. What is done to it next runs on workers of its own.
@@ -21,8 +21,8 @@ use crate::{
 pub struct KeyedStream<T, F, M = Volatile> {
     pub(super) stream: Stream<T, M>,
     pub(super) key: F,
-    /// The node and the port of the late output, once it has been taken.
-    late: Option<(usize, Port<Late<T>>)>,
+    /// The node and the edge of the late output, once it has been taken.
+    late: Option<(usize, TypedEdge<Late<T>>)>,
     pub(super) in_time_order: bool,
 }
 
@@ -45,7 +45,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     pub fn late(&mut self) -> Stream<Late<T>, M> {
         let node = self.stream.description.lock().graph.add("late", Kind::Late, Vec::new());
         let late = Stream::new(&self.stream.description, node);
-        self.late = Some((node, late.port.clone()));
+        self.late = Some((node, late.edge.clone()));
         late
     }
 

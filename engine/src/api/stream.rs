@@ -13,10 +13,10 @@ use crate::{
     gates::Gate,
     graph::{Edge, Kind},
     runtime::{
-        ByRef, Port, Stage,
+        ByRef, Stage, TypedEdge,
         steps::{self, Divide, Transform},
     },
-    sink::{Collected, OutboxReader, Results, SinkOutlet, outbox},
+    sink::{Collected, OutboxReader, Results, SinkConsumer, outbox},
 };
 
 /// Records of type `T`, each with an event time. Functions given to a stream run on the threads
@@ -24,7 +24,7 @@ use crate::{
 #[must_use = "a stream that nothing consumes is discarded"]
 pub struct Stream<T, M = Volatile> {
     pub(super) description: SharedDescription,
-    pub(super) port: Port<T>,
+    pub(super) edge: TypedEdge<T>,
     /// The operator that produces it.
     pub(super) node: usize,
     /// Whether one thread produces all of it.
@@ -34,8 +34,8 @@ pub struct Stream<T, M = Volatile> {
 
 impl<T: Send + 'static, M> Stream<T, M> {
     pub(super) fn new(description: &SharedDescription, node: usize) -> Self {
-        let (description, port) = (Arc::clone(description), Port::default());
-        Self { description, port, node, is_gathered: false, mode: PhantomData }
+        let (description, edge) = (Arc::clone(description), TypedEdge::default());
+        Self { description, edge, node, is_gathered: false, mode: PhantomData }
     }
 
     /// Adds a step that takes this stream, and returns its node.
@@ -54,7 +54,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         transform: impl Transform<T, U>,
     ) -> Stream<U, M> {
         let output = self.output(self.add_step(label));
-        steps::connect_one(output.node, transform, &self.port, output.port.clone());
+        steps::connect_one(output.node, transform, &self.edge, output.edge.clone());
         output
     }
 
@@ -65,7 +65,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
     ) -> (Stream<L, M>, Stream<R, M>) {
         let node = self.add_step(label);
         let (left, right) = (self.output(node), self.output(node));
-        steps::connect_two(node, divide, &self.port, (left.port.clone(), right.port.clone()));
+        steps::connect_two(node, divide, &self.edge, (left.edge.clone(), right.edge.clone()));
         (left, right)
     }
 
@@ -83,7 +83,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         let results = Stream { is_gathered: stage.is_gathered, ..self.output(node) };
         description
             .threads
-            .insert(node, stage.connect(node, key, &self.port, results.port.clone()));
+            .insert(node, stage.connect(node, key, &self.edge, results.edge.clone()));
         results
     }
 
@@ -165,8 +165,8 @@ impl<T: Send + 'static, M> Stream<T, M> {
         }
         let union = Self::new(&self.description, graph.add("union", Kind::Step, inputs));
         for input in [&self, &other] {
-            let port = union.port.clone();
-            input.port.connect(move |build, seat| port.outlet(build, seat));
+            let edge = union.edge.clone();
+            input.edge.connect(move |build, context| edge.consumer(build, context));
         }
         union
     }
@@ -235,7 +235,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
     {
         let node = self.add_step(label);
         let (reader, writer) = outbox(node, gate, M::codec());
-        self.port.connect(move |build, seat| Ok(Box::new(writer.outlet(build, seat)?)));
+        self.edge.connect(move |build, context| Ok(Box::new(writer.consumer(build, context)?)));
         reader
     }
 
@@ -247,9 +247,9 @@ impl<T: Send + 'static, M> Stream<T, M> {
             return self.stage(stage, |_: &_| ()).sink(sink);
         }
         let (node, mut sink) = (self.add_step("sink"), Some(sink));
-        self.port.connect(move |build, seat| {
+        self.edge.connect(move |build, context| {
             let sink = sink.take().expect("one thread produces the stream");
-            Ok(Box::new(SinkOutlet::new(sink, node, seat.clone(), build.archive.as_mut())?))
+            Ok(Box::new(SinkConsumer::new(sink, node, context.clone(), build.store.as_mut())?))
         });
     }
 }

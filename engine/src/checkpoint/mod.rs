@@ -1,6 +1,5 @@
 //! Checkpoints: consistent copies of a job's state, from which a later run goes on.
 
-mod archive;
 mod bookmark;
 mod codec;
 mod error;
@@ -12,17 +11,18 @@ mod receipt;
 mod settings;
 mod skipped;
 mod state;
+mod store;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use archive::Archive;
 pub use bookmark::Bookmark;
 pub use error::{CheckpointError, Damage};
 pub use file::FORMAT;
 pub(crate) use receipt::{Receipt, Stored};
 pub use settings::Checkpoints;
 pub use state::Codec;
-pub(crate) use state::{Deposit, Pieces};
+pub(crate) use state::{Snapshot, StateEntries};
+pub(crate) use store::CheckpointStore;
 
 /// Marks a job without checkpoints. It asks nothing of its types.
 pub enum Volatile {}

@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deposit, codec::decode, file::Checkpoint};
+use super::{Snapshot, codec::decode, file::Checkpoint};
 
 /// The unread results of one operator that a checkpoint holds.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,8 +35,8 @@ impl Stored {
         Self { id: RandomState::new().hash_one(()), len: len as u64, read: 0, in_receipt: 0 }
     }
 
-    pub fn deposit(&self, node: usize) -> Deposit {
-        Deposit::supplement(node, Self::SUPPLEMENT, vec![self.clone()])
+    pub fn snapshot(&self, node: usize) -> Snapshot {
+        Snapshot::supplement(node, Self::SUPPLEMENT, vec![self.clone()])
     }
 
     pub fn read(&self) -> usize {

@@ -15,7 +15,7 @@ use crate::BoxError;
 type Encode = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
 
 /// One thread's copy of an operator's state, not yet encoded.
-pub(crate) struct Deposit {
+pub(crate) struct Snapshot {
     pub(super) node: usize,
     /// For a supplement, what follows the operator's name in the name of its section.
     pub(super) supplement: Option<&'static str>,
@@ -23,7 +23,7 @@ pub(crate) struct Deposit {
     pub(super) encode: Box<Encode>,
 }
 
-impl Deposit {
+impl Snapshot {
     pub fn of<E: Serialize + DeserializeOwned + Send + 'static>(
         node: usize,
         entries: Vec<E>,
@@ -42,14 +42,14 @@ impl Deposit {
     }
 }
 
-pub(crate) type Pieces<K, S, T> = Vec<(K, Saved<S, T>)>;
+pub(crate) type StateEntries<K, S, T> = Vec<(K, Saved<S, T>)>;
 
 /// How a stage with keys `K`, states `S` and records `T` is saved.
 #[allow(clippy::type_complexity)]
 pub struct Codec<K, S, T> {
     pub(crate) copy: fn(&T) -> T,
-    deposit: fn(usize, Pieces<K, S, T>) -> Deposit,
-    pub(super) decode: fn(Blocks, &ThreadPool) -> Result<Pieces<K, S, T>, BoxError>,
+    snapshot: fn(usize, StateEntries<K, S, T>) -> Snapshot,
+    pub(super) decode: fn(Blocks, &ThreadPool) -> Result<StateEntries<K, S, T>, BoxError>,
     pub(super) layout: fn() -> Result<Layout, String>,
 }
 
@@ -69,11 +69,16 @@ impl<K, S, T> Codec<K, S, T> {
         T: Serialize + DeserializeOwned + Clone + Send + 'static,
     {
         let layout = Layout::of_stage::<K, S, T>;
-        Self { copy: T::clone, deposit: Deposit::of, decode: decode_blocks, layout }
+        Self { copy: T::clone, snapshot: Snapshot::of, decode: decode_blocks, layout }
     }
 
-    pub(crate) fn deposit(&self, node: usize, watermark: i64, pieces: Pieces<K, S, T>) -> Deposit {
-        Deposit { watermark, ..(self.deposit)(node, pieces) }
+    pub(crate) fn snapshot(
+        &self,
+        node: usize,
+        watermark: i64,
+        entries: StateEntries<K, S, T>,
+    ) -> Snapshot {
+        Snapshot { watermark, ..(self.snapshot)(node, entries) }
     }
 }
 
@@ -96,15 +101,15 @@ where
     Box::new(move |stored, blocks, pool| {
         stored.check(&(old.layout)()?)?;
         let mut origins = HashMap::new();
-        let mut pieces: Pieces<K, S, T> = Vec::new();
-        for (old_key, piece) in (old.decode)(blocks, pool)? {
+        let mut entries: StateEntries<K, S, T> = Vec::new();
+        for (old_key, entry) in (old.decode)(blocks, pool)? {
             let new_key = key(old_key.clone());
-            // Operators can take back one key's pieces, but cannot merge those of two.
+            // Operators can take back one key's entries, but cannot merge those of two.
             if *origins.entry(new_key.clone()).or_insert_with(|| old_key.clone()) != old_key {
                 return Err("it makes one key of two".into());
             }
-            pieces.push((new_key, piece.map(&state, &record)));
+            entries.push((new_key, entry.map(&state, &record)));
         }
-        Ok((Layout::of_stage::<K, S, T>()?, encode_blocks(pieces, pool)?))
+        Ok((Layout::of_stage::<K, S, T>()?, encode_blocks(entries, pool)?))
     })
 }

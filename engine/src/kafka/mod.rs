@@ -23,8 +23,8 @@
 //! ```
 
 mod client;
+mod end_offsets;
 mod error;
-mod lookout;
 mod sink;
 mod source;
 mod topic;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Cause, Topic,
     client::Listener,
-    lookout::{Link, Lookout},
+    end_offsets::{EndOffsetPoller, Link},
 };
 use crate::{
     Bookmark, BoxError, Source, millis,
@@ -75,7 +75,7 @@ struct Position {
 pub struct Partition {
     /// `None` until the partition is first polled and exists. Dropped before the consumer.
     queue: Option<PartitionQueue<Listener>>,
-    lookout: Arc<Lookout>,
+    poller: Arc<EndOffsetPoller>,
     number: i32,
     /// How many the job has room for.
     room: usize,
@@ -96,11 +96,11 @@ impl Partition {
         ends.truncate(known);
         let beginnings = link.offsets(ends.len(), Offset::Beginning)?;
         let room = ends.len() + if topic.is_bounded { 0 } else { topic.spare.into() };
-        let lookout = Arc::new(Lookout::post(link)?);
+        let poller = Arc::new(EndOffsetPoller::start(link)?);
         let held = beginnings.into_iter().zip(ends).chain(std::iter::repeat((0, 0)));
         let partition = |(number, held): (i32, (i64, i64))| Self {
             queue: None,
-            lookout: Arc::clone(&lookout),
+            poller: Arc::clone(&poller),
             number,
             room,
             held,
@@ -120,12 +120,12 @@ impl Partition {
     }
 
     fn topic(&self) -> &Topic {
-        &self.lookout.link.topic
+        &self.poller.link.topic
     }
 
     fn next(&mut self) -> i64 {
         // The checkpoint's partitions come first. All that a newer one has ever held is unread.
-        let first = match self.lookout.link.is_restored.load(Relaxed) {
+        let first = match self.poller.link.is_restored.load(Relaxed) {
             true => 0,
             false if self.topic().skips_backlog => self.held.1,
             false => self.held.0,
@@ -140,7 +140,7 @@ impl Partition {
     /// Starts fetching into a queue of its own.
     fn assign(&mut self, waker: Waker) -> Result<(), Cause> {
         let next = self.next();
-        let Link { consumer, topic, .. } = &*self.lookout.link;
+        let Link { consumer, topic, .. } = &*self.poller.link;
         // Split off first, so that no message can reach the consumer's own queue.
         let mut queue =
             consumer.split_partition_queue(&topic.name, self.number).ok_or(Cause::Missing)?;
@@ -155,7 +155,7 @@ impl Partition {
     /// Moves past the offsets that yield no message: those of transactions' markers, and of
     /// aborted transactions.
     fn pass_markers(&mut self) -> Result<(), Cause> {
-        let positions = self.lookout.link.consumer.position()?;
+        let positions = self.poller.link.consumer.position()?;
         let own = positions.find_partition(&self.topic().name, self.number);
         if let Some(Offset::Offset(offset)) = own.map(|own| own.offset()) {
             self.next = self.next.max(Some(offset));
@@ -166,18 +166,18 @@ impl Partition {
 
     /// Says why there is no message.
     fn wait(&mut self) -> Result<Flow, Cause> {
-        let sighting = self.lookout.link.sight(self.number)?;
-        if self.end.is_none() && sighting.partitions > self.room {
-            return Err(Cause::Outgrown(sighting.partitions));
+        let latest = self.poller.link.end_offset(self.number)?;
+        if self.end.is_none() && latest.partitions > self.room {
+            return Err(Cause::Outgrown(latest.partitions));
         }
         let next = self.next();
-        if self.end.or(sighting.end).is_some_and(|end| next < end)
+        if self.end.or(latest.end).is_some_and(|end| next < end)
             && self.last_moved.elapsed() >= GLANCE
         {
             self.pass_markers()?;
         }
         let next = self.next();
-        Ok(match (self.end, sighting.end) {
+        Ok(match (self.end, latest.end) {
             (Some(end), _) if next >= end => Flow::End,
             (None, Some(end)) if next >= end => Flow::Quiet(Some(GLANCE)),
             _ => Flow::Stalled(Some(GLANCE)),
@@ -196,7 +196,7 @@ impl<T, D: FnMut(Message<'_>) -> Result<Option<T>, BoxError>> KafkaSource<D> {
         let Self { partition, decode } = self;
         let mut next = partition.next();
         if partition.queue.is_none() {
-            if partition.lookout.link.sight(partition.number)?.partitions
+            if partition.poller.link.end_offset(partition.number)?.partitions
                 <= partition.number as usize
             {
                 return Ok(Flow::Idle(Some(GLANCE)));
@@ -273,7 +273,7 @@ where
         if !is_finished && !(partition.held.0..=partition.held.1).contains(&next) {
             return Err(partition.topic().error(partition.lost(next)).into());
         }
-        partition.lookout.link.is_restored.store(true, Relaxed);
+        partition.poller.link.is_restored.store(true, Relaxed);
         (partition.next, partition.end) = (Some(next), partition.end.map(|now| end.unwrap_or(now)));
         Ok(())
     }

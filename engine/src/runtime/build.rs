@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Control, Pacer, Running, Seat, Settings,
+    Control, Pacer, Running, Settings, ThreadContext,
     coordinator::Coordinator,
     thread::{Unstarted, spawn},
 };
 use crate::{
     Error,
-    checkpoint::Archive,
+    checkpoint::CheckpointStore,
     graph::{Graph, Plan},
     pool::Pool,
-    status::{Board, Role},
+    status::{Registry, Role},
 };
 
 /// Makes the threads of the source or stage with the given node. Those upstream have been made.
@@ -22,7 +22,7 @@ pub(crate) type MakeThreads = Box<dyn FnOnce(&mut Build, usize) -> Result<(), Er
 pub(crate) struct Build {
     pub control: Arc<Control>,
     pub pool: Arc<Pool>,
-    pub archive: Option<Archive>,
+    pub store: Option<CheckpointStore>,
     pub plan: Plan,
     /// One for each of the plan's groups of sources.
     pub(super) pacers: BTreeMap<usize, Arc<Pacer>>,
@@ -34,15 +34,15 @@ pub(crate) struct Build {
 
 impl Build {
     pub fn new(settings: Settings, Graph { nodes, .. }: Graph, plan: Plan) -> Result<Self, Error> {
-        let board = Board::new(nodes.iter().map(|node| node.name.clone()).collect());
+        let registry = Registry::new(nodes.iter().map(|node| node.name.clone()).collect());
         let pool = Arc::<Pool>::default();
-        let open = |checkpoints| Archive::open(checkpoints, nodes, Arc::clone(&pool));
-        let archive = settings.checkpoints.clone().map(open).transpose()?;
+        let open = |checkpoints| CheckpointStore::open(checkpoints, nodes, Arc::clone(&pool));
+        let store = settings.checkpoints.clone().map(open).transpose()?;
         let pacer = |(&group, &threads)| (group, Arc::new(Pacer::new(threads)));
         Ok(Self {
-            control: Arc::new(Control::new(settings, board)),
+            control: Arc::new(Control::new(settings, registry)),
             pool,
-            archive,
+            store,
             pacers: plan.group_threads.iter().map(pacer).collect(),
             plan,
             has_moving_start: false,
@@ -54,13 +54,13 @@ impl Build {
         &self.control.settings
     }
 
-    pub fn seat(&self, node: usize, role: Role, index: usize) -> Seat {
-        let meter = self.control.board.meter(node, role, index);
-        Seat { control: Arc::clone(&self.control), meter, hindered: Arc::default() }
+    pub fn context(&self, node: usize, role: Role, index: usize) -> ThreadContext {
+        let meter = self.control.registry.meter(node, role, index);
+        ThreadContext { control: Arc::clone(&self.control), meter, hindered: Arc::default() }
     }
 
-    pub fn thread(&mut self, seat: Seat, work: impl FnOnce() + Send + 'static) {
-        self.threads.push(Unstarted { seat, work: Box::new(work) });
+    pub fn thread(&mut self, context: ThreadContext, work: impl FnOnce() + Send + 'static) {
+        self.threads.push(Unstarted { context, work: Box::new(work) });
     }
 
     /// Makes the threads of every node, which runs the user's code to restore them, and starts them.
@@ -68,17 +68,18 @@ impl Build {
         let (control, order) = (Arc::clone(&self.control), self.plan.order.clone());
         let make = |node| makers.remove(&node).map_or(Ok(()), |make| make(&mut self, node));
         control.catch(0, || order.into_iter().try_for_each(make))??;
-        let Self { mut archive, threads, pool, has_moving_start, .. } = self;
+        let Self { mut store, threads, pool, has_moving_start, .. } = self;
         // The pool's threads are to end with those of the job.
         drop(pool);
         let mut is_first_run = false;
-        if let Some(archive) = &mut archive {
-            let (restored, mut state) = (archive.finish_restoring(&control.board)?, control.lock());
+        if let Some(store) = &mut store {
+            let (restored, mut state) =
+                (store.finish_restoring(&control.registry)?, control.lock());
             is_first_run = restored.is_none();
             state.checkpoint = restored.as_ref().map(|restored| restored.checkpoint);
             state.restored = restored;
         }
-        let coordinator = Coordinator::new(Arc::clone(&control), archive);
+        let coordinator = Coordinator::new(Arc::clone(&control), store);
         if is_first_run && has_moving_start {
             coordinator.checkpoint_at_start();
         }

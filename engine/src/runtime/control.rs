@@ -17,10 +17,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::Settings;
 use crate::{
     BoxError, Error, Origin, Report, Site,
-    checkpoint::{Deposit, Restored},
-    error::Blame,
+    checkpoint::{Restored, Snapshot},
+    error::ErrorContext,
     gates::Gates,
-    status::{Activity, Board, Counters, Meter},
+    status::{Activity, Counters, Meter, Registry},
 };
 
 /// Holding more records than this is worth making partitions take turns.
@@ -33,11 +33,11 @@ pub(crate) enum Ending {
     Stop,
 }
 
-/// What the threads are asked to do. Barriers are numbered from 1.
+/// What the threads are commanded to do. Barriers are numbered from 1.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Orders {
+pub(crate) struct Commands {
     pub ending: Option<Ending>,
-    /// The last barrier that was ordered before the ending.
+    /// The last barrier that was commanded before the ending.
     pub ending_after: u64,
     pub barrier: u64,
     /// Whether that barrier is the job's last.
@@ -48,7 +48,7 @@ pub(crate) struct Orders {
 
 #[derive(Default)]
 pub(super) struct State {
-    pub orders: Orders,
+    pub commands: Commands,
     pub error: Option<Error>,
     /// The thread that asked for the ending.
     pub ended_by: Option<ThreadId>,
@@ -58,7 +58,7 @@ pub(super) struct State {
     pub cut_short: bool,
     /// Threads that wait at the current barrier, and what they have saved.
     pub arrived: usize,
-    pub deposits: Vec<Deposit>,
+    pub snapshots: Vec<Snapshot>,
     pub released: u64,
     /// The last barrier that a handle has asked for, and the last checkpoint stored.
     pub wanted: u64,
@@ -74,11 +74,11 @@ pub(super) struct State {
 
 pub(crate) struct Control {
     pub settings: Settings,
-    pub board: Board,
+    pub registry: Registry,
     pub gates: Arc<Gates>,
     state: Mutex<State>,
     changed: Condvar,
-    /// Counts changes of the orders, so that looking for one takes no lock.
+    /// Counts changes of the commands, so that looking for one takes no lock.
     epoch: AtomicU64,
     halted: AtomicBool,
     /// Whether a worker has ever held very many records for their turn.
@@ -99,14 +99,14 @@ impl Wake for Threads {
 }
 
 impl Control {
-    pub fn new(settings: Settings, board: Board) -> Self {
+    pub fn new(settings: Settings, registry: Registry) -> Self {
         let threads = Arc::<Threads>::default();
         settings.clock.subscribe(Arc::clone(&threads).into());
         let (sender, receiver) = bounded(0);
         let (state, changed, epoch, halted, crowded) = Default::default();
         let halt = (Mutex::new(Some(sender)), receiver);
         let gates = Arc::default();
-        Self { settings, board, gates, state, changed, epoch, halted, crowded, halt, threads }
+        Self { settings, registry, gates, state, changed, epoch, halted, crowded, halt, threads }
     }
 
     pub fn is_durable(&self) -> bool {
@@ -116,7 +116,7 @@ impl Control {
     /// Whether the program has asked for a checkpoint, stop or drain that is not yet complete.
     pub fn is_flushing(&self) -> bool {
         let state = self.lock();
-        state.wanted > state.confirmed || state.orders.ending.is_some()
+        state.wanted > state.confirmed || state.commands.ending.is_some()
     }
 
     /// The thread that asked for a stop or drain, if any has.
@@ -136,7 +136,7 @@ impl Control {
         self.crowded.load(Ordering::Relaxed)
     }
 
-    /// Has `waker` woken by each order, by a halt and by a manual clock.
+    /// Has `waker` woken by each command, by a halt and by a manual clock.
     pub fn subscribe(&self, waker: Waker) {
         self.threads.0.lock().push(waker);
     }
@@ -157,17 +157,17 @@ impl Control {
     }
 
     /// As `update`, and wakes every thread as well.
-    pub(super) fn order<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(super) fn command<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let result = self.update(change);
         self.epoch.fetch_add(1, Ordering::Release);
         Arc::clone(&self.threads).wake();
         result
     }
 
-    /// The orders, if they have changed since `epoch`.
-    pub fn new_orders(&self, epoch: &mut u64) -> Option<Orders> {
+    /// The commands, if they have changed since `epoch`.
+    pub fn new_commands(&self, epoch: &mut u64) -> Option<Commands> {
         let current = self.epoch.load(Ordering::Acquire);
-        (std::mem::replace(epoch, current) != current).then(|| self.lock().orders)
+        (std::mem::replace(epoch, current) != current).then(|| self.lock().commands)
     }
 
     /// Waits until `done`, or until the moment that `deadline` gives.
@@ -197,8 +197,8 @@ impl Control {
         _ = self.halt.1.recv_timeout(duration);
     }
 
-    pub fn deposit(&self, deposit: Deposit) {
-        self.lock().deposits.push(deposit);
+    pub fn add_snapshot(&self, snapshot: Snapshot) {
+        self.lock().snapshots.push(snapshot);
     }
 
     /// A thread has told its sources and sinks that the last checkpoint is stored.
@@ -218,19 +218,19 @@ impl Control {
 
     /// Ends the job with `error`, unless it already has one.
     pub fn halt(&self, error: Error) {
-        self.order(|state| {
+        self.command(|state| {
             state.error.get_or_insert(error);
             self.halted.store(true, Ordering::Release);
             self.halt.0.lock().take();
         });
     }
 
-    pub fn origin(&self, Blame { site, node, partition }: Blame) -> Origin {
-        Origin { site, operator: self.board.name(node).into(), partition }
+    pub fn origin(&self, ErrorContext { site, node, partition }: ErrorContext) -> Origin {
+        Origin { site, operator: self.registry.name(node).into(), partition }
     }
 
-    pub fn fail(&self, blame: Blame, cause: impl Into<BoxError>) {
-        self.halt(Error::failed(self.origin(blame), cause));
+    pub fn fail(&self, error_context: ErrorContext, cause: impl Into<BoxError>) {
+        self.halt(Error::failed(self.origin(error_context), cause));
     }
 
     /// Runs `work` on behalf of a node, and halts the job if it unwinds.
@@ -241,25 +241,26 @@ impl Control {
     /// Runs `work` on behalf of a node, and makes an error of any unwinding.
     pub(super) fn catch<R>(&self, node: usize, work: impl FnOnce() -> R) -> Result<R, Error> {
         catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
-            let blame = Blame::taken().unwrap_or(Blame::new(Site::Engine, node));
-            Error::unwound(self.origin(blame), payload)
+            let error_context =
+                ErrorContext::taken().unwrap_or(ErrorContext::new(Site::Engine, node));
+            Error::unwound(self.origin(error_context), payload)
         })
     }
 }
 
-/// One thread's place in its job.
+/// What one thread knows of its job, and how it books its time.
 #[derive(Clone)]
-pub(crate) struct Seat {
+pub(crate) struct ThreadContext {
     pub control: Arc<Control>,
     pub meter: Arc<Meter>,
     /// Milliseconds of the job's clock that the thread has been kept from its input.
     pub hindered: Arc<AtomicI64>,
 }
 
-impl Seat {
+impl ThreadContext {
     /// New counters that add to a node's.
     pub fn counters(&self, node: usize) -> Arc<Counters> {
-        self.control.board.counters(node)
+        self.control.registry.counters(node)
     }
 
     /// Runs `work`, and books its time as `activity`.

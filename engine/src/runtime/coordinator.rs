@@ -11,25 +11,25 @@ use std::{
 };
 
 use super::{Control, Ending, control::State, thread::Unstarted};
-use crate::{Error, Outcome, Report, checkpoint::Archive};
+use crate::{Error, Outcome, Report, checkpoint::CheckpointStore};
 
 /// How long a halted job waits for threads that are in the user's code, before it lets them go.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Coordinator {
     control: Arc<Control>,
-    archive: Option<Archive>,
+    store: Option<CheckpointStore>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Coordinator {
-    pub fn new(control: Arc<Control>, archive: Option<Archive>) -> Self {
-        Self { control, archive, threads: Vec::new() }
+    pub fn new(control: Arc<Control>, store: Option<CheckpointStore>) -> Self {
+        Self { control, store, threads: Vec::new() }
     }
 
     /// Has the first checkpoint taken before any source is polled. Call it before `run`.
     pub fn checkpoint_at_start(&self) {
-        self.control.order(|state| (state.wanted, state.orders.barrier) = (1, 1));
+        self.control.command(|state| (state.wanted, state.commands.barrier) = (1, 1));
     }
 
     pub fn run(mut self, threads: Vec<Unstarted>) {
@@ -52,9 +52,9 @@ impl Coordinator {
         let sources = threads.iter().filter(|thread| thread.is_source()).count();
         // Workers first, so that no source finds its channels unread.
         for thread in threads.into_iter().rev() {
-            self.threads.push(thread.start(self.archive.as_ref().map(Archive::lease))?);
+            self.threads.push(thread.start(self.store.as_ref().map(CheckpointStore::lease))?);
         }
-        let interval = self.archive.as_ref().map(Archive::interval);
+        let interval = self.store.as_ref().map(CheckpointStore::interval);
         for barrier in 1.. {
             let due = interval.and_then(|interval| Instant::now().checked_add(interval));
             self.wait(due, |state| state.settled == sources || state.wanted >= barrier)?;
@@ -64,7 +64,7 @@ impl Coordinator {
                 break;
             }
         }
-        self.control.order(|state| state.orders.exit = true);
+        self.control.command(|state| state.commands.exit = true);
         self.wait(None, |state| state.exited == self.threads.len())
     }
 
@@ -73,7 +73,7 @@ impl Coordinator {
         let deadline = |state: &State| until.into_iter().chain(state.stop_by).min();
         let over = |state: &State| state.error.is_some() || done(state);
         let state = loop {
-            let round = self.control.board.patrol(self.control.settings.clock.elapsed());
+            let round = self.control.registry.tick(self.control.settings.clock.elapsed());
             let state = self.control.wait(|s| deadline(s).into_iter().chain([round]).min(), over);
             if over(&state) || deadline(&state).is_some_and(|due| Instant::now() >= due) {
                 break state;
@@ -90,18 +90,18 @@ impl Coordinator {
 
     fn checkpoint(&mut self, barrier: u64, is_last: bool) -> Result<(), Error> {
         self.control
-            .order(|state| (state.orders.barrier, state.orders.is_last) = (barrier, is_last));
+            .command(|state| (state.commands.barrier, state.commands.is_last) = (barrier, is_last));
         self.wait(None, |state| state.arrived == self.threads.len())?;
-        let counts = self.control.board.counts();
-        let deposits = self.control.update(|state| {
+        let counts = self.control.registry.counts();
+        let snapshots = self.control.update(|state| {
             (state.arrived, state.released) = (0, barrier);
-            std::mem::take(&mut state.deposits)
+            std::mem::take(&mut state.snapshots)
         });
         // The job runs on while the copies of its state are encoded and written.
-        let Some(archive) = &mut self.archive else { return Ok(()) };
-        let id = archive.store(deposits, counts)?;
+        let Some(store) = &mut self.store else { return Ok(()) };
+        let id = store.store(snapshots, counts)?;
         self.control
-            .order(|state| (state.orders.committed, state.checkpoint) = (barrier, Some(id)));
+            .command(|state| (state.commands.committed, state.checkpoint) = (barrier, Some(id)));
         self.wait(None, |state| state.commits == self.threads.len())?;
         self.control.update(|state| (state.commits, state.confirmed) = (0, barrier));
         Ok(())
@@ -111,7 +111,7 @@ impl Coordinator {
         let (given_up, threads) = (Instant::now() + GRACE, self.threads.len());
         let state = self.control.wait(|_| Some(given_up), |state| state.exited == threads);
         let (all_exited, error) = (state.exited == threads, state.error.clone());
-        let outcome = match state.orders.ending.filter(|_| state.cut_short) {
+        let outcome = match state.commands.ending.filter(|_| state.cut_short) {
             None => Outcome::Ended,
             Some(Ending::Drain) => Outcome::Drained,
             Some(Ending::Stop) => Outcome::Stopped,
@@ -129,7 +129,7 @@ impl Coordinator {
             }
         }
         error.map_or_else(
-            || Ok(Report { restored, ..self.control.board.report(outcome, checkpoint) }),
+            || Ok(Report { restored, ..self.control.registry.report(outcome, checkpoint) }),
             Err,
         )
     }

@@ -1,15 +1,15 @@
-//! Gathers what an operator gives into chunks for the worker's outlets.
+//! Gathers what an operator gives into chunks for the worker's consumers.
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use weirline_operators::{Cause, END_OF_TIME, Emit, Late, Output, Place};
 
-use super::{BoxOutlet, Chunk, Signal};
+use super::{BoxConsumer, Chunk, Signal};
 use crate::status::Counters;
 
 pub(crate) struct Emitter<T, O> {
-    results: (Chunk<O>, BoxOutlet<O>),
-    late: (Chunk<Late<T>>, BoxOutlet<Late<T>>),
+    results: (Chunk<O>, BoxConsumer<O>),
+    late: (Chunk<Late<T>>, BoxConsumer<Late<T>>),
     cause: Cause,
     /// How many results the cause has had.
     children: u32,
@@ -19,7 +19,11 @@ pub(crate) struct Emitter<T, O> {
 }
 
 impl<T: 'static, O: 'static> Emitter<T, O> {
-    pub fn new(results: BoxOutlet<O>, late: BoxOutlet<Late<T>>, counters: Arc<Counters>) -> Self {
+    pub fn new(
+        results: BoxConsumer<O>,
+        late: BoxConsumer<Late<T>>,
+        counters: Arc<Counters>,
+    ) -> Self {
         Self {
             results: (Chunk::default(), results),
             late: (Chunk::default(), late),

@@ -20,20 +20,20 @@ pub struct Handle(Arc<Control>);
 impl Handle {
     /// What the job is doing. It answers even when every thread is blocked.
     pub fn status(&self) -> Status {
-        self.0.board.status()
+        self.0.registry.status()
     }
 
     /// Why the next window has not fired, going by the last one to two seconds. To choose the
     /// stretch of time, use [`Status::diagnose`].
     pub fn diagnosis(&self) -> Diagnosis {
-        self.0.board.diagnosed_status().1
+        self.0.registry.diagnosed_status().1
     }
 
     /// Gives the job's status and diagnosis to the `metrics` recorder, in series that have the label
     /// `pipeline="name"`. Call it as often as you want them refreshed.
     #[cfg(feature = "metrics")]
     pub fn record_metrics(&self, name: &str) {
-        let (status, diagnosis) = self.0.board.diagnosed_status();
+        let (status, diagnosis) = self.0.registry.diagnosed_status();
         crate::status::metrics::record(name, &status, &diagnosis);
     }
 
@@ -50,10 +50,10 @@ impl Handle {
     }
 
     fn end(&self, ending: Ending) {
-        self.0.order(|State { orders, ended_by, .. }| {
-            if orders.ending.is_none() {
+        self.0.command(|State { commands, ended_by, .. }| {
+            if commands.ending.is_none() {
                 *ended_by = Some(thread::current().id());
-                (orders.ending, orders.ending_after) = (Some(ending), orders.barrier);
+                (commands.ending, commands.ending_after) = (Some(ending), commands.barrier);
             }
         });
     }
@@ -77,8 +77,8 @@ impl Handle {
         if !self.0.is_durable() {
             return Err(ConfigError::Invalid("this job has no checkpoints".into()).into());
         }
-        let barrier = self.0.order(|state| {
-            state.wanted = state.orders.barrier + 1;
+        let barrier = self.0.command(|state| {
+            state.wanted = state.commands.barrier + 1;
             state.wanted
         });
         let state = self.0.wait(|_| None, |s| s.confirmed >= barrier || s.result.is_some());

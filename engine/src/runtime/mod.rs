@@ -1,24 +1,21 @@
-//! The threads of a running job, and what passes between them.
+//! The threads of a running job.
 
 mod build;
 mod chunk;
+mod consumer;
 mod control;
 mod coordinator;
+mod edge;
 mod emitter;
-mod exchange;
 mod handle;
 mod key;
-mod lanes;
 mod lineage;
-mod outlet;
 mod pacer;
 mod partition;
-mod port;
 mod positions;
 mod reader;
 mod schedule;
 mod settings;
-mod shuffle;
 mod sources;
 mod stage;
 pub(crate) mod steps;
@@ -27,22 +24,20 @@ mod worker;
 
 pub(crate) use build::{Build, MakeThreads};
 pub(crate) use chunk::Chunk;
+use consumer::BoxConsumer;
+pub(crate) use consumer::{Consumer, Pace, Signal};
 use control::Ending;
-pub(crate) use control::{Control, Seat};
+pub(crate) use control::{Control, ThreadContext};
+pub(crate) use edge::TypedEdge;
 use emitter::Emitter;
-use exchange::Exchange;
 pub use handle::{Handle, Running};
 pub use key::{ByRef, KeyOf};
-use outlet::BoxOutlet;
-pub(crate) use outlet::{Outlet, Pace, Signal};
 use pacer::Pacer;
 use partition::Partition;
 pub(crate) use partition::{Stamper, Timestamps};
-pub(crate) use port::Port;
 use reader::Reader;
 pub(crate) use reader::Timing;
-pub(crate) use settings::Settings;
-use shuffle::{Route, Shuffle};
+pub(crate) use settings::{Delivery, Settings};
 pub(crate) use sources::{Strategy, source_threads};
 pub(crate) use stage::Stage;
 use worker::Worker;

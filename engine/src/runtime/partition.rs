@@ -14,7 +14,7 @@ use weirline_operators::{
 use super::{Chunk, Control};
 use crate::{
     Bookmark, BoxError, Site, Source,
-    error::Blame,
+    error::ErrorContext,
     graph::SourcePlan,
     pool::Pool,
     source::{Abandoned, Batch, Flow},
@@ -98,7 +98,7 @@ pub(crate) struct Partition<T> {
     pub is_drained: bool,
     /// When the source last gave a record or had more, while its last record is undecided.
     undecided_since: Option<Instant>,
-    blame: Blame,
+    error_context: ErrorContext,
     gauge: Arc<PartitionGauge>,
     pool: Arc<Pool>,
     /// The position in the checkpoint that is being stored.
@@ -123,7 +123,11 @@ impl<T: Send + 'static> Partition<T> {
             ended: false,
             is_drained: false,
             undecided_since: None,
-            blame: Blame { site: Site::Source, node: gauge.node, partition: Some(gauge.index) },
+            error_context: ErrorContext {
+                site: Site::Source,
+                node: gauge.node,
+                partition: Some(gauge.index),
+            },
             gauge,
             pool,
             uncommitted: None,
@@ -137,8 +141,8 @@ impl<T: Send + 'static> Partition<T> {
         self.gauge.index
     }
 
-    pub fn blame(&self, site: Site) -> Blame {
-        Blame { site, ..self.blame }
+    pub fn error_context(&self, site: Site) -> ErrorContext {
+        ErrorContext { site, ..self.error_context }
     }
 
     /// Calls the source. An error halts the job.
@@ -147,8 +151,8 @@ impl<T: Send + 'static> Partition<T> {
         control: &Control,
         call: impl FnOnce(&mut dyn Source<Record = T>) -> Result<R, BoxError>,
     ) -> Option<R> {
-        let result = self.blame.run(|| call(&mut *self.source));
-        result.map_err(|error| control.fail(self.blame, error)).ok()
+        let result = self.error_context.run(|| call(&mut *self.source));
+        result.map_err(|error| control.fail(self.error_context, error)).ok()
     }
 
     pub fn try_poll(
@@ -159,7 +163,7 @@ impl<T: Send + 'static> Partition<T> {
     ) -> Result<Flow, BoxError> {
         let batch = Batch::new(records, limit, &self.waker, &self.pool);
         let mut batch = Batch { gates: Some(&control.gates), ..batch };
-        self.blame.run(|| self.source.poll(&mut batch))
+        self.error_context.run(|| self.source.poll(&mut batch))
     }
 
     /// Polls the source. An error halts the job.
@@ -168,7 +172,7 @@ impl<T: Send + 'static> Partition<T> {
             Ok(flow) => return flow,
             // A program may well drop its senders just after it has asked for the end.
             Err(error) if error.is::<Abandoned>() && control.ended_by().is_some() => {}
-            Err(error) => control.fail(self.blame, error),
+            Err(error) => control.fail(self.error_context, error),
         }
         Flow::Stalled(None)
     }
@@ -184,17 +188,21 @@ impl<T: Send + 'static> Partition<T> {
     ) {
         let (now, first) = (control.settings.clock.now(), self.timeline.frontier());
         let Chunk { records, times, span, places } = chunk;
-        *span =
-            self.blame(Site::Timestamp).run(|| timestamps(records, now.max(first.stamp), times));
+        *span = self
+            .error_context(Site::Timestamp)
+            .run(|| timestamps(records, now.max(first.stamp), times));
         let margin = plan.holds_ties.into();
         let needs_stamps = plan.needs_every_place || is_immediate;
         if !needs_stamps
-            && self.blame(Site::Generator).run(|| self.timeline.skim(records, *span, margin, now))
+            && self
+                .error_context(Site::Generator)
+                .run(|| self.timeline.skim(records, *span, margin, now))
         {
             return;
         }
-        let straggles =
-            self.blame(Site::Generator).run(|| self.timeline.stamp(records, times, now, stamps));
+        let straggles = self
+            .error_context(Site::Generator)
+            .run(|| self.timeline.stamp(records, times, now, stamps));
         self.straggled[0] |= straggles || control.is_crowded();
         if straggles || plan.needs_every_place {
             let place = |(&stamp, sequence)| Place { stamp, sequence, ..first };
@@ -247,7 +255,7 @@ impl<T: Send + 'static> Partition<T> {
     }
 
     pub fn close(&mut self) -> bool {
-        self.blame.run(|| self.source.close())
+        self.error_context.run(|| self.source.close())
     }
 
     /// Asks the source for its position, which it is told of again once that is stored.

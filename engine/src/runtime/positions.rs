@@ -11,7 +11,7 @@ use weirline_operators::{
 use super::{Control, Partition};
 use crate::{
     Bookmark, BoxError, Error, Site,
-    checkpoint::{Archive, Deposit},
+    checkpoint::{CheckpointStore, Snapshot},
     source::Flow,
     status::PartitionState,
 };
@@ -30,7 +30,7 @@ struct SavedPartition {
     ended: bool,
 }
 
-/// Deposits one thread's partitions of the stream `node`.
+/// Saves one thread's partitions of the stream `node`.
 pub(super) fn save_partitions<T: Send + 'static>(
     partitions: &mut [Partition<T>],
     node: usize,
@@ -39,14 +39,15 @@ pub(super) fn save_partitions<T: Send + 'static>(
     let (mut saved, mut undecided, mut drained) = (Vec::new(), Vec::new(), Vec::new());
     for partition in partitions {
         let (index, position) = (partition.index(), partition.position(control));
-        let (timeline, record) = partition.blame(Site::Generator).run(|| partition.timeline.save());
+        let (timeline, record) =
+            partition.error_context(Site::Generator).run(|| partition.timeline.save());
         saved.push(SavedPartition { index, position, timeline, ended: partition.ended });
         undecided.extend(record.map(|record| (index, record)));
         drained.extend(partition.is_drained.then_some(index));
     }
-    control.deposit(Deposit::of(node, saved));
-    control.deposit(Deposit::supplement(node, UNDECIDED, undecided));
-    control.deposit(Deposit::supplement(node, DRAINED, drained));
+    control.add_snapshot(Snapshot::of(node, saved));
+    control.add_snapshot(Snapshot::supplement(node, UNDECIDED, undecided));
+    control.add_snapshot(Snapshot::supplement(node, DRAINED, drained));
 }
 
 /// Has all partitions of the stream `node` go on from the restored checkpoint, if there is one.
@@ -56,44 +57,45 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
     partitions: &mut [Partition<T>],
     node: usize,
     stages: &[usize],
-    archive: &mut Archive,
+    store: &mut CheckpointStore,
     control: &Control,
 ) -> Result<(), Error> {
-    let saved = claim(partitions, node, archive)?;
-    let undecided = archive.claim_supplement::<(usize, SavedUndecided)>(node, UNDECIDED)?;
+    let saved = claim(partitions, node, store)?;
+    let undecided = store.claim_supplement::<(usize, SavedUndecided)>(node, UNDECIDED)?;
     let undecided = BTreeMap::from_iter(undecided);
-    let drained = BTreeSet::from_iter(archive.claim_supplement::<usize>(node, DRAINED)?);
+    let drained = BTreeSet::from_iter(store.claim_supplement::<usize>(node, DRAINED)?);
     let failed = |partition: &Partition<T>, error| {
-        Error::failed(control.origin(partition.blame(Site::Source)), error)
+        Error::failed(control.origin(partition.error_context(Site::Source)), error)
     };
 
     for (index, partition) in partitions.iter_mut().enumerate() {
         if !partition.source.can_rewind() {
-            archive.require_newest(node)?;
+            store.require_newest(node)?;
         }
         if !seek(partition, saved.get(index)).map_err(|error| failed(partition, error))? {
-            archive.accept_unseekable(node, index)?;
+            store.accept_unseekable(node, index)?;
         }
         if let Some(saved) = saved.get(index) {
-            let blame = partition.blame(Site::Generator);
-            blame.run(|| partition.timeline.restore(&saved.timeline, undecided.get(&index)));
+            let error_context = partition.error_context(Site::Generator);
+            error_context
+                .run(|| partition.timeline.restore(&saved.timeline, undecided.get(&index)));
             partition.publish(PartitionState::Reading);
         }
     }
 
     // A partition that had ended is read again, unless a stage has gone on past its watermark.
     // This waits until all have been restored, since partitions may share a source.
-    let reached = stages.iter().filter_map(|&stage| archive.watermark_of(stage)).max();
+    let reached = stages.iter().filter_map(|&stage| store.watermark_of(stage)).max();
     let reached = reached.unwrap_or(NO_WATERMARK);
     for (partition, saved) in partitions.iter_mut().zip(&saved).filter(|(_, saved)| saved.ended) {
         let is_passed = reached > NO_WATERMARK && reached >= partition.timeline.frontier().stamp;
         let was_drained = drained.contains(&saved.index);
         let stays_ended = match (is_passed, &saved.position) {
-            (true, _) if was_drained => return Err(archive.finished(node, saved.index, true)),
+            (true, _) if was_drained => return Err(store.finished(node, saved.index, true)),
             (true, Some(_))
                 if has_more(partition, control).map_err(|e| failed(partition, e))? =>
             {
-                return Err(archive.finished(node, saved.index, false));
+                return Err(store.finished(node, saved.index, false));
             }
             (true, _) => true,
             (false, Some(_)) => false,
@@ -115,7 +117,7 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
 fn claim<T: Send + 'static>(
     partitions: &[Partition<T>],
     node: usize,
-    archive: &mut Archive,
+    store: &mut CheckpointStore,
 ) -> Result<Vec<SavedPartition>, Error> {
     let shape = match partitions.first() {
         Some(first) if first.source.may_gain_partitions() => {
@@ -123,10 +125,10 @@ fn claim<T: Send + 'static>(
         }
         _ => format!("{} partitions", partitions.len()),
     };
-    let mut saved: Vec<SavedPartition> = archive.claim_entries(node, shape)?;
+    let mut saved: Vec<SavedPartition> = store.claim_entries(node, shape)?;
     if saved.len() > partitions.len() {
         let counts = format!("it was {} partitions, and is now {}", saved.len(), partitions.len());
-        return Err(archive.mismatch(node, counts));
+        return Err(store.mismatch(node, counts));
     }
     saved.sort_by_key(|partition| partition.index);
     Ok(saved)
@@ -137,7 +139,7 @@ fn seek<T: Send + 'static>(
     partition: &mut Partition<T>,
     saved: Option<&SavedPartition>,
 ) -> Result<bool, BoxError> {
-    partition.blame(Site::Source).run(|| match saved {
+    partition.error_context(Site::Source).run(|| match saved {
         None => partition.source.position().map(|position| position.is_some()),
         Some(SavedPartition { position: Some(at), .. }) => partition.source.seek(at).map(|()| true),
         Some(_) => Ok(false),

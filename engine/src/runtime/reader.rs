@@ -14,8 +14,8 @@ use weirline_operators::{
 };
 
 use super::{
-    BoxOutlet, Chunk, Control, Ending, Pace, Pacer, Partition, Seat, Signal, Timestamps,
-    control::Orders,
+    BoxConsumer, Chunk, Control, Ending, Pace, Pacer, Partition, Signal, ThreadContext, Timestamps,
+    control::Commands,
     pacer::{Silence, Standing},
     positions::save_partitions,
     schedule::{Schedule, Turn},
@@ -52,13 +52,13 @@ impl Timing {
 }
 
 pub(crate) struct Reader<T> {
-    seat: Seat,
+    context: ThreadContext,
     partitions: Vec<Partition<T>>,
     timestamps: Timestamps<T>,
     timing: Timing,
     plan: SourcePlan,
     pacer: Arc<Pacer>,
-    outlet: BoxOutlet<T>,
+    consumer: BoxConsumer<T>,
     counters: Arc<Counters>,
     aligner: Aligner,
     emitter: Emitter,
@@ -66,7 +66,7 @@ pub(crate) struct Reader<T> {
     waker: Waker,
     chunk: Chunk<T>,
     stamps: Vec<i64>,
-    /// What the outlet was last told.
+    /// What the consumer was last told.
     told: (Place, InputState),
     /// What the pacer last said, and what has happened since.
     slowest: Place,
@@ -84,12 +84,12 @@ pub(crate) struct Reader<T> {
 impl<T: Send + 'static> Reader<T> {
     /// To be called on the thread itself.
     pub fn new(
-        seat: Seat,
+        context: ThreadContext,
         mut partitions: Vec<Partition<T>>,
         (timestamps, timing): (Timestamps<T>, Timing),
         plan: SourcePlan,
         pacer: Arc<Pacer>,
-        outlet: BoxOutlet<T>,
+        consumer: BoxConsumer<T>,
     ) -> Self {
         let (schedule, mut aligner) =
             (Schedule::new(partitions.len()), Aligner::new(partitions.len()));
@@ -98,17 +98,17 @@ impl<T: Send + 'static> Reader<T> {
             aligner.update(index, partition.timeline.frontier(), InputState::Active);
         }
         Self {
-            counters: seat.counters(seat.meter.node),
-            emitter: Emitter::new(timing.emission, seat.control.settings.clock.elapsed()),
+            counters: context.counters(context.meter.node),
+            emitter: Emitter::new(timing.emission, context.control.settings.clock.elapsed()),
             stretch: (LEAD / partitions.len().max(1) as u64).max(64),
             unended: partitions.len(),
-            seat,
+            context,
             partitions,
             timestamps,
             timing,
             plan,
             pacer,
-            outlet,
+            consumer,
             aligner,
             schedule,
             waker: thread_waker(),
@@ -125,8 +125,8 @@ impl<T: Send + 'static> Reader<T> {
     }
 
     pub fn run(mut self) {
-        let control = Arc::clone(&self.seat.control);
-        control.guard(self.seat.meter.node, || self.work(&control));
+        let control = Arc::clone(&self.context.control);
+        control.guard(self.context.meter.node, || self.work(&control));
         let error = control.lock().error.clone();
         if let Some(error) = error {
             self.partitions.iter_mut().for_each(|partition| partition.source.abort(&error));
@@ -134,49 +134,50 @@ impl<T: Send + 'static> Reader<T> {
     }
 
     fn work(&mut self, control: &Control) {
-        self.outlet.signal(Signal::Open);
-        let (mut epoch, mut done) = (0, Orders::default());
+        self.consumer.signal(Signal::Open);
+        let (mut epoch, mut done) = (0, Commands::default());
         while !control.is_halted() {
-            if let Some(orders) = control.new_orders(&mut epoch) {
-                self.obey(orders, std::mem::replace(&mut done, orders), control);
-                if orders.exit {
-                    return self.outlet.signal(Signal::Close);
+            if let Some(commands) = control.new_commands(&mut epoch) {
+                self.execute(commands, std::mem::replace(&mut done, commands), control);
+                if commands.exit {
+                    return self.consumer.signal(Signal::Close);
                 }
             } else if self.settled {
                 self.rest(None, control, epoch);
             } else if control.gates.is_overrun() {
-                let has_orders = || control.new_orders(&mut { epoch }).is_some();
-                self.seat.spend(Activity::InSink, || control.gates.wait_until_open(has_orders));
+                let has_commands = || control.new_commands(&mut { epoch }).is_some();
+                self.context
+                    .spend(Activity::InSink, || control.gates.wait_until_open(has_commands));
             } else {
                 self.step(control, epoch);
             }
         }
     }
 
-    fn obey(&mut self, orders: Orders, done: Orders, control: &Control) {
-        if orders.committed > done.committed {
+    fn execute(&mut self, commands: Commands, done: Commands, control: &Control) {
+        if commands.committed > done.committed {
             self.partitions.iter_mut().for_each(|partition| partition.commit(control));
-            self.outlet.signal(Signal::Commit);
+            self.consumer.signal(Signal::Commit);
             control.confirm_commit();
         }
         // Every thread takes the two in the order given, or a checkpoint could hold half a drain.
-        if orders.barrier > orders.ending_after {
-            self.cut_short(orders.ending, control);
+        if commands.barrier > commands.ending_after {
+            self.cut_short(commands.ending, control);
         }
-        if orders.barrier > done.barrier {
+        if commands.barrier > done.barrier {
             self.emit();
-            self.outlet.signal(Signal::Barrier);
+            self.consumer.signal(Signal::Barrier);
             if control.is_durable() {
-                save_partitions(&mut self.partitions, self.seat.meter.node, control);
+                save_partitions(&mut self.partitions, self.context.meter.node, control);
             }
-            self.seat.pass_barrier(orders.barrier);
+            self.context.pass_barrier(commands.barrier);
         }
-        self.cut_short(orders.ending, control);
+        self.cut_short(commands.ending, control);
     }
 
     fn step(&mut self, control: &Control, epoch: u64) {
         let (now, elapsed) = (Instant::now(), control.settings.clock.elapsed());
-        let attended = elapsed - self.seat.hindered.load(Relaxed);
+        let attended = elapsed - self.context.hindered.load(Relaxed);
         if let Some(timeout) = self.timing.idle_after {
             self.schedule.wake_idling(attended.saturating_sub(timeout));
         }
@@ -198,13 +199,13 @@ impl<T: Send + 'static> Reader<T> {
             return self.settle(false, control);
         }
         if self.schedule.has_work() {
-            return self.outlet.signal(Signal::Tick { now, pace: Pace::Busy });
+            return self.consumer.signal(Signal::Tick { now, pace: Pace::Busy });
         }
         if self.schedule.lowest_need().is_some() {
             self.emit();
         }
         let pace = if self.schedule.quiet() == self.unended { Pace::Quiet } else { Pace::Held };
-        self.outlet.signal(Signal::Tick { now, pace });
+        self.consumer.signal(Signal::Tick { now, pace });
         self.rest(self.deadline(now, elapsed, attended), control, epoch);
     }
 
@@ -271,7 +272,7 @@ impl<T: Send + 'static> Reader<T> {
             if self.timing.is_immediate() {
                 self.push_rise_by_rise(index, first);
             } else {
-                self.outlet.push(&mut self.chunk);
+                self.consumer.push(&mut self.chunk);
             }
         }
         let flow = self.partitions[index].limit_lookahead(read, flow);
@@ -302,12 +303,12 @@ impl<T: Send + 'static> Reader<T> {
                 self.stamps.get((frontier.sequence - first) as usize).map_or(last, |&stamp| stamp);
             if after > frontier.stamp {
                 frontier.stamp = after;
-                self.outlet.push(&mut piece);
+                self.consumer.push(&mut piece);
                 self.aligner.update(index, frontier, InputState::Active);
                 self.emit();
             }
         });
-        self.outlet.offer(&mut piece);
+        self.consumer.offer(&mut piece);
         self.chunk = chunk;
     }
 
@@ -321,13 +322,13 @@ impl<T: Send + 'static> Reader<T> {
             if current.1 == InputState::Ended {
                 self.signal_last_time();
             }
-            self.outlet.signal(Signal::Progress(current.0, current.1));
+            self.consumer.signal(Signal::Progress(current.0, current.1));
         }
     }
 
     fn signal_last_time(&mut self) {
         let largest = self.partitions.iter().filter_map(|partition| partition.timeline.largest());
-        self.outlet.signal(Signal::LastTime(largest.max().unwrap_or(NO_WATERMARK)));
+        self.consumer.signal(Signal::LastTime(largest.max().unwrap_or(NO_WATERMARK)));
     }
 
     fn report(&mut self, elapsed: i64) {
@@ -338,7 +339,7 @@ impl<T: Send + 'static> Reader<T> {
             has_read: std::mem::take(&mut self.has_read),
             quiet: self.schedule.quiet() + self.schedule.paused() == self.unended,
         };
-        let thread = self.plan.first_thread + self.seat.meter.index;
+        let thread = self.plan.first_thread + self.context.meter.index;
         (self.slowest, self.silence) = self.pacer.report(thread, standing, elapsed);
         self.schedule.resume(self.slowest);
         self.steps = 0;
@@ -368,7 +369,7 @@ impl<T: Send + 'static> Reader<T> {
         }
         for index in 0..self.partitions.len() {
             let partition = &mut self.partitions[index];
-            partition.blame(Site::Generator).run(|| partition.timeline.tick(now));
+            partition.error_context(Site::Generator).run(|| partition.timeline.tick(now));
             partition.timeline.raise(followed);
             partition.publish_watermark();
             self.align(index, self.aligner.inputs()[index].1);
@@ -387,7 +388,7 @@ impl<T: Send + 'static> Reader<T> {
         let by_clock = waits.into_iter().flatten().min();
         let by_clock =
             by_clock.and_then(|wait| now.checked_add(Duration::from_millis(wait.max(0) as u64)));
-        [by_clock, self.schedule.next_retry(), self.outlet.deadline()].into_iter().flatten().min()
+        [by_clock, self.schedule.next_retry(), self.consumer.deadline()].into_iter().flatten().min()
     }
 
     fn rest(&mut self, deadline: Option<Instant>, control: &Control, mut epoch: u64) {
@@ -396,19 +397,18 @@ impl<T: Send + 'static> Reader<T> {
             self.report(control.settings.clock.elapsed());
         }
         let has_work = !self.settled && self.schedule.has_work();
-        if has_work || control.new_orders(&mut epoch).is_some() {
+        if has_work || control.new_commands(&mut epoch).is_some() {
             return;
         }
         let paused = !self.settled && self.schedule.lowest_need().is_some();
-        self.seat.spend(
-            if paused { Activity::Paused } else { Activity::Waiting },
-            || match deadline {
+        self.context.spend(if paused { Activity::Paused } else { Activity::Waiting }, || {
+            match deadline {
                 Some(deadline) => {
                     thread::park_timeout(deadline.saturating_duration_since(Instant::now()))
                 }
                 None => thread::park(),
-            },
-        );
+            }
+        });
     }
 
     /// Closes the sources, and reads what they had accepted, if there is an ending.
@@ -444,11 +444,11 @@ impl<T: Send + 'static> Reader<T> {
         }
         self.emit();
         self.signal_last_time();
-        self.outlet.signal(Signal::Drain);
+        self.consumer.signal(Signal::Drain);
     }
 
     fn settle(&mut self, cut_short: bool, control: &Control) {
-        self.outlet.signal(Signal::Tick { now: Instant::now(), pace: Pace::Quiet });
+        self.consumer.signal(Signal::Tick { now: Instant::now(), pace: Pace::Quiet });
         self.settled = true;
         control.update(|state| {
             state.settled += 1;

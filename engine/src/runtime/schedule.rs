@@ -37,22 +37,22 @@ pub(super) struct Schedule {
     quiet_since: Vec<Option<i64>>,
     quiet: usize,
     idling: BTreeSet<(i64, usize)>,
-    bell: Arc<Bell>,
+    woken: Arc<Woken>,
 }
 
 /// The partitions that were woken, from any thread.
-struct Bell {
-    rung: AtomicBool,
-    woken: Mutex<BTreeSet<usize>>,
+struct Woken {
+    any: AtomicBool,
+    partitions: Mutex<BTreeSet<usize>>,
     thread: Waker,
 }
 
-struct Rope(Arc<Bell>, usize);
+struct PartitionWaker(Arc<Woken>, usize);
 
-impl Wake for Rope {
+impl Wake for PartitionWaker {
     fn wake(self: Arc<Self>) {
-        self.0.woken.lock().insert(self.1);
-        self.0.rung.store(true, SeqCst);
+        self.0.partitions.lock().insert(self.1);
+        self.0.any.store(true, SeqCst);
         self.0.thread.wake_by_ref();
     }
 }
@@ -68,23 +68,23 @@ impl Schedule {
             quiet_since: vec![None; partitions],
             quiet: 0,
             idling: BTreeSet::new(),
-            bell: Arc::new(Bell {
-                rung: false.into(),
-                woken: Mutex::default(),
+            woken: Arc::new(Woken {
+                any: false.into(),
+                partitions: Mutex::default(),
                 thread: thread_waker(),
             }),
         }
     }
 
     pub fn waker(&self, partition: usize) -> Waker {
-        Arc::new(Rope(Arc::clone(&self.bell), partition)).into()
+        Arc::new(PartitionWaker(Arc::clone(&self.woken), partition)).into()
     }
 
     /// The next partition to poll. It is out until it is given another turn.
     pub fn next(&mut self, now: Instant) -> Option<usize> {
-        if self.bell.rung.load(SeqCst) {
-            self.bell.rung.store(false, SeqCst);
-            let woken = std::mem::take(&mut *self.bell.woken.lock());
+        if self.woken.any.load(SeqCst) {
+            self.woken.any.store(false, SeqCst);
+            let woken = std::mem::take(&mut *self.woken.partitions.lock());
             woken.into_iter().for_each(|partition| self.wake(partition));
         }
         while let Some(&(_, partition)) = self.retries.first().filter(|retry| retry.0 <= now) {
@@ -167,6 +167,6 @@ impl Schedule {
     }
 
     pub fn has_work(&self) -> bool {
-        !self.ready.is_empty() || self.bell.rung.load(SeqCst)
+        !self.ready.is_empty() || self.woken.any.load(SeqCst)
     }
 }

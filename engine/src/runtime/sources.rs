@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weirline_operators::watermark::Guard;
 
 use super::{
-    Build, MakeThreads, Partition, Port, Reader, Stamper, Timestamps, Timing,
+    Build, MakeThreads, Partition, Reader, Stamper, Timestamps, Timing, TypedEdge,
     positions::restore_partitions,
 };
 use crate::{Error, Source, status::Role};
@@ -28,13 +28,13 @@ impl<T> Strategy<T> {
     }
 }
 
-/// The threads that read `sources`, and give their records to `port`.
+/// The threads that read `sources`, and give their records to `edge`.
 pub(crate) fn source_threads<T: Send + 'static>(
     sources: Sources<T>,
     strategy: Strategy<T>,
-    port: Port<T>,
+    edge: TypedEdge<T>,
 ) -> MakeThreads {
-    Box::new(move |build, node| make_threads(build, node, sources, &strategy, &port))
+    Box::new(move |build, node| make_threads(build, node, sources, &strategy, &edge))
 }
 
 fn make_threads<T: Send + 'static>(
@@ -42,31 +42,31 @@ fn make_threads<T: Send + 'static>(
     node: usize,
     sources: Sources<T>,
     strategy: &Strategy<T>,
-    port: &Port<T>,
+    edge: &TypedEdge<T>,
 ) -> Result<(), Error> {
     let (control, plan) = (Arc::clone(&build.control), build.plan.sources[&node].clone());
-    let seats =
-        Vec::from_iter((0..plan.threads).map(|index| build.seat(node, Role::Source, index)));
+    let contexts =
+        Vec::from_iter((0..plan.threads).map(|index| build.context(node, Role::Source, index)));
     let mut partitions = Vec::new();
     for (index, source) in sources.into_iter().enumerate() {
         build.has_moving_start |= source.is_live() && source.is_paced();
-        let gauge = control.board.partition(&seats[index % plan.threads].meter, index);
+        let gauge = control.registry.partition(&contexts[index % plan.threads].meter, index);
         let timeline = strategy.timeline((plan.first_partition + index) as u32, &source);
         partitions.push(Partition::new(source, timeline, gauge, Arc::clone(&build.pool)));
     }
-    if let Some(archive) = &mut build.archive {
-        restore_partitions(&mut partitions, node, &plan.stages, archive, &control)?;
+    if let Some(store) = &mut build.store {
+        restore_partitions(&mut partitions, node, &plan.stages, store, &control)?;
     }
-    let mut shares: Vec<_> = seats.iter().map(|_| Vec::new()).collect();
+    let mut shares: Vec<_> = contexts.iter().map(|_| Vec::new()).collect();
     for (index, partition) in partitions.into_iter().enumerate() {
         shares[index % plan.threads].push(partition);
     }
-    for (seat, partitions) in seats.into_iter().zip(shares) {
-        let outlet = port.outlet(build, &seat)?;
+    for (context, partitions) in contexts.into_iter().zip(shares) {
+        let consumer = edge.consumer(build, &context)?;
         let time = (Arc::clone(&strategy.timestamps), strategy.timing);
         let (plan, pacer) = (plan.clone(), Arc::clone(&build.pacers[&plan.group]));
-        build.thread(seat.clone(), move || {
-            Reader::new(seat, partitions, time, plan, pacer, outlet).run();
+        build.thread(context.clone(), move || {
+            Reader::new(context, partitions, time, plan, pacer, consumer).run();
         });
     }
     Ok(())

@@ -8,10 +8,11 @@ use weirline_operators::{
     Upstream,
 };
 
-use super::{Build, Emitter, Exchange, KeyOf, MakeThreads, Port, Route, Shuffle, Worker};
+use super::{Build, Emitter, KeyOf, MakeThreads, TypedEdge, Worker};
 use crate::{
     Error, Site,
     checkpoint::Codec,
+    exchange::{Exchange, Route, Shuffle},
     graph::Needs,
     status::{Meter, Role},
 };
@@ -28,7 +29,7 @@ pub(crate) struct Stage<K, T, S, O> {
     pub operator: Box<MakeOperator<K, T, S, O>>,
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
-    pub late: Port<Late<T>>,
+    pub late: TypedEdge<Late<T>>,
     /// These three are as in [`Needs`].
     pub is_gathered: bool,
     pub by_clock: bool,
@@ -56,7 +57,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             site: Site::Function,
             operator: Box::new(operator),
             codec,
-            late: Port::default(),
+            late: TypedEdge::default(),
             is_gathered: false,
             by_clock: false,
             holds_records: true,
@@ -69,23 +70,23 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
         Ok(Needs { intake: (self.operator)()?.intake(), is_gathered, by_clock, holds_records })
     }
 
-    /// Puts the stage `node` between two ports, with its input shuffled by `key`.
+    /// Puts the stage `node` between two edges, with its input shuffled by `key`.
     pub fn connect(
         self,
         node: usize,
         key: impl KeyOf<T, Key = K>,
-        input: &Port<T>,
-        results: Port<O>,
+        input: &TypedEdge<T>,
+        results: TypedEdge<O>,
     ) -> MakeThreads {
         let (exchange, inputs) = (OnceLock::new(), Mutex::default());
         let wiring = Arc::new(Wiring { stage: self, node, exchange, inputs });
         let (senders, key) = (Arc::clone(&wiring), Arc::new(key));
-        input.connect(move |build, seat| {
+        input.connect(move |build, context| {
             let mut inputs = senders.inputs.lock();
             let (input, route, exchange) =
                 (inputs.len(), senders.route(build)?, senders.exchange(build));
-            inputs.push(Arc::clone(&seat.meter));
-            Ok(Box::new(Shuffle::new(Arc::clone(&key), route, exchange, input, seat.clone())))
+            inputs.push(Arc::clone(&context.meter));
+            Ok(Box::new(Shuffle::new(Arc::clone(&key), route, exchange, input, context.clone())))
         });
         Box::new(move |build, _| wiring.workers(build, &results))
     }
@@ -110,7 +111,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         Ok(Route { intake: operator.intake(), stamped, pre_aggregator })
     }
 
-    fn workers(&self, build: &mut Build, results: &Port<O>) -> Result<(), Error> {
+    fn workers(&self, build: &mut Build, results: &TypedEdge<O>) -> Result<(), Error> {
         let Self { stage, node, .. } = self;
         let (control, exchange) = (Arc::clone(&build.control), self.exchange(build));
         let senders = self.inputs.lock().clone();
@@ -125,27 +126,28 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
         let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
         let mut watermark = None;
         if let Some(codec) = &stage.codec
-            && let Some(archive) = &mut build.archive
-            && let Some((saved, pieces)) = archive.claim_state(*node, stage.shape.clone(), codec)?
+            && let Some(store) = &mut build.store
+            && let Some((saved, entries)) = store.claim_state(*node, stage.shape.clone(), codec)?
         {
             watermark = Some(saved);
             exchange.high.store(saved, SeqCst);
-            pieces
+            entries
                 .into_iter()
-                .for_each(|piece| shares[exchange.router.owner(&piece.0)].push(piece));
+                .for_each(|entry| shares[exchange.router.owner(&entry.0)].push(entry));
         }
         for (index, share) in shares.into_iter().enumerate() {
-            let seat = build.seat(*node, Role::Worker, index);
-            let (results, late) = (results.outlet(build, &seat)?, stage.late.outlet(build, &seat)?);
+            let context = build.context(*node, Role::Worker, index);
+            let (results, late) =
+                (results.consumer(build, &context)?, stage.late.consumer(build, &context)?);
             let task = Task::new((stage.operator)()?, inputs.len()).after(&upstream);
             let channel = Arc::downgrade(&exchange.channels[index]);
             let depth = move || channel.upgrade().map_or(0, |channel| channel.receiver.len());
             let capacity = exchange.delivery.capacity;
             let worker = Worker {
-                gauge: control.board.worker(&seat.meter, inputs.clone(), capacity, depth),
-                out: Emitter::new(results, late, seat.counters(*node)),
+                gauge: control.registry.worker(&context.meter, inputs.clone(), capacity, depth),
+                out: Emitter::new(results, late, context.counters(*node)),
                 task: if stage.by_clock { task.in_processing_time() } else { task },
-                seat: seat.clone(),
+                context: context.clone(),
                 exchange: Arc::clone(&exchange),
                 site: stage.site,
                 codec: stage.codec,
@@ -155,7 +157,8 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
                 inputs_at_barrier: 0,
                 is_finished: false,
             };
-            build.thread(seat, move || worker.run(watermark.map(|watermark| (watermark, share))));
+            build
+                .thread(context, move || worker.run(watermark.map(|watermark| (watermark, share))));
         }
         Ok(())
     }

@@ -5,41 +5,41 @@ use std::{sync::Arc, time::Instant};
 
 use weirline_operators::Either;
 
-use super::{BoxOutlet, Chunk, Outlet, Port, Seat, Signal, lineage::Lineage};
+use super::{BoxConsumer, Chunk, Consumer, Signal, ThreadContext, TypedEdge, lineage::Lineage};
 use crate::{
     BoxError, Site,
-    error::Blame,
+    error::ErrorContext,
     status::{Activity, Counters},
 };
 
 /// What one thread's instance of a step works with.
 pub(crate) struct Step {
-    seat: Seat,
+    context: ThreadContext,
     counters: Arc<Counters>,
-    blame: Blame,
+    error_context: ErrorContext,
     lineage: Lineage,
 }
 
 impl Step {
-    fn new(seat: &Seat, node: usize) -> Self {
+    fn new(context: &ThreadContext, node: usize) -> Self {
         Self {
-            seat: seat.clone(),
-            counters: seat.counters(node),
-            blame: Blame::new(Site::Function, node),
+            context: context.clone(),
+            counters: context.counters(node),
+            error_context: ErrorContext::new(Site::Function, node),
             lineage: Lineage::default(),
         }
     }
 }
 
 /// The loop of a step with one output. It empties the first chunk into the second, which it may pass
-/// on to the outlet as it goes.
+/// on to the consumer as it goes.
 pub(crate) trait Transform<T, U>:
-    Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send + Sync + 'static
+    Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxConsumer<U>) + Send + Sync + 'static
 {
 }
 
 impl<T, U, F> Transform<T, U> for F where
-    F: Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxOutlet<U>) + Send + Sync + 'static
+    F: Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxConsumer<U>) + Send + Sync + 'static
 {
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn try_map<T, U, E: Into<BoxError>>(
             from.records.drain(..).try_for_each(|record| map(record).map(|u| to.records.push(u)));
         from.pass_times(to);
         if let Err(error) = mapped {
-            step.seat.control.fail(step.blame, error);
+            step.context.control.fail(step.error_context, error);
             to.clear();
         }
     }
@@ -99,7 +99,7 @@ pub(crate) fn flat_map<T, I: IntoIterator>(
                 if to.len() >= Chunk::<T>::FULL {
                     step.counters.emitted.add(to.len());
                     next.push(to);
-                    if step.seat.control.is_halted() {
+                    if step.context.control.is_halted() {
                         break;
                     }
                 }
@@ -113,9 +113,10 @@ pub(crate) fn callback<T>(
     consume: impl Fn(&mut Vec<T>) + Send + Sync + 'static,
 ) -> impl Transform<T, ()> {
     move |step, from, _, _| {
-        if !step.seat.control.is_halted() {
-            let blame = Blame { site: Site::Sink, ..step.blame };
-            step.seat.spend(Activity::InSink, || blame.run(|| consume(&mut from.records)));
+        if !step.context.control.is_halted() {
+            let error_context = ErrorContext { site: Site::Sink, ..step.error_context };
+            step.context
+                .spend(Activity::InSink, || error_context.run(|| consume(&mut from.records)));
         }
         from.clear();
     }
@@ -151,17 +152,17 @@ pub(crate) fn fork<T: Clone>() -> impl Divide<T, T, T> {
     }
 }
 
-/// Puts the step `node` between two ports.
+/// Puts the step `node` between two edges.
 pub(crate) fn connect_one<T: 'static, U: Send + 'static>(
     node: usize,
     transform: impl Transform<T, U>,
-    input: &Port<T>,
-    output: Port<U>,
+    input: &TypedEdge<T>,
+    output: TypedEdge<U>,
 ) {
     let run = Arc::new(transform);
-    input.connect(move |build, seat| {
-        let (step, run) = (Step::new(seat, node), Arc::clone(&run));
-        let output = (Chunk::default(), output.outlet(build, seat)?);
+    input.connect(move |build, context| {
+        let (step, run) = (Step::new(context, node), Arc::clone(&run));
+        let output = (Chunk::default(), output.consumer(build, context)?);
         Ok(Box::new(OneOutput { step, run, output }))
     });
 }
@@ -170,14 +171,14 @@ pub(crate) fn connect_one<T: 'static, U: Send + 'static>(
 pub(crate) fn connect_two<T: 'static, L: Send + 'static, R: Send + 'static>(
     node: usize,
     divide: impl Divide<T, L, R>,
-    input: &Port<T>,
-    (left, right): (Port<L>, Port<R>),
+    input: &TypedEdge<T>,
+    (left, right): (TypedEdge<L>, TypedEdge<R>),
 ) {
     let run = Arc::new(divide);
-    input.connect(move |build, seat| {
-        let (step, run) = (Step::new(seat, node), Arc::clone(&run));
-        let left = (Chunk::default(), left.outlet(build, seat)?);
-        let right = (Chunk::default(), right.outlet(build, seat)?);
+    input.connect(move |build, context| {
+        let (step, run) = (Step::new(context, node), Arc::clone(&run));
+        let left = (Chunk::default(), left.consumer(build, context)?);
+        let right = (Chunk::default(), right.consumer(build, context)?);
         Ok(Box::new(TwoOutputs { step, run, left, right }))
     });
 }
@@ -185,14 +186,14 @@ pub(crate) fn connect_two<T: 'static, L: Send + 'static, R: Send + 'static>(
 struct OneOutput<U, F> {
     step: Step,
     run: Arc<F>,
-    output: (Chunk<U>, BoxOutlet<U>),
+    output: (Chunk<U>, BoxConsumer<U>),
 }
 
-impl<T, U: Send + 'static, F: Transform<T, U>> Outlet<T> for OneOutput<U, F> {
+impl<T, U: Send + 'static, F: Transform<T, U>> Consumer<T> for OneOutput<U, F> {
     fn push(&mut self, from: &mut Chunk<T>) {
         let Self { step, run, output: (to, next) } = self;
         step.counters.take(from.len());
-        step.blame.run(|| run(step, from, to, next));
+        step.error_context.run(|| run(step, from, to, next));
         step.counters.emitted.add(to.len());
         next.offer(to);
     }
@@ -209,17 +210,17 @@ impl<T, U: Send + 'static, F: Transform<T, U>> Outlet<T> for OneOutput<U, F> {
 struct TwoOutputs<L, R, F> {
     step: Step,
     run: Arc<F>,
-    left: (Chunk<L>, BoxOutlet<L>),
-    right: (Chunk<R>, BoxOutlet<R>),
+    left: (Chunk<L>, BoxConsumer<L>),
+    right: (Chunk<R>, BoxConsumer<R>),
 }
 
-impl<T, L: Send + 'static, R: Send + 'static, F: Divide<T, L, R>> Outlet<T>
+impl<T, L: Send + 'static, R: Send + 'static, F: Divide<T, L, R>> Consumer<T>
     for TwoOutputs<L, R, F>
 {
     fn push(&mut self, from: &mut Chunk<T>) {
         let Self { step, run, left: (left, next_left), right: (right, next_right) } = self;
         step.counters.take(from.len());
-        step.blame.run(|| run(step, from, left, right));
+        step.error_context.run(|| run(step, from, left, right));
         step.counters.emitted.add(left.len() + right.len());
         next_left.offer(left);
         next_right.offer(right);

@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, thread};
 
-use super::Seat;
+use super::ThreadContext;
 use crate::{Error, queue::thread_waker, status::Role};
 
 /// A thread that has not started.
 pub(super) struct Unstarted {
-    pub seat: Seat,
+    pub context: ThreadContext,
     pub work: Box<dyn FnOnce() + Send>,
 }
 
@@ -20,12 +20,12 @@ pub(super) fn spawn(
 
 impl Unstarted {
     pub fn is_source(&self) -> bool {
-        self.seat.meter.role == Role::Source
+        self.context.meter.role == Role::Source
     }
 
     /// Starts the thread, which keeps `held` until it exits.
     pub fn start(self, held: impl Send + 'static) -> Result<thread::JoinHandle<()>, Error> {
-        let Self { seat: Seat { control, meter, .. }, work } = self;
+        let Self { context: ThreadContext { control, meter, .. }, work } = self;
         let role = if meter.role == Role::Source { "source" } else { "worker" };
         spawn(format!("weirline-{role}-{}", meter.index), move || {
             control.subscribe(thread_waker());

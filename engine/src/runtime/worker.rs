@@ -7,14 +7,12 @@ use std::{
 
 use weirline_operators::{InputState, Item, Key, Place, Task};
 
-use super::{
-    Emitter, Exchange, Pace, Seat, Signal,
-    exchange::{Envelope, Freight, Load, Mark},
-};
+use super::{Emitter, Pace, Signal, ThreadContext};
 use crate::{
     Site,
-    checkpoint::{Codec, Pieces},
-    error::Blame,
+    checkpoint::{Codec, StateEntries},
+    error::ErrorContext,
+    exchange::{Buffer, Exchange, Mark, Message, Payload},
     status::{Activity, WorkerGauge},
 };
 
@@ -22,14 +20,14 @@ use crate::{
 const LONGEST_SLEEP: i64 = 1000;
 
 pub(crate) struct Worker<K, T, S, O> {
-    pub seat: Seat,
+    pub context: ThreadContext,
     pub exchange: Arc<Exchange<K, T, S>>,
     pub task: Task<K, T, S, O>,
     pub out: Emitter<T, O>,
     pub site: Site,
     pub codec: Option<Codec<K, S, T>>,
     pub gauge: Arc<WorkerGauge>,
-    /// What the outlets were last told.
+    /// What the consumers were last told.
     pub told: (Place, InputState),
     /// Room for a record that came alone.
     pub single: Vec<Item<K, T>>,
@@ -42,35 +40,38 @@ pub(crate) struct Worker<K, T, S, O> {
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O> {
     /// Runs until the job is over, going on from a checkpoint's watermark and state if given.
-    pub fn run(mut self, restored: Option<(i64, Pieces<K, S, T>)>) {
-        let (control, blame) =
-            (Arc::clone(&self.seat.control), Blame::new(self.site, self.exchange.node));
+    pub fn run(mut self, restored: Option<(i64, StateEntries<K, S, T>)>) {
+        let (control, error_context) =
+            (Arc::clone(&self.context.control), ErrorContext::new(self.site, self.exchange.node));
         let work = || {
-            if restored.is_some_and(|(watermark, pieces)| {
-                !self.task.restore(watermark, pieces, &mut self.out)
+            if restored.is_some_and(|(watermark, entries)| {
+                !self.task.restore(watermark, entries, &mut self.out)
             }) {
-                control.fail(blame, "the checkpoint holds the state of another kind of operator");
+                control.fail(
+                    error_context,
+                    "the checkpoint holds the state of another kind of operator",
+                );
             }
             self.work();
         };
-        control.guard(blame.node, || blame.run(work));
+        control.guard(error_context.node, || error_context.run(work));
     }
 
     fn work(&mut self) {
-        let control = Arc::clone(&self.seat.control);
-        let channel = Arc::clone(&self.exchange.channels[self.seat.meter.index]);
+        let control = Arc::clone(&self.context.control);
+        let channel = Arc::clone(&self.exchange.channels[self.context.meter.index]);
         control.subscribe(Arc::clone(&channel).into());
         self.out.signal(Signal::Open);
         let (mut epoch, mut committed, mut burst) = (0, 0, Vec::new());
         // Emptying a part of the channel at once wakes a blocked sender once, not for each batch.
         let longest_burst = self.exchange.delivery.capacity.div_ceil(8);
         loop {
-            if let Some(orders) = control.new_orders(&mut epoch) {
-                if orders.committed > std::mem::replace(&mut committed, orders.committed) {
+            if let Some(commands) = control.new_commands(&mut epoch) {
+                if commands.committed > std::mem::replace(&mut committed, commands.committed) {
                     self.out.signal(Signal::Commit);
                     control.confirm_commit();
                 }
-                if orders.exit {
+                if commands.exit {
                     return self.out.signal(Signal::Close);
                 }
             }
@@ -87,7 +88,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             self.out.signal(Signal::Tick { now, pace });
             if burst.is_empty() {
                 let deadline = self.deadline(now);
-                burst.extend(self.seat.spend(Activity::Waiting, || match deadline {
+                burst.extend(self.context.spend(Activity::Waiting, || match deadline {
                     Some(deadline) => channel.receiver.recv_deadline(deadline).ok(),
                     None => channel.receiver.recv().ok(),
                 }));
@@ -96,47 +97,47 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     }
 
     /// Takes some batches, tells the status of them, and returns the time when that was done.
-    fn take(&mut self, burst: &mut Vec<Option<Envelope<K, T, S>>>) -> Instant {
+    fn take(&mut self, burst: &mut Vec<Option<Message<K, T, S>>>) -> Instant {
         let (received, mut fired_by) = (Instant::now(), None);
         let mut tally = self.gauge.tally();
-        for Envelope { freight, emitted, .. } in burst.iter().flatten() {
+        for Message { payload, emitted, .. } in burst.iter().flatten() {
             let transit = emitted.map(|emitted| received - emitted);
-            tally.batch(freight.counts(), transit, |index| freight.key(index));
+            tally.batch(payload.counts(), transit, |index| payload.key(index));
         }
         drop(tally);
-        for envelope in burst.drain(..).flatten() {
-            if !self.seat.control.is_halted() {
-                fired_by = fired_by.or(self.open(envelope));
+        for batch in burst.drain(..).flatten() {
+            if !self.context.control.is_halted() {
+                fired_by = fired_by.or(self.open(batch));
             }
         }
         self.announce();
-        self.seat.control.note_held(self.task.held());
+        self.context.control.note_held(self.task.held());
         self.publish(fired_by)
     }
 
     fn deadline(&self, now: Instant) -> Option<Instant> {
         let by_clock = self.task.deadline().filter(|_| !self.is_finished).map(|deadline| {
-            let left = deadline.saturating_sub(self.seat.control.settings.clock.now());
+            let left = deadline.saturating_sub(self.context.control.settings.clock.now());
             now + Duration::from_millis(left.clamp(0, LONGEST_SLEEP) as u64)
         });
         by_clock.into_iter().chain(self.out.deadline()).min()
     }
 
     /// Takes a batch. If its watermark fires anything, returns when that was emitted.
-    fn open(&mut self, envelope: Envelope<K, T, S>) -> Option<Instant> {
-        let Envelope { input, freight, frontier, state, emitted, mark } = envelope;
+    fn open(&mut self, batch: Message<K, T, S>) -> Option<Instant> {
+        let Message { input, payload, frontier, state, emitted, mark } = batch;
         let input = input as usize;
-        self.out.counters.taken.add(freight.counts().0);
-        match freight {
-            Freight::Nothing => {}
-            Freight::One(item) => {
+        self.out.counters.taken.add(payload.counts().0);
+        match payload {
+            Payload::Nothing => {}
+            Payload::One(item) => {
                 self.single.push(item);
                 self.task.records(&mut self.single, &mut self.out);
             }
-            Freight::Few(mut load) => self.unload(&mut load),
-            Freight::Many(mut load) => {
-                self.unload(&mut load);
-                _ = self.exchange.spare.sender.try_send(load);
+            Payload::Few(mut buffer) => self.take_buffer(&mut buffer),
+            Payload::Many(mut buffer) => {
+                self.take_buffer(&mut buffer);
+                _ = self.exchange.spare.sender.try_send(buffer);
             }
         }
         if self.task.aligner().inputs()[input].1 == InputState::Idle && state != InputState::Idle {
@@ -157,22 +158,22 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         emitted.filter(|_| self.out.counters.emitted.get() > results)
     }
 
-    fn unload(&mut self, load: &mut Load<K, T, S>) {
-        if !load.fragments.is_empty() {
-            self.task.fragments(&mut load.fragments);
+    fn take_buffer(&mut self, buffer: &mut Buffer<K, T, S>) {
+        if !buffer.fragments.is_empty() {
+            self.task.fragments(&mut buffer.fragments);
         }
-        if std::mem::take(&mut load.sorted) > 0 {
-            self.task.parcels(&self.exchange.router, &mut load.parcels);
+        if std::mem::take(&mut buffer.sorted) > 0 {
+            self.task.parcels(&self.exchange.router, &mut buffer.parcels);
         }
-        if !load.items.is_empty() {
-            self.task.records(&mut load.items, &mut self.out);
+        if !buffer.items.is_empty() {
+            self.task.records(&mut buffer.items, &mut self.out);
         }
-        for (place, item) in load.placed.drain(..) {
+        for (place, item) in buffer.placed.drain(..) {
             self.task.placed(place, item, &mut self.out);
         }
     }
 
-    /// Tells the outlets how far the task has got.
+    /// Tells the consumers how far the task has got.
     fn announce(&mut self) {
         let (frontier, state) = (self.task.frontier(), self.task.state());
         if self.told != (frontier, state) && self.told.1 != InputState::Ended {
@@ -210,7 +211,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
             self.agree_on_watermark();
             self.task.compact();
             let state = self.task.save(codec.copy);
-            self.seat.control.deposit(codec.deposit(
+            self.context.control.add_snapshot(codec.snapshot(
                 self.exchange.node,
                 self.task.watermark(),
                 state,
@@ -218,9 +219,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         }
         self.announce();
         self.publish(None);
-        self.is_finished = self.seat.control.lock().orders.is_last;
+        self.is_finished = self.context.control.lock().commands.is_last;
         self.out.signal(Signal::Barrier);
-        self.seat.pass_barrier(self.barriers);
+        self.context.pass_barrier(self.barriers);
     }
 
     /// Idleness can leave a stage's workers at different watermarks, but keys may move between
@@ -228,12 +229,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     fn agree_on_watermark(&mut self) {
         let Exchange { high, at_barriers, channels, .. } = &*self.exchange;
         high.fetch_max(self.task.watermark(), SeqCst);
-        self.seat.control.update(|_| at_barriers.fetch_add(1, SeqCst));
+        self.context.control.update(|_| at_barriers.fetch_add(1, SeqCst));
         let all = self.barriers * channels.len() as u64;
-        self.seat.spend(Activity::Checkpointing, || {
-            self.seat.control.wait_until(|_| at_barriers.load(SeqCst) >= all);
+        self.context.spend(Activity::Checkpointing, || {
+            self.context.control.wait_until(|_| at_barriers.load(SeqCst) >= all);
         });
-        if high.load(SeqCst) > self.task.watermark() && !self.seat.control.is_halted() {
+        if high.load(SeqCst) > self.task.watermark() && !self.context.control.is_halted() {
             self.task.rise_to(Place::at(high.load(SeqCst)), &mut self.out);
         }
     }

@@ -1,13 +1,13 @@
 //! Where results go.
 
+mod consumer;
 mod outbox;
-mod outlet;
 mod results;
 
 use std::time::Duration;
 
+pub(crate) use consumer::SinkConsumer;
 pub(crate) use outbox::{OutboxReader, outbox};
-pub(crate) use outlet::SinkOutlet;
 pub use results::{Collected, Results};
 
 use crate::{Bookmark, BoxError};

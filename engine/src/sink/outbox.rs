@@ -12,12 +12,12 @@ use weirline_operators::Saved;
 
 use crate::{
     Error, NO_WATERMARK, Site,
-    checkpoint::{Archive, Codec, Receipt, Stored},
-    error::Blame,
+    checkpoint::{CheckpointStore, Codec, Receipt, Stored},
+    error::ErrorContext,
     gates::{Gate, Wait, Waiter},
     limits::MAX_ABANDONED_RESULTS,
     queue::CAPACITY,
-    runtime::{Build, Chunk, Control, Outlet, Seat, Signal},
+    runtime::{Build, Chunk, Consumer, Control, Signal, ThreadContext},
     status::{Activity, Counters},
 };
 
@@ -40,8 +40,8 @@ struct State<T> {
     reader: Reader,
     waker: Option<Waker>,
     is_finished: bool,
-    outlets: usize,
-    outlets_at_barrier: usize,
+    consumers: usize,
+    consumers_at_barrier: usize,
     receipt: Option<Receipt>,
     /// The results that were unread at the latest checkpoint.
     stored: Option<Stored>,
@@ -102,8 +102,8 @@ pub(crate) fn outbox<T>(
         reader: Reader::Present,
         waker: None,
         is_finished: false,
-        outlets: 0,
-        outlets_at_barrier: 0,
+        consumers: 0,
+        consumers_at_barrier: 0,
         receipt: None,
         stored: None,
     };
@@ -188,27 +188,27 @@ impl<T> Drop for OutboxWriter<T> {
 
 impl<T: Send + 'static> OutboxWriter<T> {
     /// The way in for one thread.
-    pub fn outlet(
+    pub fn consumer(
         self: &Arc<Self>,
         build: &mut Build,
-        seat: &Seat,
-    ) -> Result<impl Outlet<T> + use<T>, Error> {
+        context: &ThreadContext,
+    ) -> Result<impl Consumer<T> + use<T>, Error> {
         let (outbox, mut state) = (&self.0, self.0.state.lock());
-        state.outlets += 1;
+        state.consumers += 1;
         if state.control.replace(Arc::clone(&build.control)).is_none() {
             outbox.gate.iter().for_each(|gate| build.control.gates.add(gate));
-            if let Some((archive, codec)) = build.archive.as_mut().zip(outbox.codec) {
-                restore(&mut state, outbox.node, archive, &codec)?;
+            if let Some((store, codec)) = build.store.as_mut().zip(outbox.codec) {
+                restore(&mut state, outbox.node, store, &codec)?;
             }
             outbox.update_gate(&state);
             // A reader that is waiting already could not yet tell the job so.
             state.wake_reader();
         }
-        Ok(OutboxOutlet {
+        Ok(OutboxConsumer {
             outbox: Arc::clone(outbox),
             writer: Some(Arc::clone(self)),
-            counters: seat.counters(outbox.node),
-            seat: seat.clone(),
+            counters: context.counters(outbox.node),
+            context: context.clone(),
         })
     }
 }
@@ -216,15 +216,15 @@ impl<T: Send + 'static> OutboxWriter<T> {
 fn restore<T>(
     state: &mut State<T>,
     node: usize,
-    archive: &mut Archive,
+    store: &mut CheckpointStore,
     codec: &Codec<(), (), T>,
 ) -> Result<(), Error> {
-    let (pieces, receipt) = (archive.claim_unread(node, codec)?, archive.receipt(node));
-    let stored = archive.claim_supplement(node, Stored::SUPPLEMENT)?.pop();
+    let (entries, receipt) = (store.claim_unread(node, codec)?, store.receipt(node));
+    let stored = store.claim_supplement(node, Stored::SUPPLEMENT)?.pop();
     if let Some(stored) = stored.filter(|_| state.reader == Reader::Present) {
         let stored = state.stored.insert(receipt.apply(stored));
-        for ((), piece) in pieces.into_iter().skip(stored.read()) {
-            if let Saved::Record(_, result) = piece {
+        for ((), entry) in entries.into_iter().skip(stored.read()) {
+            if let Saved::Record(_, result) = entry {
                 state.unread.push_back(result);
             }
         }
@@ -233,19 +233,19 @@ fn restore<T>(
     Ok(())
 }
 
-struct OutboxOutlet<T> {
+struct OutboxConsumer<T> {
     outbox: Arc<Outbox<T>>,
     /// `None` once this thread has no more results.
     writer: Option<Arc<OutboxWriter<T>>>,
     counters: Arc<Counters>,
-    seat: Seat,
+    context: ThreadContext,
 }
 
-impl<T> OutboxOutlet<T> {
+impl<T> OutboxConsumer<T> {
     fn wait_for_reader(&self, gate: &Gate) {
-        let control = &self.seat.control;
+        let control = &self.context.control;
         let give_up = || control.is_halted() || control.is_flushing();
-        if !self.seat.spend(Activity::InSink, || gate.wait_until_open(give_up)) {
+        if !self.context.spend(Activity::InSink, || gate.wait_until_open(give_up)) {
             control.gates.set_overrun();
         }
     }
@@ -253,21 +253,21 @@ impl<T> OutboxOutlet<T> {
     /// The last thread to reach a barrier copies what is unread. No thread writes meanwhile.
     fn save(&self, codec: Codec<(), (), T>) {
         let (node, mut state) = (self.outbox.node, self.outbox.state.lock());
-        state.outlets_at_barrier = (state.outlets_at_barrier + 1) % state.outlets;
-        if state.outlets_at_barrier > 0 || state.unread.is_empty() {
+        state.consumers_at_barrier = (state.consumers_at_barrier + 1) % state.consumers;
+        if state.consumers_at_barrier > 0 || state.unread.is_empty() {
             return;
         }
-        let piece = |result| ((), Saved::Record(NO_WATERMARK, (codec.copy)(result)));
-        let pieces = Vec::from_iter(state.unread.iter().map(piece));
-        let stored = state.stored.insert(Stored::new(pieces.len()));
-        self.seat.control.deposit(stored.deposit(node));
-        self.seat.control.deposit(codec.deposit(node, NO_WATERMARK, pieces));
+        let entry = |result| ((), Saved::Record(NO_WATERMARK, (codec.copy)(result)));
+        let entries = Vec::from_iter(state.unread.iter().map(entry));
+        let stored = state.stored.insert(Stored::new(entries.len()));
+        self.context.control.add_snapshot(stored.snapshot(node));
+        self.context.control.add_snapshot(codec.snapshot(node, NO_WATERMARK, entries));
     }
 
     /// A stop is not a crash, so it repeats nothing: the result that the reader was last given counts
     /// as read, unless the reader may still be at work on it.
     fn close(&self) {
-        let Some(thread) = self.seat.control.ended_by() else { return };
+        let Some(thread) = self.context.control.ended_by() else { return };
         let mut state = self.outbox.state.lock();
         let has_stopped_it = self.outbox.gate.iter().any(|gate| gate.was_last_read_on(thread));
         if has_stopped_it || state.reader == Reader::Lost {
@@ -276,11 +276,11 @@ impl<T> OutboxOutlet<T> {
     }
 }
 
-impl<T: Send> Outlet<T> for OutboxOutlet<T> {
+impl<T: Send> Consumer<T> for OutboxConsumer<T> {
     fn push(&mut self, chunk: &mut Chunk<T>) {
         self.counters.take(chunk.len());
         self.outbox.gate.iter().for_each(|gate| self.wait_for_reader(gate));
-        let (control, mut state) = (&self.seat.control, self.outbox.state.lock());
+        let (control, mut state) = (&self.context.control, self.outbox.state.lock());
         if state.reader != Reader::Unwanted && !control.is_halted() {
             state.unread.extend(chunk.records.drain(..));
             self.outbox.update_gate(&state);
@@ -291,7 +291,7 @@ impl<T: Send> Outlet<T> for OutboxOutlet<T> {
                 "the program dropped these results, and no checkpoint may pass over them, but more \
                  than {MAX_ABANDONED_RESULTS} are now unread; read them to the end, or stop the job"
             );
-            control.fail(Blame::new(Site::Sink, self.outbox.node), problem);
+            control.fail(ErrorContext::new(Site::Sink, self.outbox.node), problem);
         }
         drop(state);
         chunk.clear();
@@ -309,7 +309,7 @@ impl<T: Send> Outlet<T> for OutboxOutlet<T> {
     }
 }
 
-impl<T> Drop for OutboxOutlet<T> {
+impl<T> Drop for OutboxConsumer<T> {
     fn drop(&mut self) {
         self.outbox.state.lock().write_receipt();
     }

@@ -1,12 +1,12 @@
 //! What a job is doing, and what it did.
 
-mod board;
+mod diagnose;
 mod diagnosis;
 mod gauges;
-mod inquiry;
 mod interval;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
+mod registry;
 mod report;
 mod watchdog;
 
@@ -15,9 +15,9 @@ use std::fmt;
 use serde::Serialize;
 pub use weirline_operators::{InputState, StateSize, watermark::Suspect};
 
-pub(crate) use board::Board;
 pub use diagnosis::{Cause, Diagnosis};
 pub(crate) use gauges::{Counters, Meter, PartitionGauge, WorkerGauge};
+pub(crate) use registry::Registry;
 pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
 
 /// A snapshot of a running job. Watermarks are `None` before the first one.

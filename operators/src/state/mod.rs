@@ -17,7 +17,7 @@ pub use pile::Pile;
 pub(crate) use sheet::Sheet;
 pub(crate) use table::Table;
 pub(crate) use tables::Tables;
-pub(crate) use timers::{Schedule, Timers};
+pub(crate) use timers::{TimerQueue, Timers};
 
 /// How records become the value that is kept for their key and pane.
 pub(crate) trait Fold<T> {

@@ -45,18 +45,18 @@ impl<X> Timers<X> {
 }
 
 /// Timers that can be cancelled. A key has at most one for each time.
-pub(crate) struct Schedule<K> {
+pub(crate) struct TimerQueue<K> {
     by_time: BTreeMap<i64, HashSet<K>>,
     len: usize,
 }
 
-impl<K> Default for Schedule<K> {
+impl<K> Default for TimerQueue<K> {
     fn default() -> Self {
         Self { by_time: BTreeMap::new(), len: 0 }
     }
 }
 
-impl<K: Key> Schedule<K> {
+impl<K: Key> TimerQueue<K> {
     pub fn len(&self) -> usize {
         self.len
     }

@@ -97,8 +97,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         }
     }
 
-    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
-        let Saved::Counted(missing, window) = piece else { return false };
+    fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
+        let Saved::Counted(missing, window) = entry else { return false };
         self.open.entry(key).or_default().push_back((missing, window));
         (1..self.size).contains(&missing)
     }

@@ -161,8 +161,8 @@ where
         }
     }
 
-    fn restore(&mut self, key: K, piece: Saved<S, T>) -> bool {
-        let Saved::Early(window, fresh) = piece else { return self.inner.restore(key, piece) };
+    fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool {
+        let Saved::Early(window, fresh) = entry else { return self.inner.restore(key, entry) };
         self.count(&key, window, fresh, false);
         self.deadline = self.interval.map(|_| i64::MIN);
         true

@@ -114,8 +114,8 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
         }
     }
 
-    pub fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
-        match piece {
+    pub fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
+        match entry {
             Saved::Pane(start, state) => self.open.merge_one(key, start, state),
             Saved::Kept(start, state) => _ = self.keep(start, key, state),
             _ => return false,
@@ -245,8 +245,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         self.0.save(saved);
     }
 
-    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
-        self.0.restore(key, piece)
+    fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
+        self.0.restore(key, entry)
     }
 }
 

@@ -189,19 +189,19 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         self.store.save(saved);
         for (key, track) in self.tracks.entries() {
-            saved.extend(track.save().map(|piece| (key.clone(), piece)));
+            saved.extend(track.save().map(|entry| (key.clone(), entry)));
         }
     }
 
-    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
-        match piece {
+    fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
+        match entry {
             Saved::Suffix(start, state) => {
                 track_of(&mut self.tracks, key).restore_suffix(start, state)
             }
             Saved::Pane(start, state) if start < self.store.open_from => {
                 track_of(&mut self.tracks, key).add(&*self.store.aggregate, start, state);
             }
-            piece => return self.store.restore(key, piece),
+            entry => return self.store.restore(key, entry),
         }
         true
     }

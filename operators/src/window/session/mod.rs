@@ -277,8 +277,8 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         self.open.copy_each(|_, key, session| saved.push((key, Saved::Session(session))));
     }
 
-    fn restore(&mut self, key: K, piece: Saved<A::State, T>) -> bool {
-        let Saved::Session(session) = piece else { return false };
+    fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
+        let Saved::Session(session) = entry else { return false };
         self.unchecked = true;
         self.put(key, session);
         true

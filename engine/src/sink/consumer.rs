@@ -7,53 +7,62 @@ use weirline_operators::{END_OF_TIME, InputState, NO_WATERMARK};
 use super::{Sink, SinkError};
 use crate::{
     Bookmark, Error, Site,
-    checkpoint::{Archive, Deposit},
-    error::Blame,
-    runtime::{Chunk, Outlet, Pace, Seat, Signal},
+    checkpoint::{CheckpointStore, Snapshot},
+    error::ErrorContext,
+    runtime::{Chunk, Consumer, Pace, Signal, ThreadContext},
     status::{Activity, Counters},
 };
 
-pub(crate) struct SinkOutlet<S> {
+pub(crate) struct SinkConsumer<S> {
     sink: S,
     node: usize,
-    seat: Seat,
+    context: ThreadContext,
     counters: Arc<Counters>,
     restored: Option<Bookmark>,
     watermark: i64,
     unflushed: bool,
 }
 
-impl<S> SinkOutlet<S> {
+impl<S> SinkConsumer<S> {
     pub fn new<T>(
         sink: S,
         node: usize,
-        seat: Seat,
-        archive: Option<&mut Archive>,
+        context: ThreadContext,
+        store: Option<&mut CheckpointStore>,
     ) -> Result<Self, Error>
     where
         S: Sink<T>,
     {
         let mut restored = None;
-        if let Some(archive) = archive {
-            restored = archive.claim_entries(node, "sink".into())?.pop().flatten();
+        if let Some(store) = store {
+            restored = store.claim_entries(node, "sink".into())?.pop().flatten();
             // A sink without a bookmark gets results again after any restart.
             if restored.is_some() && !sink.can_rewind() {
-                archive.require_newest(node)?;
+                store.require_newest(node)?;
             }
         }
-        let counters = seat.counters(node);
-        Ok(Self { sink, node, seat, counters, restored, watermark: NO_WATERMARK, unflushed: false })
+        let counters = context.counters(node);
+        Ok(Self {
+            sink,
+            node,
+            context,
+            counters,
+            restored,
+            watermark: NO_WATERMARK,
+            unflushed: false,
+        })
     }
 
     /// Calls the sink until it succeeds. `None` if the job is over first.
     fn call<R>(&mut self, mut call: impl FnMut(&mut S) -> Result<R, SinkError>) -> Option<R> {
-        let (blame, control) = (Blame::new(Site::Sink, self.node), &self.seat.control);
-        self.seat.spend(Activity::InSink, || {
+        let (error_context, control) =
+            (ErrorContext::new(Site::Sink, self.node), &self.context.control);
+        self.context.spend(Activity::InSink, || {
             while !control.is_halted() {
-                match blame.run(|| call(&mut self.sink)) {
+                match error_context.run(|| call(&mut self.sink)) {
                     Ok(result) => return Some(result),
                     Err(SinkError::Retry(delay)) => control.sleep(delay),
-                    Err(SinkError::Fail(error)) => control.fail(blame, error),
+                    Err(SinkError::Fail(error)) => control.fail(error_context, error),
                 }
             }
             None
@@ -61,7 +70,7 @@ impl<S> SinkOutlet<S> {
     }
 }
 
-impl<T, S: Sink<T>> Outlet<T> for SinkOutlet<S> {
+impl<T, S: Sink<T>> Consumer<T> for SinkConsumer<S> {
     fn push(&mut self, chunk: &mut Chunk<T>) {
         self.counters.received.add(chunk.len());
         if self.call(|sink| sink.write(&mut chunk.records)).is_some() {
@@ -89,9 +98,9 @@ impl<T, S: Sink<T>> Outlet<T> for SinkOutlet<S> {
                 self.unflushed = false;
                 self.call(|sink| sink.flush());
             }
-            Signal::Barrier if self.seat.control.is_durable() => {
+            Signal::Barrier if self.context.control.is_durable() => {
                 if let Some(bookmark) = self.call(|sink| sink.prepare()) {
-                    self.seat.control.deposit(Deposit::of(self.node, vec![bookmark]));
+                    self.context.control.add_snapshot(Snapshot::of(self.node, vec![bookmark]));
                 }
             }
             Signal::Commit => _ = self.call(|sink| sink.commit()),

@@ -17,7 +17,7 @@ pub struct Upstream {
 ///
 /// A worker that is truly idle stands at the highest watermark of its streams. So if an input that
 /// stems from no other streams has got further, the worker's results are still on their way.
-pub(crate) struct Laggards {
+pub(crate) struct IdleInputs {
     aligner: Aligner,
     /// Each input's group: those with the same [`Upstream`].
     group_of: Vec<usize>,
@@ -33,7 +33,7 @@ struct Group {
     resting: BTreeSet<usize>,
 }
 
-impl Laggards {
+impl IdleInputs {
     pub fn new(inputs: &[Upstream]) -> Self {
         let kinds: BTreeMap<_, _> = BTreeSet::from_iter(inputs).into_iter().zip(0..).collect();
         let group = |kind: &&Upstream| {
@@ -85,7 +85,7 @@ mod tests {
     fn idle_inputs() -> impl FnMut(usize, i64, InputState) -> i64 {
         let inputs = [(0, true), (0, true), (0, false), (1, false)]
             .map(|(stream, hears_all)| Upstream { streams: [stream].into(), hears_all });
-        let mut all = Laggards::new(&inputs);
+        let mut all = IdleInputs::new(&inputs);
         (0..4).for_each(|input| all.update(input, Place::at(5), Idle));
         move |input, watermark, state| {
             all.update(input, Place::at(watermark), state);

@@ -57,7 +57,7 @@ struct Answer {
 }
 
 /// What the brokers last said of one partition.
-pub(super) struct Sighting {
+pub(super) struct EndOffset {
     /// How many partitions the topic has.
     pub partitions: usize,
     /// The offset after its last message, if that is known to be true of now.
@@ -108,7 +108,7 @@ impl Link {
     }
 
     /// Fails once an outage has outlasted the topic's patience.
-    pub fn sight(&self, partition: i32) -> Result<Sighting, Cause> {
+    pub fn end_offset(&self, partition: i32) -> Result<EndOffset, Cause> {
         let Answer { at, ends, trouble } = &*self.answer.lock();
         if let Some(trouble) = trouble
             && at.elapsed() > self.topic.patience
@@ -117,7 +117,7 @@ impl Link {
         }
         let is_true = trouble.is_none() && at.elapsed() < FRESH;
         let end = ends.get(partition as usize).copied().filter(|_| is_true);
-        Ok(Sighting { partitions: ends.len(), end })
+        Ok(EndOffset { partitions: ends.len(), end })
     }
 
     fn ask(&self) -> Result<(), Cause> {
@@ -150,13 +150,13 @@ impl Link {
 }
 
 /// A [`Link`] with its thread, which ends when this is dropped.
-pub(super) struct Lookout {
+pub(super) struct EndOffsetPoller {
     pub link: Arc<Link>,
     _thread: SideThread,
 }
 
-impl Lookout {
-    pub fn post(link: Link) -> Result<Self, Cause> {
+impl EndOffsetPoller {
+    pub fn start(link: Link) -> Result<Self, Cause> {
         let link = Arc::new(link);
         let shared = Arc::clone(&link);
         let _thread = SideThread::spawn("weirline-kafka", move || shared.keep_asking())
@@ -165,7 +165,7 @@ impl Lookout {
     }
 }
 
-impl Drop for Lookout {
+impl Drop for EndOffsetPoller {
     fn drop(&mut self) {
         self.link.is_over.store(true, Relaxed);
     }

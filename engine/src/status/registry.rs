@@ -17,7 +17,7 @@ use super::{
     watchdog::Watchdog,
 };
 
-pub(crate) struct Board {
+pub(crate) struct Registry {
     names: Vec<String>,
     started: Instant,
     gauges: RwLock<Gauges>,
@@ -42,7 +42,7 @@ fn enrol<G>(list: &mut Vec<Arc<G>>, gauge: G) -> Arc<G> {
     gauge
 }
 
-impl Board {
+impl Registry {
     pub fn new(names: Vec<String>) -> Self {
         let gauges = Gauges { restored: vec![Counts::default(); names.len()], ..Gauges::default() };
         let (rounds, watchdog) = Default::default();
@@ -163,7 +163,7 @@ impl Board {
 
     /// Makes the watchdog's round if it is due, and returns when the next one is. `elapsed` is what
     /// the job's clock reads.
-    pub fn patrol(&self, elapsed: i64) -> Instant {
+    pub fn tick(&self, elapsed: i64) -> Instant {
         let mut watchdog = self.watchdog.lock();
         if Instant::now() >= watchdog.due() {
             let (earlier, now) = (Arc::clone(&self.rounds.lock()[1]), Arc::new(self.status()));

@@ -8,9 +8,9 @@ use super::Chunk;
 
 /// Takes one thread's share of a stream.
 ///
-/// Outlets return no errors. One that fails halts the job, and a halted job sends nothing more,
+/// Consumers return no errors. One that fails halts the job, and a halted job sends nothing more,
 /// so no watermark can follow records that were lost.
-pub(crate) trait Outlet<T>: Send {
+pub(crate) trait Consumer<T>: Send {
     /// Takes the records, and leaves the chunk empty.
     fn push(&mut self, chunk: &mut Chunk<T>);
 
@@ -22,7 +22,7 @@ pub(crate) trait Outlet<T>: Send {
     }
 }
 
-pub(crate) type BoxOutlet<T> = Box<dyn Outlet<T>>;
+pub(crate) type BoxConsumer<T> = Box<dyn Consumer<T>>;
 
 /// What travels with the records, in order.
 #[derive(Clone, Copy, Debug)]
@@ -67,13 +67,13 @@ pub(crate) enum Pace {
 /// The end of a stream that nothing consumes.
 pub(crate) struct Discard;
 
-impl<T> Outlet<T> for Discard {
+impl<T> Consumer<T> for Discard {
     fn push(&mut self, chunk: &mut Chunk<T>) {
         chunk.clear();
     }
 }
 
-impl<T> dyn Outlet<T> {
+impl<T> dyn Consumer<T> {
     /// Pushes the chunk unless it is empty.
     #[inline]
     pub fn offer(&mut self, chunk: &mut Chunk<T>) {

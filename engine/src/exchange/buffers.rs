@@ -8,21 +8,21 @@ use std::{
 use crossbeam_channel::{TrySendError, select};
 use weirline_operators::{Fragment, InputState, Item, Key, Parcel, Place, push_prefetching};
 
-use super::{
-    Chunk, Exchange, Seat,
-    exchange::{Channel, Envelope, Load, Mark},
+use super::{Buffer, Exchange, Mark, Message, channels::Channel};
+use crate::{
+    runtime::{Chunk, ThreadContext},
+    status::Activity,
 };
-use crate::status::Activity;
 
 /// The shortest and the longest that a sender sleeps before it looks at a deep channel again.
 const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(2));
 
 /// A batch in the making for each worker.
-pub(super) struct Lanes<K, T, S> {
+pub(super) struct OutputBuffers<K, T, S> {
     pub exchange: Arc<Exchange<K, T, S>>,
-    pub seat: Seat,
+    pub context: ThreadContext,
     input: u32,
-    loads: Vec<Load<K, T, S>>,
+    buffers: Vec<Buffer<K, T, S>>,
     batch_size: usize,
     pub frontier: Place,
     pub state: InputState,
@@ -32,20 +32,20 @@ pub(super) struct Lanes<K, T, S> {
     told: Vec<(Place, InputState)>,
 }
 
-impl<K: Key, T, S> Lanes<K, T, S> {
-    pub fn new(exchange: Arc<Exchange<K, T, S>>, input: usize, seat: Seat) -> Self {
+impl<K: Key, T, S> OutputBuffers<K, T, S> {
+    pub fn new(exchange: Arc<Exchange<K, T, S>>, input: usize, context: ThreadContext) -> Self {
         let (workers, frontier, state) =
             (exchange.channels.len(), Place::FIRST, InputState::Active);
         Self {
             input: input as u32,
-            loads: (0..workers).map(|_| Load::default()).collect(),
+            buffers: (0..workers).map(|_| Buffer::default()).collect(),
             batch_size: exchange.delivery.batch_size,
             frontier,
             state,
             emitted: None,
             told: vec![(frontier, state); workers],
             exchange,
-            seat,
+            context,
         }
     }
 
@@ -55,7 +55,7 @@ impl<K: Key, T, S> Lanes<K, T, S> {
         let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(part));
         for fragment in fragments.drain(..) {
             let worker = router.owner(&fragment.0);
-            let list = &mut self.loads[worker].fragments;
+            let list = &mut self.buffers[worker].fragments;
             push_prefetching(list, fragment);
             if list.len() >= most {
                 self.send(worker, None);
@@ -64,10 +64,10 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     }
 
     pub fn parcel(&mut self, parcel: Parcel) {
-        let (worker, load) = (parcel.worker, &mut self.loads[parcel.worker]);
-        load.sorted += parcel.records;
-        load.parcels.push(parcel);
-        if load.len() >= self.batch_size {
+        let (worker, buffer) = (parcel.worker, &mut self.buffers[parcel.worker]);
+        buffer.sorted += parcel.records;
+        buffer.parcels.push(parcel);
+        if buffer.len() >= self.batch_size {
             self.send(worker, None);
         }
     }
@@ -75,15 +75,15 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     #[inline(always)]
     pub fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
         let worker = self.exchange.router.owner(&item.key);
-        let load = &mut self.loads[worker];
+        let buffer = &mut self.buffers[worker];
         let held = match place {
             None => {
-                load.items.push(item);
-                load.items.len()
+                buffer.items.push(item);
+                buffer.items.len()
             }
             Some(place) => {
-                load.placed.push((place, item));
-                load.placed.len()
+                buffer.placed.push((place, item));
+                buffer.placed.len()
             }
         };
         if held >= self.batch_size {
@@ -94,24 +94,24 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     /// As `item`, for a chunk that needs no places.
     #[inline(never)]
     pub fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
-        let (router, loads) = (self.exchange.router.clone(), self.loads.as_mut_slice());
+        let (router, buffers) = (self.exchange.router.clone(), self.buffers.as_mut_slice());
         chunk.drain_times(|record, time| {
             let item = item(record, time);
-            push_prefetching(&mut loads[router.owner(&item.key)].items, item);
+            push_prefetching(&mut buffers[router.owner(&item.key)].items, item);
         });
         // A batch goes while it still has room, rather than grow its buffer for a last few.
-        let slack = (2 * Chunk::<T>::FULL / self.loads.len()).min(self.batch_size / 2);
-        for worker in 0..self.loads.len() {
-            if self.loads[worker].items.len() + slack >= self.batch_size {
+        let slack = (2 * Chunk::<T>::FULL / self.buffers.len()).min(self.batch_size / 2);
+        for worker in 0..self.buffers.len() {
+            if self.buffers[worker].items.len() + slack >= self.batch_size {
                 self.send(worker, None);
             }
         }
     }
 
     pub fn flush(&mut self, mark: Option<Mark>) {
-        for worker in 0..self.loads.len() {
+        for worker in 0..self.buffers.len() {
             let news = self.told[worker] != (self.frontier, self.state) || mark.is_some();
-            if news || self.loads[worker].len() > 0 {
+            if news || self.buffers[worker].len() > 0 {
                 self.send(worker, mark);
             }
         }
@@ -121,32 +121,31 @@ impl<K: Key, T, S> Lanes<K, T, S> {
     #[inline(never)]
     fn send(&mut self, worker: usize, mark: Option<Mark>) {
         let Self { input, frontier, state, .. } = *self;
-        let load = &mut self.loads[worker];
-        let freight = load.pack(4 * load.len() >= self.batch_size, &self.exchange.spare.receiver);
+        let buffer = &mut self.buffers[worker];
+        let payload =
+            buffer.pack(4 * buffer.len() >= self.batch_size, &self.exchange.spare.receiver);
         let told = std::mem::replace(&mut self.told[worker], (frontier, state));
         let emitted = self.emitted.filter(|_| frontier.stamp > told.0.stamp);
-        let envelope = Envelope { input, freight, frontier, state, emitted, mark };
-        self.deliver(worker, envelope);
+        let batch = Message { input, payload, frontier, state, emitted, mark };
+        self.deliver(worker, batch);
     }
 
     #[inline(always)]
-    fn deliver(&self, worker: usize, envelope: Envelope<K, T, S>) {
+    fn deliver(&self, worker: usize, batch: Message<K, T, S>) {
         let (Channel { sender, taken, .. }, control) =
-            (&*self.exchange.channels[worker], &self.seat.control);
+            (&*self.exchange.channels[worker], &self.context.control);
         if control.is_halted() {
             return;
         }
-        let depth = self.exchange.delivery.depth_for(envelope.freight.counts().0);
+        let depth = self.exchange.delivery.depth_for(batch.payload.counts().0);
         let message = match depth {
-            Some(depth) if Some(depth) < sender.capacity() && sender.len() >= depth => {
-                Some(envelope)
-            }
-            _ => match sender.try_send(Some(envelope)) {
+            Some(depth) if Some(depth) < sender.capacity() && sender.len() >= depth => Some(batch),
+            _ => match sender.try_send(Some(batch)) {
                 Err(TrySendError::Full(message)) => message,
                 _ => return,
             },
         };
-        self.seat.spend(Activity::Blocked { operator: self.exchange.node, worker }, || {
+        self.context.spend(Activity::Blocked { operator: self.exchange.node, worker }, || {
             // Waking for the first free place would cost a switch of threads for every few batches.
             // So it waits for half the depth to be free, or to have been taken and filled by others.
             let (mut nap, before) = (NAPS.0, taken.load(SeqCst));

@@ -37,8 +37,9 @@ impl Status {
         if all.is_empty() {
             all.push(None);
         }
-        let all =
-            all.into_iter().map(|worker| Inquiry::new([self, earlier, &recent], worker).conclude());
+        let all = all
+            .into_iter()
+            .map(|worker| Evidence::new([self, earlier, &recent], worker).conclude());
         all.min_by_key(|diagnosis| match diagnosis.cause {
             Cause::Healthy => 2,
             Cause::AllQuiet if diagnosis.firing_at.is_none() => 3,
@@ -53,7 +54,7 @@ impl Status {
 type Finding = (Cause, String);
 
 /// The case of one stage, or of a job that has none.
-struct Inquiry<'a> {
+struct Evidence<'a> {
     now: &'a Status,
     earlier: &'a Status,
     /// What happened in between.
@@ -66,7 +67,7 @@ struct Inquiry<'a> {
     highest: [Option<i64>; 2],
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Evidence<'a> {
     fn new([now, earlier, recent]: [&'a Status; 3], waiter: Option<&'a WorkerStatus>) -> Self {
         let mut operators: BTreeSet<_> = waiter.iter().map(|worker| worker.operator).collect();
         for worker in recent.workers.iter().rev() {
@@ -272,10 +273,10 @@ impl<'a> Inquiry<'a> {
     }
 
     fn hot_key(&self, worker: &WorkerStatus) -> Option<String> {
-        let load =
+        let buffer =
             |worker: &WorkerStatus| (worker.channel.records + worker.channel.fragments) as f64;
         let stage = self.recent.workers.iter().filter(|other| other.operator == worker.operator);
-        let share = load(worker) / stage.clone().map(load).sum::<f64>();
+        let share = buffer(worker) / stage.clone().map(buffer).sum::<f64>();
         let top = worker.top_key_share?;
         (share * stage.count() as f64 >= HOT.0 && top >= HOT.1).then(|| {
             let (share, top) = (100.0 * share, 100.0 * top);

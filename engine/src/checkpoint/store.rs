@@ -6,7 +6,7 @@ use rayon::ThreadPool;
 use serde::de::DeserializeOwned;
 
 use super::{
-    CheckpointError, Checkpoints, Codec, Deposit, Pieces, Receipt, Restored,
+    CheckpointError, Checkpoints, Codec, Receipt, Restored, Snapshot, StateEntries,
     codec::decode_blocks,
     file::{Checkpoint, Section, pack, unpack},
     folder::Folder,
@@ -15,14 +15,14 @@ use super::{
 };
 use crate::{
     BoxError, Error, Site,
-    error::Blame,
+    error::ErrorContext,
     graph::Node,
     pool::Pool,
-    status::{Board, Counts},
+    status::{Counts, Registry},
 };
 
 /// The checkpoints of a job that takes them.
-pub(crate) struct Archive {
+pub(crate) struct CheckpointStore {
     settings: Checkpoints,
     nodes: Vec<Node>,
     /// The empty section of each node that has state.
@@ -34,7 +34,7 @@ pub(crate) struct Archive {
     folder: Folder,
 }
 
-impl Archive {
+impl CheckpointStore {
     pub fn open(settings: Checkpoints, nodes: Vec<Node>, pool: Arc<Pool>) -> Result<Self, Error> {
         let mut folder = Folder::open(&settings)?;
         let (mut unclaimed, restored) = folder.newest()?.unzip();
@@ -79,7 +79,7 @@ impl Archive {
         work: impl FnOnce(&ThreadPool) -> Result<R, BoxError>,
     ) -> Result<Result<R, BoxError>, Error> {
         let pool = self.pool.get().map_err(|error| Error::Thread(Arc::new(error)))?;
-        Ok(Blame::new(Site::State, node).run(|| work(pool)))
+        Ok(ErrorContext::new(Site::State, node).run(|| work(pool)))
     }
 
     /// Refuses a partition that cannot seek, unless the user accepts those.
@@ -144,7 +144,7 @@ impl Archive {
             .map_err(|error| self.mismatch(node, format!("its state cannot be read: {error}")))
     }
 
-    /// What a source or sink deposited in the restored checkpoint. Empty if there is none.
+    /// What a source or sink saved in the restored checkpoint. Empty if there is none.
     pub fn claim_entries<E: DeserializeOwned + Send>(
         &mut self,
         node: usize,
@@ -154,7 +154,7 @@ impl Archive {
         old.map_or(Ok(Vec::new()), |old| self.read(node, old, decode_blocks))
     }
 
-    /// What a node deposited as a [supplement](Deposit::supplement). Empty if there is none.
+    /// What a node saved as a [supplement](Snapshot::supplement). Empty if there is none.
     pub fn claim_supplement<E: DeserializeOwned + Send>(
         &mut self,
         node: usize,
@@ -183,7 +183,7 @@ impl Archive {
         node: usize,
         shape: String,
         codec: &Codec<K, S, T>,
-    ) -> Result<Option<(i64, Pieces<K, S, T>)>, Error> {
+    ) -> Result<Option<(i64, StateEntries<K, S, T>)>, Error> {
         let layout = self.layout(node, codec)?;
         let Some(old) = self.claim(node, shape, layout, true)? else { return Ok(None) };
         let (watermark, from) = (old.watermark, old.version);
@@ -191,7 +191,7 @@ impl Archive {
         let Some(migrate) = migration.filter(|_| from != self.nodes[node].version) else {
             return Ok(Some((watermark, self.read(node, old, codec.decode)?)));
         };
-        let pieces = self.on_pool(node, |pool| {
+        let entries = self.on_pool(node, |pool| {
             // Types are known by their layouts, so a plain `i64` will do for the state of a sum.
             let (given, blocks) = migrate(&old.layout, old.blocks, pool)?;
             if given != (codec.layout)()? {
@@ -201,7 +201,7 @@ impl Archive {
         })?;
         let failed =
             |error| self.mismatch(node, format!("the migration from version {from}: {error}"));
-        Ok(Some((watermark, pieces.map_err(failed)?)))
+        Ok(Some((watermark, entries.map_err(failed)?)))
     }
 
     /// The results that the program had not read by the restored checkpoint.
@@ -209,7 +209,7 @@ impl Archive {
         &mut self,
         node: usize,
         codec: &Codec<(), (), T>,
-    ) -> Result<Pieces<(), (), T>, Error> {
+    ) -> Result<StateEntries<(), (), T>, Error> {
         let layout = self.layout(node, codec)?;
         let old = self.claim(node, "unread results".into(), layout, false)?;
         old.map_or(Ok(Vec::new()), |old| self.read(node, old, codec.decode))
@@ -221,12 +221,15 @@ impl Archive {
     }
 
     fn layout<K, S, T>(&self, node: usize, codec: &Codec<K, S, T>) -> Result<Layout, Error> {
-        let layout = Blame::new(Site::State, node).run(codec.layout);
+        let layout = ErrorContext::new(Site::State, node).run(codec.layout);
         layout.map_err(|problem| self.unsupported(node, problem))
     }
 
     /// Restores the counts, and refuses a checkpoint with state that no operator claimed.
-    pub fn finish_restoring(&mut self, board: &Board) -> Result<Option<Restored>, CheckpointError> {
+    pub fn finish_restoring(
+        &mut self,
+        registry: &Registry,
+    ) -> Result<Option<Restored>, CheckpointError> {
         let Some((mut unclaimed, restored)) = self.unclaimed.take().zip(self.restored.take())
         else {
             return Ok(None);
@@ -236,7 +239,8 @@ impl Archive {
             return Err(CheckpointError::Mismatch { operator, difference });
         }
         for (node, Node { name, .. }) in self.nodes.iter().enumerate() {
-            board.restore_counts(node, unpack(unclaimed.counts.remove(name).unwrap_or_default()));
+            registry
+                .restore_counts(node, unpack(unclaimed.counts.remove(name).unwrap_or_default()));
         }
         for damage in &restored.skipped {
             tracing::warn!("{damage}; going back to checkpoint {}", restored.checkpoint);
@@ -246,9 +250,9 @@ impl Archive {
     }
 
     /// Stores a checkpoint and returns its number.
-    pub fn store(&mut self, deposits: Vec<Deposit>, counts: Vec<Counts>) -> Result<u64, Error> {
+    pub fn store(&mut self, snapshots: Vec<Snapshot>, counts: Vec<Counts>) -> Result<u64, Error> {
         let mut sections = BTreeMap::new();
-        for Deposit { node, supplement, watermark, encode } in deposits {
+        for Snapshot { node, supplement, watermark, encode } in snapshots {
             let blocks = self.on_pool(node, encode)?;
             let blocks = blocks.map_err(|error| self.unsupported(node, error.to_string()))?;
             let section = match supplement {

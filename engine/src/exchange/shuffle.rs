@@ -11,8 +11,13 @@ use weirline_operators::{
     extend_vectorised,
 };
 
-use super::{Chunk, Exchange, KeyOf, Outlet, Pace, Seat, Signal, exchange::Mark, lanes::Lanes};
-use crate::{Site, error::Blame, status::Counters};
+use super::{Exchange, Mark, buffers::OutputBuffers};
+use crate::{
+    KeyOf, Site,
+    error::ErrorContext,
+    runtime::{Chunk, Consumer, Pace, Signal, ThreadContext},
+    status::Counters,
+};
 
 /// While input flows, a watermark that ends no window waits this many flush intervals.
 const LAZY_INTERVALS: u32 = 25;
@@ -30,11 +35,11 @@ pub(crate) struct Shuffle<K, T, S, F> {
     intake: Intake,
     stamped: bool,
     pre_aggregator: Option<PreAggregator<K, T, S>>,
-    lanes: Lanes<K, T, S>,
+    output: OutputBuffers<K, T, S>,
     counters: Arc<Counters>,
     keys: Vec<K>,
     on_time: Chunk<T>,
-    /// The thread's frontier. The lanes get it once no fragment or parcel has to go first.
+    /// The thread's frontier. The output buffers get it once no fragment or parcel has to go first.
     frontier: Place,
     /// No worker's watermark is above this or the frontier. `None` from waking until that is known.
     high: Option<i64>,
@@ -53,9 +58,9 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         Route { intake, stamped, pre_aggregator }: Route<K, T, S>,
         exchange: Arc<Exchange<K, T, S>>,
         input: usize,
-        seat: Seat,
+        context: ThreadContext,
     ) -> Self {
-        let settings = &seat.control.settings;
+        let settings = &context.control.settings;
         let combines = stamped && settings.pre_aggregate && !exchange.delivery.is_immediate;
         Self {
             key,
@@ -63,7 +68,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             intake,
             stamped,
             pre_aggregator: pre_aggregator.filter(|_| combines),
-            counters: seat.counters(exchange.node),
+            counters: context.counters(exchange.node),
             keys: Vec::new(),
             on_time: Chunk::default(),
             frontier: Place::FIRST,
@@ -73,32 +78,33 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             pace: Pace::Busy,
             last_flush: Instant::now(),
             last_push: Instant::now(),
-            lanes: Lanes::new(exchange, input, seat),
+            output: OutputBuffers::new(exchange, input, context),
         }
     }
 
     fn ship_whole(&mut self, chunk: &mut Chunk<T>) {
-        let Self { key, intake, lanes, .. } = self;
-        let (key, blame) = (&**key, Blame::new(Site::Key, lanes.exchange.node));
-        let item = |record, time| Item { key: blame.run(|| key.key(&record)), time, record };
+        let Self { key, intake, output, .. } = self;
+        let (key, error_context) = (&**key, ErrorContext::new(Site::Key, output.exchange.node));
+        let item =
+            |record, time| Item { key: error_context.run(|| key.key(&record)), time, record };
         if self.stamped && intake.keeps_places() {
             chunk.drain(|record, time, place| {
-                lanes.item(item(record, time), place.or(Some(Place::FIRST)))
+                output.item(item(record, time), place.or(Some(Place::FIRST)))
             });
         } else if chunk.places.is_empty() {
-            lanes.items(chunk, item);
+            output.items(chunk, item);
         } else {
             chunk.drain(|record, time, place| {
                 let held = place.filter(|place| self.stamped && intake.holds(time, place.stamp));
-                lanes.item(item(record, time), held);
+                output.item(item(record, time), held);
             });
         }
     }
 
     /// Folds or sorts the records that cannot turn out late, wherever a worker's watermark is by now.
     fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
-        let Self { key, intake, lanes, on_time, keys, .. } = self;
-        let (key, blame) = (&**key, Blame::new(Site::Key, lanes.exchange.node));
+        let Self { key, intake, output, on_time, keys, .. } = self;
+        let (key, error_context) = (&**key, ErrorContext::new(Site::Key, output.exchange.node));
         let floor = high.max(self.frontier.stamp);
         let doubtful = |time, place: Option<Place>| {
             intake.holds(time, place.map_or(floor, |place| place.stamp.max(floor)))
@@ -112,7 +118,10 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             chunk.drain(|record, time, place| {
                 if doubtful(time, place) {
                     let held = place.filter(|place| intake.holds(time, place.stamp));
-                    lanes.item(Item { key: blame.run(|| key.key(&record)), time, record }, held);
+                    output.item(
+                        Item { key: error_context.run(|| key.key(&record)), time, record },
+                        held,
+                    );
                 } else {
                     on_time.push(record, time, None);
                 }
@@ -123,7 +132,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         };
         let Chunk { records, times, .. } = &*sure;
         let mut borrowed = Vec::new();
-        let keys_of_records = blame.run(|| {
+        let keys_of_records = error_context.run(|| {
             // A key that owns nothing is as cheap to copy as to point at.
             let borrows = records.first().and_then(|record| key.borrow(record)).is_some();
             if !(borrows && std::mem::needs_drop::<K>()) {
@@ -139,10 +148,10 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         });
         let columns = Columns { keys: keys_of_records, times, span: sure.span(), records };
         if let Some(pre_aggregator) = self.pre_aggregator.as_mut().filter(|_| !records.is_empty()) {
-            Blame::new(Site::Aggregate, lanes.exchange.node).run(|| {
-                pre_aggregator.add(columns, &mut |fragments| lanes.fragments(fragments));
+            ErrorContext::new(Site::Aggregate, output.exchange.node).run(|| {
+                pre_aggregator.add(columns, &mut |fragments| output.fragments(fragments));
             });
-            pre_aggregator.parcels().for_each(|parcel| lanes.parcel(parcel));
+            pre_aggregator.parcels().for_each(|parcel| output.parcel(parcel));
         }
         self.counters.taken.add(sure.len());
         keys.clear();
@@ -152,11 +161,11 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     /// Sends all that is batched, the fragments and parcels due by `through`, and the frontier.
     fn flush(&mut self, through: i64, mark: Option<Mark>) {
         if let Some(pre_aggregator) = &mut self.pre_aggregator {
-            pre_aggregator.flush(through, &mut |fragments| self.lanes.fragments(fragments));
-            pre_aggregator.parcels().for_each(|parcel| self.lanes.parcel(parcel));
+            pre_aggregator.flush(through, &mut |fragments| self.output.fragments(fragments));
+            pre_aggregator.parcels().for_each(|parcel| self.output.parcel(parcel));
         }
-        self.lanes.frontier = self.frontier;
-        self.lanes.flush(mark);
+        self.output.frontier = self.frontier;
+        self.output.flush(mark);
         self.unflushed = false;
         if self.boundary.is_some_and(|boundary| self.frontier.stamp >= boundary) {
             self.boundary = self.intake.next_end(self.frontier.stamp);
@@ -165,24 +174,24 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
 
     fn progress(&mut self, frontier: Place, state: InputState) {
         if frontier.stamp > self.frontier.stamp {
-            self.lanes.emitted.get_or_insert_with(Instant::now);
+            self.output.emitted.get_or_insert_with(Instant::now);
         }
         (self.frontier, self.unflushed) = (frontier, true);
-        if state != self.lanes.state {
+        if state != self.output.state {
             self.flush(END_OF_TIME, None);
-            if self.lanes.state == InputState::Idle {
-                self.lanes
+            if self.output.state == InputState::Idle {
+                self.output
                     .exchange
                     .unheard_wakes
-                    .fetch_add(self.lanes.exchange.channels.len(), SeqCst);
+                    .fetch_add(self.output.exchange.channels.len(), SeqCst);
                 self.high = None;
             }
-            self.lanes.state = state;
-            self.lanes.flush(None);
-        } else if self.lanes.exchange.delivery.is_immediate {
+            self.output.state = state;
+            self.output.flush(None);
+        } else if self.output.exchange.delivery.is_immediate {
             self.flush(frontier.stamp, None);
         } else if !self.holds_back() {
-            self.lanes.frontier = frontier;
+            self.output.frontier = frontier;
         }
     }
 
@@ -191,7 +200,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     }
 
     fn interval(&self) -> Duration {
-        self.lanes.seat.control.settings.flush_interval
+        self.output.context.control.settings.flush_interval
     }
 
     fn flush_due(&self) -> Option<Instant> {
@@ -228,14 +237,14 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     }
 }
 
-impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T, S, F> {
+impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Consumer<T> for Shuffle<K, T, S, F> {
     fn push(&mut self, chunk: &mut Chunk<T>) {
         self.counters.received.add(chunk.len());
         (self.pushed, self.unflushed) = (true, true);
         let wanted = self.pre_aggregator.as_mut().is_some_and(|pre| pre.wants(chunk.len()));
-        self.high = self.high.or_else(|| self.lanes.exchange.settled_high());
+        self.high = self.high.or_else(|| self.output.exchange.settled_high());
         // An idle stage can still fire, and no worker has waited for that.
-        match self.high.filter(|_| wanted && self.lanes.state != InputState::Idle) {
+        match self.high.filter(|_| wanted && self.output.state != InputState::Idle) {
             Some(high) => self.pre_aggregate(chunk, high),
             None => self.ship_whole(chunk),
         }
@@ -245,7 +254,7 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Outlet<T> for Shuffle<K, T,
         match signal {
             Signal::Progress(frontier, state) => self.progress(frontier, state),
             Signal::Tick { now, pace } => self.tick(now, pace),
-            Signal::LastTime(time) => _ = self.lanes.exchange.last_time.fetch_max(time, SeqCst),
+            Signal::LastTime(time) => _ = self.output.exchange.last_time.fetch_max(time, SeqCst),
             Signal::Drain => self.flush(END_OF_TIME, Some(Mark::Drain)),
             Signal::Barrier => self.flush(END_OF_TIME, Some(Mark::Barrier)),
             Signal::Open | Signal::Commit | Signal::Close => {}

@@ -1,0 +1,110 @@
+//! What crosses a channel.
+
+use std::time::Instant;
+
+use crossbeam_channel::Receiver;
+use weirline_operators::{Fragment, InputState, Item, Parcel, Place};
+
+/// The records of a batch, in the four forms that they can take.
+pub(crate) struct Buffer<K, T, S> {
+    pub items: Vec<Item<K, T>>,
+    pub placed: Vec<(Place, Item<K, T>)>,
+    pub fragments: Vec<(K, Fragment<S>)>,
+    pub parcels: Vec<Parcel>,
+    /// The records in the parcels.
+    pub sorted: usize,
+}
+
+impl<K, T, S> Default for Buffer<K, T, S> {
+    fn default() -> Self {
+        let (items, placed, fragments, parcels, sorted) = Default::default();
+        Self { items, placed, fragments, parcels, sorted }
+    }
+}
+
+impl<K, T, S> Buffer<K, T, S> {
+    pub fn len(&self) -> usize {
+        self.items.len() + self.placed.len() + self.fragments.len() + self.sorted
+    }
+
+    /// Moves the records out. A buffer that is nearly full is swapped for a `spare` one, and any
+    /// other is copied out.
+    #[inline]
+    pub fn pack(&mut self, nearly_full: bool, spare: &Receiver<Box<Self>>) -> Payload<K, T, S> {
+        fn exact<X>(list: &mut Vec<X>) -> Vec<X> {
+            let mut copy = Vec::with_capacity(list.len());
+            copy.append(list);
+            copy
+        }
+        if self.len() <= self.items.len().min(1) {
+            return self.items.pop().map_or(Payload::Nothing, Payload::One);
+        }
+        if nearly_full {
+            let mut buffer = spare.try_recv().unwrap_or_default();
+            std::mem::swap(self, &mut buffer);
+            return Payload::Many(buffer);
+        }
+        let buffer = Box::new(Self {
+            items: exact(&mut self.items),
+            placed: exact(&mut self.placed),
+            fragments: exact(&mut self.fragments),
+            parcels: exact(&mut self.parcels),
+            sorted: std::mem::take(&mut self.sorted),
+        });
+        Payload::Few(buffer)
+    }
+}
+
+/// A buffer's records as they cross a channel.
+pub(crate) enum Payload<K, T, S> {
+    Nothing,
+    /// As is usual under immediate delivery. It needs no buffer.
+    One(Item<K, T>),
+    /// In buffers of just its size.
+    Few(Box<Buffer<K, T, S>>),
+    /// In buffers that are worth filling again.
+    Many(Box<Buffer<K, T, S>>),
+}
+
+impl<K, T, S> Payload<K, T, S> {
+    /// How many whole records and fragments it holds.
+    pub fn counts(&self) -> (usize, usize) {
+        match self {
+            Self::Nothing => (0, 0),
+            Self::One(_) => (1, 0),
+            Self::Few(buffer) | Self::Many(buffer) => {
+                (buffer.items.len() + buffer.placed.len(), buffer.fragments.len() + buffer.sorted)
+            }
+        }
+    }
+
+    /// The key of one of its whole records.
+    pub fn key(&self, index: usize) -> Option<&K> {
+        let item = match self {
+            Self::Nothing => None,
+            Self::One(item) => Some(item),
+            Self::Few(buffer) | Self::Many(buffer) => buffer
+                .items
+                .get(index)
+                .or_else(|| Some(&buffer.placed.get(index - buffer.items.len())?.1)),
+        };
+        item.map(|item| &item.key)
+    }
+}
+
+/// A batch. Its worker takes the payload, then the frontier and state, then the mark.
+pub(crate) struct Message<K, T, S> {
+    pub input: u32,
+    pub payload: Payload<K, T, S>,
+    pub frontier: Place,
+    pub state: InputState,
+    /// If the watermark is news to this worker, when it was emitted.
+    pub emitted: Option<Instant>,
+    pub mark: Option<Mark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    Drain,
+    Barrier,
+}
