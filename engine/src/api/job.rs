@@ -1,6 +1,6 @@
 //! A job's settings and inputs.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use super::{Stream, Watermarks, description::SharedDescription};
 use crate::{
@@ -162,5 +162,13 @@ impl<M> Job<M> {
     /// Runs the job until its input ends.
     pub fn run(self) -> Result<Report, Error> {
         self.spawn()?.join()
+    }
+}
+
+impl<M> fmt::Debug for Job<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let graph = self.graph();
+        let operators = Vec::from_iter(graph.nodes.iter().map(|node| &node.name));
+        f.debug_struct("Job").field("operators", &operators).finish_non_exhaustive()
     }
 }

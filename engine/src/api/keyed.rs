@@ -1,6 +1,6 @@
 //! Streams that are grouped by key.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use weirline_operators::{
     BoxOperator, Either, InTimeOrder, IntervalJoin, Key, Late,
@@ -124,5 +124,14 @@ where
             Ok(Box::new(IntervalJoin::new(interval.clone(), Arc::clone(&join))?))
         });
         self.attach(Stage { shape, ..stage })
+    }
+}
+
+impl<T, F, M> fmt::Debug for KeyedStream<T, F, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedStream")
+            .field("stream", &self.stream)
+            .field("in_time_order", &self.in_time_order)
+            .finish_non_exhaustive()
     }
 }

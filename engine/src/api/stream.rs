@@ -1,6 +1,6 @@
 //! Streams, and what can be done to one record at a time.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{fmt, marker::PhantomData, sync::Arc};
 
 use weirline_operators::{
     ConfigError, Either, InResultOrder, Intake, Key, Relay, window::Windowed,
@@ -264,5 +264,13 @@ impl<K: Ord + Send + 'static, V: Send + 'static, M> Stream<Windowed<K, V>, M> {
         let stage =
             Stage::new("result-order", M::codec(), || Ok(Box::new(InResultOrder::default())));
         self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
+    }
+}
+
+impl<T, M> fmt::Debug for Stream<T, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let description = self.description.lock();
+        let operator = description.graph.nodes.get(self.node).map_or("", |node| &node.name);
+        f.debug_struct("Stream").field("operator", &operator).finish_non_exhaustive()
     }
 }

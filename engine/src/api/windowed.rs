@@ -1,6 +1,6 @@
 //! Streams that are grouped by key and window.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use weirline_operators::{
     ConfigError, Either, Key, Late,
@@ -148,5 +148,15 @@ where
                 Windowed { key: key.clone(), window, value, firing }
             })
         })
+    }
+}
+
+impl<T, F, W: Windows, M> fmt::Debug for WindowedStream<T, F, W, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WindowedStream")
+            .field("keyed", &self.keyed)
+            .field("windows", &self.windows.to_string())
+            .field("options", &self.options)
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! What a program holds of a running job.
 
 use std::{
+    fmt,
     ops::Deref,
     sync::Arc,
     thread::{self, JoinHandle},
@@ -124,6 +125,7 @@ impl Handle {
 
 /// A job that is running, with all the methods of its [`Handle`].
 /// Dropping it cancels the job and waits for its threads.
+#[derive(Debug)]
 #[must_use = "dropping a running job cancels it"]
 pub struct Running {
     handle: Handle,
@@ -159,5 +161,14 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.cancel();
         self.coordinator.take().map(JoinHandle::join);
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("is_finished", &self.is_finished())
+            .field("last_checkpoint", &self.last_checkpoint())
+            .finish_non_exhaustive()
     }
 }

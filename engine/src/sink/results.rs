@@ -1,6 +1,6 @@
 //! Results that the program fetches.
 
-use std::{collections::VecDeque, task::Waker};
+use std::{collections::VecDeque, fmt, task::Waker};
 
 use super::OutboxReader;
 use crate::gates::{Waiter, block_until};
@@ -73,5 +73,17 @@ impl<T> Collected<T> {
     /// Takes those that have come since the last call.
     pub fn take(&self) -> Vec<T> {
         self.0.take_all()
+    }
+}
+
+impl<T> fmt::Debug for Results<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Results").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Collected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collected").finish_non_exhaustive()
     }
 }

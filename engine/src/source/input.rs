@@ -330,3 +330,14 @@ impl<T> Drop for Pushed<T> {
         inbox.awaiting_cover.take().into_iter().flatten().for_each(Waker::wake);
     }
 }
+
+impl<T> fmt::Debug for Input<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Inbox { accepted, covered, closed, .. } = &*self.0.0.lock();
+        f.debug_struct("Input")
+            .field("accepted", accepted)
+            .field("covered", covered)
+            .field("closed", closed)
+            .finish_non_exhaustive()
+    }
+}
