@@ -58,7 +58,8 @@ fn agree(shape: Shape, lateness: u64, batches: &[Batch]) {
     let (Some(mut combiner), Some(mut sorter)) =
         (operator().combiner(), operator().sorter(router.clone()))
     else {
-        return;
+        let has_gaps = matches!(shape, Shape::Sliding { size, slide, .. } if slide > size);
+        return assert!(has_gaps, "{shape} has lost a short cut");
     };
     let (mut tasks, mut watermark) = ([Task::new(operator(), 1), Task::new(operator(), 1)], 0);
     let last = Batch { records: Vec::new(), way: Way::Whole, rise: END_OF_TIME, restart: false };
