@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use weirline::{
     Checkpoints, Error, Job, Watermarks,
     files::{
-        Cause, Csv, FileError, FileSink, FileSource, Input, JsonLines, JsonMessages, Output,
+        Cause, Csv, FileError, FileSink, FileSource, Gap, Input, JsonLines, JsonMessages, Output,
         Reader, Tolerant, Typed, printable,
     },
     millis,
@@ -90,4 +90,18 @@ fn messages_are_decoded_one_at_a_time() {
 #[test]
 fn no_control_character_but_the_line_feed_is_printable() {
     assert_eq!(printable("é\x1b[2J\r\u{9b}\n"), "é\\u001b[2J\\u000d\\u009b\n");
+}
+
+#[test]
+fn rows_of_a_followed_file_that_are_gone_fail_the_job() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("log");
+    fs::write(&path, "time,shop\n1,north\n").unwrap();
+    let sources = FileSource::typed([Input::file(&path).follow()]);
+    fs::write(&path, "").unwrap();
+    let job = Job::new();
+    job.read(sources, watermarks()).for_each(drop);
+    let Err(Error::Failed { cause, .. }) = job.run() else { panic!("the job did not fail") };
+    let error: &FileError = cause.downcast_ref().unwrap();
+    assert!(matches!(error.cause, Cause::Gap(Gap::Truncated { line: 1 })), "{error}");
 }

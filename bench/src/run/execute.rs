@@ -5,7 +5,8 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde::Serialize;
 use weirline::{
     Checkpoints, Sink,
     files::{FileSink, Input, JsonLines, Output},
@@ -13,6 +14,7 @@ use weirline::{
 use weirline_query::{Error, Outputs, Query, Results, Run, Summary};
 
 use super::{
+    follow::Gaps,
     messages::{REJECTS, bad_usage, notice, query_error, sink_error},
     options::Args,
     progress::Progress,
@@ -31,11 +33,20 @@ pub fn progress(args: &Args, inputs: &mut [Input]) -> Progress {
     progress
 }
 
+/// What `--summary` writes.
+#[derive(Serialize)]
+struct SummaryJson<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    gaps: u64,
+}
+
 /// `spawn` starts the query on its inputs.
 pub fn execute(
     args: &Args,
     is_live: bool,
     progress: Progress,
+    mut gaps: Gaps,
     spawn: impl FnOnce(&Query, Outputs) -> Result<Run, Error>,
 ) -> Result<()> {
     // Opened first, so that a path that cannot be written does not cost a whole run.
@@ -49,14 +60,21 @@ pub fn execute(
     if is_live && args.max_delay.is_none() {
         notice("without --max-delay, no window fires until the input ends");
     }
-    watch::attend(&run, args, is_live, &is_interrupted, progress);
+    watch::attend(&run, args, is_live, &is_interrupted, progress, &mut gaps);
     let summary = run.join().map_err(|error| query_error(error, REJECTS))?;
 
     summary::lines(&summary, &query).iter().for_each(notice);
+    gaps.check_unfollowed();
+    let gaps = gaps.count();
     if let Some(file) = &mut summary_file {
-        file.write(&mut vec![&summary]).map_err(sink_error)?;
+        file.write(&mut vec![SummaryJson { summary: &summary, gaps }]).map_err(sink_error)?;
         Sink::<&Summary>::close(file).map_err(sink_error)?;
     }
+    ensure!(
+        gaps == 0,
+        "rows were lost in {}, and the results lack them",
+        summary::counted(gaps, "gap")
+    );
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use weirline_query::Decoder;
 
 use super::{
     execute::{execute, progress},
+    follow::Gaps,
     messages::bad_usage,
     options::Args,
 };
@@ -50,7 +51,9 @@ pub fn main(args: &Args, address: &str) -> Result<()> {
     // A topic has no length for a bar to go by, and neither has a reader.
     let progress = progress(args, &mut [Input::reader(name, io::empty())]);
     let is_live = args.follow.is_some();
-    execute(args, is_live, progress, |query, outputs| query.spawn_on(&names, source, outputs))
+    execute(args, is_live, progress, Gaps::default(), |query, outputs| {
+        query.spawn_on(&names, source, outputs)
+    })
 }
 
 /// Sets the properties of `--kafka-config`. An error never shows a line, which may hold a secret.

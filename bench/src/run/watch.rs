@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use weirline::{millis, secs, status::Cause};
 use weirline_query::Run;
 
-use super::{messages::notice, options::Args, progress::Progress};
+use super::{follow::Gaps, messages::notice, options::Args, progress::Progress};
 
 /// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
 pub fn catch_signals() -> io::Result<Arc<AtomicBool>> {
@@ -33,6 +33,7 @@ pub fn attend(
     is_live: bool,
     is_interrupted: &AtomicBool,
     mut progress: Progress,
+    gaps: &mut Gaps,
 ) {
     if let Some(restored) = run.restored() {
         restored.skipped.iter().for_each(notice);
@@ -51,6 +52,7 @@ pub fn attend(
         progress.follow(run);
         if last_look.elapsed() > secs(2) {
             last_look = Instant::now();
+            gaps.check_unfollowed();
             untold.retain(|look| {
                 look(run, args).map(|text| progress.suspend(|| notice(text))).is_none()
             });

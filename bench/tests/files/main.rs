@@ -15,5 +15,7 @@ mod profile;
 mod queries;
 #[cfg(unix)]
 mod restart;
+#[cfg(unix)]
+mod rotation;
 mod scratch;
 mod storage;

@@ -84,6 +84,13 @@ impl Scratch {
         Running(Some(command.spawn().unwrap()))
     }
 
+    /// Starts a command whose standard error goes to the file `messages`.
+    #[cfg(unix)]
+    pub fn spawn_noting(&self, line: &str, messages: &str) -> Running {
+        let messages = fs::File::create(self.path(messages)).unwrap();
+        Running(Some(self.command(line).stderr(messages).spawn().unwrap()))
+    }
+
     /// Waits until the file ends with `text`.
     #[track_caller]
     pub fn wait_for(&self, name: &str, text: &str) {

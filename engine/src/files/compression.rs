@@ -1,6 +1,6 @@
 //! Tells compressed input by its first bytes, and decompresses it.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use super::Cause;
 
@@ -54,8 +54,18 @@ pub(super) fn read_once(from: &mut Bytes, to: &mut Vec<u8>, most: usize) -> io::
     read
 }
 
+/// `bytes` without the zeros at their start. A writer that does not append keeps its offset when
+/// its file is truncated, and leaves such a hole.
+pub(super) fn without_hole(bytes: Bytes) -> io::Result<Bytes> {
+    let mut bytes = io::BufReader::new(bytes);
+    if bytes.fill_buf()?.starts_with(&[0, 0]) {
+        skip_zeros(&mut bytes)?;
+    }
+    Ok(Box::new(bytes))
+}
+
 /// Passes over zero bytes. False if the input ends before any other.
-pub(super) fn skip_zeros(bytes: &mut impl io::BufRead) -> io::Result<bool> {
+fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let buffer = bytes.fill_buf()?;
         let length = buffer.len();

@@ -33,12 +33,16 @@ pub(super) struct Cutter<D> {
     text: Option<Bytes>,
     layout: Option<Arc<Layout>>,
     earlier: Option<Arc<Layout>>,
+    /// Of a file of a log, the text from which its own layout can be told again.
+    pub first_lines: Option<Vec<u8>>,
     /// Text that is read but not cut. `offset`, `line` and `checksum` stand at its start.
     pending: Vec<u8>,
     offset: u64,
     line: u64,
     checksum: crc32fast::Hasher,
     ended: bool,
+    /// Whether a file of a log has no more text for now.
+    is_dry: bool,
     /// A failed read, reported after the rows that came before it.
     failure: Option<io::Error>,
 }
@@ -57,22 +61,42 @@ impl<D: Decode> Cutter<D> {
             text: None,
             layout: None,
             earlier: None,
+            first_lines: None,
             pending: Vec::new(),
             offset: 0,
             line: 1,
             checksum: crc32fast::Hasher::new(),
             ended: false,
+            is_dry: false,
             failure: None,
         }
     }
 
-    /// A cutter for `bytes`, which take the place of this one's.
-    pub fn successor(&self, bytes: Bytes) -> Self {
+    /// A cutter for one file of a log. It gives `None` wherever `bytes` run out, and holds back an
+    /// unfinished row until [`end`](Self::end). `earlier` are an earlier file's `first_lines`.
+    pub fn growing(input: &Input, decode: &Arc<D>, bytes: Bytes, earlier: &[u8]) -> Self {
+        let input = Input { follow: true, ..input.clone() };
+        let earlier = Layout::detect(Head { text: earlier, ended: true }, &input, &**decode, None);
         Self {
             bytes: Some(bytes),
-            earlier: self.layout.clone().or_else(|| self.earlier.clone()),
-            ..Self::new(self.input.clone(), self.decode.clone(), true)
+            earlier: earlier.ok().flatten().map(|(layout, _)| layout),
+            ..Self::new(input, decode.clone(), true)
         }
+    }
+
+    /// Takes it that a file of a log has no more text.
+    pub fn end(&mut self) {
+        self.ended = true;
+    }
+
+    /// How many lines have been cut.
+    pub fn lines(&self) -> u64 {
+        self.line - 1
+    }
+
+    /// Whether it holds text that it has read but not cut.
+    pub fn holds_text(&self) -> bool {
+        !self.pending.trim_ascii().is_empty()
     }
 
     /// How much text has been cut.
@@ -88,6 +112,7 @@ impl<D: Decode> Cutter<D> {
 
     /// The next chunk: about `size` bytes of a file, or the whole rows that a pipe has sent.
     pub fn next(&mut self, size: usize) -> Result<Option<Chunk>, FileError> {
+        self.is_dry = false;
         let Some(layout) = self.layout()? else { return Ok(None) };
         let mut search = Search::default();
         let length = loop {
@@ -96,6 +121,9 @@ impl<D: Decode> Cutter<D> {
             }
             if self.ended {
                 break self.pending.len();
+            }
+            if self.is_dry {
+                return Ok(None);
             }
             self.read(size)?;
         };
@@ -115,7 +143,7 @@ impl<D: Decode> Cutter<D> {
     pub fn resume(&mut self, extent: Extent) -> Result<Chunk, FileError> {
         let changed = self.input.error(None, Cause::Changed);
         let Some(layout) = self.layout()? else { return Err(changed) };
-        while self.offset + (self.pending.len() as u64) < extent.end && !self.ended {
+        while self.offset + (self.pending.len() as u64) < extent.end && self.may_read() {
             let before_start = extent.start.saturating_sub(self.offset);
             self.cut(before_start.min(self.pending.len() as u64) as usize, &layout);
             self.read(LARGE_CHUNK)?;
@@ -138,18 +166,36 @@ impl<D: Decode> Cutter<D> {
                 if let Some((layout, header)) =
                     found.map_err(|cause| self.input.error(None, cause))?
                 {
+                    self.keep_first_lines(header, &layout);
                     self.cut(header, &layout);
                     self.layout = Some(layout);
                 }
-                if self.ended || self.layout.is_some() {
-                    break;
-                }
+            }
+            if !self.may_read() || self.layout.is_some() {
+                break;
             }
             let before = self.pending.len();
             self.read(SMALL_CHUNK)?;
             has_news = memchr::memchr2(b'\n', b'\r', &self.pending[before..]).is_some();
         }
         Ok(self.layout.clone())
+    }
+
+    /// Keeps the header, or the first row if there is none, unless `layout` is an earlier file's.
+    fn keep_first_lines(&mut self, header: usize, layout: &Arc<Layout>) {
+        if !self.input.follow || self.earlier.as_ref().is_some_and(|it| Arc::ptr_eq(it, layout)) {
+            return;
+        }
+        let mut lines = self.pending.split_inclusive(|&byte| byte == layout.newline());
+        let text = match header {
+            0 => lines.find(|line| !line.trim_ascii().is_empty()).unwrap_or_default(),
+            _ => &self.pending[..header],
+        };
+        self.first_lines = Some(text.into());
+    }
+
+    fn may_read(&self) -> bool {
+        !(self.ended || self.is_dry)
     }
 
     fn cut(&mut self, length: usize, layout: &Arc<Layout>) -> Chunk {
@@ -172,18 +218,26 @@ impl<D: Decode> Cutter<D> {
         if let Some(error) = self.failure.take() {
             return Err(self.input.error(Some(self.line), error));
         }
-        let mut text = match self.text.take() {
-            Some(text) => text,
-            None => self.open().map_err(|cause| self.input.error(None, cause))?,
+        let follows = self.input.follow;
+        let would_wait = |error: &io::Error| follows && error.kind() == io::ErrorKind::WouldBlock;
+        let mut text = match self.text.take().map_or_else(|| self.open(), Ok) {
+            // The file has just been truncated, so this cutter has no more use.
+            Err(Cause::Io(error)) if would_wait(&error) => {
+                (self.is_dry, self.failure) = (true, Some(error));
+                return Ok(());
+            }
+            text => text.map_err(|cause| self.input.error(None, cause))?,
         };
         let goal = (self.pending.len() + size.max(self.pending.len())).min(MAX_ROW + 1);
-        while self.pending.len() < goal && !self.ended && self.failure.is_none() {
+        while self.pending.len() < goal && self.may_read() && self.failure.is_none() {
             let most = (goal - self.pending.len()).min(LARGE_CHUNK);
             match read_once(&mut text, &mut self.pending, most) {
+                Ok(0) if follows => self.is_dry = true,
+                Err(error) if would_wait(&error) => self.is_dry = true,
                 Ok(read) => self.ended = read == 0,
                 Err(error) => self.failure = Some(error),
             }
-            if self.input.is_live() {
+            if !self.input.is_file() {
                 break;
             }
         }

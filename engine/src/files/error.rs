@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_ROW;
+use super::{Gap, MAX_ROW};
 
 /// Why a file could not be read or written, and where.
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +75,9 @@ pub enum Cause {
     /// The file is not the one that a checkpoint saw.
     #[error("the file has changed since the checkpoint")]
     Changed,
+    /// Rows of a followed file are gone, and [`Input::on_gap`](super::Input::on_gap) is not set.
+    #[error("{0}")]
+    Gap(Gap),
     /// One row is malformed, or its decoder refused it.
     #[error("{}", .0.reason())]
     Row(RowError),

@@ -27,4 +27,10 @@ impl FileId {
         let created = created.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Ok(Self { number: number.finalize(), created })
     }
+
+    /// Whether the two were made at the same moment. That outlasts a new mount, which may give
+    /// the device another number.
+    pub fn is_as_old_as(self, other: Self) -> bool {
+        self.created.is_some() && self.created == other.created
+    }
 }

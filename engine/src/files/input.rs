@@ -9,7 +9,7 @@ use std::{
 use encoding_rs::Encoding;
 use parking_lot::Mutex;
 
-use super::{Cause, FileError};
+use super::{Cause, FileError, Gap, rotation::RotatedName};
 
 /// How rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,7 @@ pub struct Input {
     pub(super) columns: Option<Vec<String>>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) follow: bool,
+    pub(super) on_gap: Option<Arc<dyn Fn(Gap) + Send + Sync>>,
     pub(super) progress: Arc<AtomicU64>,
 }
 
@@ -59,7 +60,7 @@ pub(super) enum Origin {
 }
 
 impl Input {
-    /// The file or named pipe at `path`. It is opened when it is first read.
+    /// The file or named pipe at `path`. Unless it is followed, it is opened when it is first read.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         let name = path.display().to_string();
@@ -88,6 +89,7 @@ impl Input {
             columns: None,
             encoding: None,
             follow: false,
+            on_gap: None,
             progress: Arc::default(),
         }
     }
@@ -125,9 +127,16 @@ impl Input {
     }
 
     /// Has a [`FileSource`](super::FileSource) wait at the end of the file for more, through
-    /// rotation and truncation. A line counts once its line end is written.
+    /// rotation and truncation. A line counts once its line end is written. Where rows are gone
+    /// before they could be read, the job fails with [`Cause::Gap`].
     pub fn follow(self) -> Self {
         Self { follow: self.is_file(), ..self }
+    }
+
+    /// Has the job go on where rows of a followed file are gone, and calls `report` as soon as that
+    /// is seen, on any thread. After a restart it is also given [`Gap::Earlier`], if there were any.
+    pub fn on_gap(self, report: impl Fn(Gap) + Send + Sync + 'static) -> Self {
+        Self { on_gap: Some(Arc::new(report)), ..self }
     }
 
     /// Keeps `bytes` at how much of a file on disk has been read.
@@ -143,6 +152,18 @@ impl Input {
     /// Whether this is a file on disk, which can be read more than once.
     pub fn is_file(&self) -> bool {
         matches!(self.origin, Origin::File(_))
+    }
+
+    /// Whether this file lies beside `log` and is named as one of its rotated files, with a number
+    /// or a date: `app.log.1` and `app-2025-03-03.log.gz` are rotations of `app.log`.
+    pub fn is_rotation_of(&self, log: &Self) -> bool {
+        let (Origin::File(path), Origin::File(log)) = (&self.origin, &log.origin) else {
+            return false;
+        };
+        let [name, log_name] =
+            [path, log].map(|it| it.file_name().unwrap_or_default().to_string_lossy());
+        RotatedName::parse(&log_name, &name).is_some_and(|name| name.is_certain)
+            && path.parent() == log.parent()
     }
 
     /// Whether a read may have to wait for a writer.

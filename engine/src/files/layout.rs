@@ -45,6 +45,13 @@ impl Layout {
         if start.is_empty() || !(head.ended || memchr::memchr2(b'\n', b'\r', start).is_some()) {
             return Ok(None);
         }
+        // A log that is cut under its writer may go on with the rest of a line.
+        #[cfg(feature = "jsonl")]
+        if let Some(earlier) = earlier.filter(|it| matches!(***it, Self::Json(_)))
+            && !start.starts_with(b"{")
+        {
+            return Ok(Some((earlier.clone(), 0)));
+        }
         // UTF-16 without a byte-order mark.
         if start.iter().take(4).filter(|&&byte| byte == 0).count() == 2 {
             return Err(Cause::Encoding);

@@ -22,6 +22,7 @@
 //! # Ok::<(), weirline::files::FileError>(())
 //! ```
 
+mod bookmark;
 mod chunk;
 mod compression;
 #[cfg(feature = "csv")]
@@ -29,6 +30,8 @@ mod csv;
 mod cutter;
 mod disk;
 mod error;
+mod follow;
+mod gap;
 mod identity;
 mod input;
 mod interleaved;
@@ -39,6 +42,7 @@ mod live;
 mod output;
 mod reader;
 mod replace;
+mod rotation;
 mod row;
 mod share;
 mod simd;
@@ -50,6 +54,7 @@ mod typed;
 #[cfg(feature = "csv")]
 pub use self::csv::Csv;
 pub use error::{BadRow, Cause, FileError, RowError};
+pub use gap::Gap;
 pub use input::{Format, Input, Quotes};
 pub use interleaved::Interleaved;
 #[cfg(feature = "jsonl")]

@@ -4,21 +4,25 @@ use std::{
     collections::VecDeque,
     mem,
     panic::{self, AssertUnwindSafe},
+    path::Path,
     sync::Arc,
+    task::Waker,
     thread,
     time::Duration,
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
 use super::{
     Cause, Decode, FileError, Input, Typed,
-    chunk::{Chunk, Extent, Parsed},
+    bookmark::{InFile, InLog, Position},
+    chunk::{Chunk, Parsed},
     cutter::{Cutter, LARGE_CHUNK, SMALL_CHUNK},
+    follow::{self, Follower, Step},
     input::Origin,
-    live::{Feeder, Live},
+    live::Feeder,
     share::{Permit, Permits, Turn},
 };
 use crate::{
@@ -39,12 +43,14 @@ const PATIENCE: Duration = Duration::from_millis(20);
 /// Yields an input's records in order, while the job's pool parses the chunks ahead.
 ///
 /// A file on disk resumes from a checkpoint, and refuses to if its length or the text that was
-/// read has changed; a followed file may have grown. A pipe cannot resume.
+/// read has changed. A followed file may have grown or been rotated. A pipe cannot resume.
 pub struct FileSource<D: Decode> {
     input: Input,
     decode: Arc<D>,
     supply: Supply<D>,
     rests: bool,
+    /// Whether it is a rotation of a followed file in its list, and so will lose its name.
+    is_rotation: bool,
     /// How many more chunks the files of the list may read ahead.
     permits: Permits,
     ahead: VecDeque<Task<D::Record>>,
@@ -53,6 +59,8 @@ pub struct FileSource<D: Decode> {
     current: Parsed<D::Record>,
     /// How many records `current` had to begin with.
     records: usize,
+    /// Of a followed file, the position after `current`.
+    log_position: Option<Box<follow::Position>>,
     /// The file's length as the job began.
     length: Option<u64>,
     closing: bool,
@@ -61,27 +69,25 @@ pub struct FileSource<D: Decode> {
 
 enum Supply<D> {
     File(Arc<Mutex<Cutter<D>>>),
-    Unstarted(Box<Live<D>>),
+    /// A followed file that could not be opened yet.
+    Unopened,
+    /// These two become `Fed` at the first poll.
+    Log(Box<Follower<D>>),
+    Pipe(Box<Cutter<D>>),
     Fed(Feeder),
     Ended,
 }
 
-/// What comes of reading and parsing a chunk. `None` is the end of input.
-type Outcome<T> = thread::Result<Result<Option<Parsed<T>>, FileError>>;
+/// The records of a [`Step`], and its position. `None` is the end of input.
+type Records<T> = Result<Option<(Parsed<T>, Option<Box<follow::Position>>)>, FileError>;
+
+type Outcome<T> = thread::Result<Records<T>>;
 
 type Slots<T> = Arc<Mutex<VecDeque<Sender<Outcome<T>>>>>;
 
 struct Task<T> {
     parsed: Receiver<Outcome<T>>,
     _permit: Permit,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Position {
-    chunk: Extent,
-    yielded: usize,
-    /// `None` for a file that is followed, and so may grow.
-    length: Option<u64>,
 }
 
 impl<T: DeserializeOwned + Send + 'static> FileSource<Typed<T>> {
@@ -98,18 +104,22 @@ impl<D: Decode> FileSource<D> {
         let inputs: Vec<_> = inputs.into_iter().collect();
         let rests = inputs.len() > MOST_OPEN;
         let permits = Permits::new(READ_AHEAD);
+        let logs = inputs.iter().map(|(input, _)| input).filter(|input| input.follow);
+        let logs: Vec<_> = logs.cloned().collect();
         let source = |(input, decode): (Input, D)| {
             let decode = Arc::new(decode);
-            let cutter = Cutter::new(input.clone(), decode.clone(), !rests);
-            let supply = match input.is_live() {
-                true => Supply::Unstarted(Box::new(Live::new(cutter))),
-                false => Supply::File(Arc::new(Mutex::new(cutter))),
+            let cutter = || Cutter::new(input.clone(), decode.clone(), !rests);
+            let supply = match &input.origin {
+                Origin::File(_) if input.follow => Supply::Unopened,
+                Origin::File(_) => Supply::File(Arc::new(Mutex::new(cutter()))),
+                _ => Supply::Pipe(Box::new(cutter())),
             };
             let length = match &input.origin {
                 Origin::File(path) => path.metadata().ok().map(|file| file.len()),
                 _ => None,
             };
-            Self {
+            let mut source = Self {
+                is_rotation: !input.follow && logs.iter().any(|log| input.is_rotation_of(log)),
                 input,
                 decode,
                 supply,
@@ -119,10 +129,14 @@ impl<D: Decode> FileSource<D> {
                 slots: Slots::default(),
                 current: Parsed::default(),
                 records: 0,
+                log_position: None,
                 length,
                 closing: false,
                 turn: None,
-            }
+            };
+            // It may be rotated before its first poll. That tries again, and reports any error.
+            _ = source.open_log();
+            source
         };
         inputs.into_iter().map(source).collect()
     }
@@ -136,8 +150,77 @@ impl<D: Decode> FileSource<D> {
         }
     }
 
+    fn open_log(&mut self) -> Result<(), FileError> {
+        if let (Supply::Unopened, Origin::File(path)) = (&self.supply, &self.input.origin) {
+            let follower = Follower::open(path, &self.input, &self.decode)?;
+            self.log_position = Some(Box::new(follower.position()));
+            self.supply = Supply::Log(Box::new(follower));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn start_thread(&mut self, waker: &Waker) -> Result<(), BoxError> {
+        self.open_log()?;
+        self.supply = match mem::replace(&mut self.supply, Supply::Ended) {
+            Supply::Log(follower) => Supply::Fed(Feeder::of_log(*follower, waker.clone())?),
+            Supply::Pipe(cutter) => Supply::Fed(Feeder::of_pipe(*cutter, waker.clone())?),
+            other => other,
+        };
+        Ok(())
+    }
+
+    fn seek_file(&mut self, path: &Path, position: InFile) -> Result<(), FileError> {
+        let InFile { chunk, yielded, length } = position;
+        self.check_length(length)?;
+        let (Supply::File(cutter), Some(_)) = (&self.supply, length) else {
+            let log = Box::new(follow::position_after(chunk, path, &self.input, &self.decode)?);
+            return self.seek_log(path, InLog { log, yielded: Some(yielded), length });
+        };
+        if chunk.end == 0 {
+            return Ok(());
+        }
+        let mut cutter = cutter.lock();
+        let chunk = cutter.resume(chunk)?;
+        if self.rests || self.turn.is_some() {
+            cutter.rest();
+        }
+        drop(cutter);
+        self.resume_in(&chunk, yielded);
+        Ok(())
+    }
+
+    fn seek_log(&mut self, path: &Path, position: InLog) -> Result<(), FileError> {
+        let InLog { log, yielded, length } = position;
+        self.check_length(length)?;
+        self.log_position = Some(log.clone());
+        let (follower, chunk) = Follower::restore(path, &self.input, &self.decode, *log)?;
+        self.supply = Supply::Log(Box::new(follower));
+        if let Some((chunk, yielded)) = chunk.zip(yielded) {
+            self.resume_in(&chunk, yielded);
+        }
+        Ok(())
+    }
+
+    /// Makes `chunk` current, without its first `yielded` records.
+    fn resume_in(&mut self, chunk: &Chunk, yielded: usize) {
+        let parsed = chunk.parse(&*self.decode, 0);
+        self.records = parsed.records.len();
+        let mut records: Vec<_> = parsed.records.skip(yielded).collect();
+        records.shrink_to_fit();
+        self.current = Parsed { records: records.into_iter(), ..parsed };
+    }
+
+    /// Refuses a file that was not followed, and had another length.
+    fn check_length(&self, then: Option<u64>) -> Result<(), FileError> {
+        match then.zip(self.length) {
+            Some((then, now)) if then != now => Err(self.input.error(None, Cause::Changed)),
+            _ => Ok(()),
+        }
+    }
+
     /// Reads and parses a little on this thread. `None` if the input is quiet or has ended.
-    fn parse_here(&mut self) -> Option<Result<Option<Parsed<D::Record>>, FileError>> {
+    fn parse_here(&mut self) -> Option<Records<D::Record>> {
         let next = match &self.supply {
             Supply::File(cutter) => {
                 let mut cutter = cutter.lock();
@@ -145,17 +228,17 @@ impl<D: Decode> FileSource<D> {
                 if self.rests && cutter.offset() < OPENING {
                     cutter.rest();
                 }
-                next
+                next.map(|chunk| chunk.map(Step::from))
             }
             _ => self.fed()?,
         };
-        Some(next.map(|chunk| Some(chunk?.parse(&*self.decode, 0))))
+        Some(next.map(|step| Some(parse(step?, &*self.decode, usize::MAX))))
     }
 
     /// What the thread of a live input has sent, if anything.
-    fn fed(&self) -> Option<Result<Option<Chunk>, FileError>> {
+    fn fed(&self) -> Option<Result<Option<Step>, FileError>> {
         let Supply::Fed(feeder) = &self.supply else { return None };
-        match feeder.chunks.try_recv() {
+        match feeder.steps.try_recv() {
             Err(TryRecvError::Disconnected) if !self.closing => Some(Err(self
                 .input
                 .error(None, Cause::Unsupported("the thread that reads it panicked")))),
@@ -181,7 +264,8 @@ impl<D: Decode> FileSource<D> {
                 pool.spawn(move || {
                     let mut cutter = cutter.lock();
                     let Some(slot) = slots.lock().pop_front() else { return };
-                    parse_into(&slot, move || cutter.next(LARGE_CHUNK), &*decode, row_length);
+                    let read = move || Ok(cutter.next(LARGE_CHUNK)?.map(Step::from));
+                    parse_into(&slot, read, &*decode, row_length);
                 });
             } else if let Some(next) = self.fed() {
                 pool.spawn(move || parse_into(&slot, || next, &*decode, row_length));
@@ -208,7 +292,8 @@ impl<D: Decode> FileSource<D> {
             self.parse_here()
         };
         Ok(match next {
-            Some(Ok(Some(parsed))) => {
+            Some(Ok(Some((parsed, log_position)))) => {
+                self.log_position = log_position;
                 (self.records, self.current) = (parsed.records.len(), parsed);
                 Flow::More
             }
@@ -218,22 +303,33 @@ impl<D: Decode> FileSource<D> {
                 last.map(|_| Flow::End)?
             }
             _ if matches!(self.supply, Supply::Ended) => Flow::End,
-            // A closed input has not ended, though a followed file's thread says so.
+            // A file that was followed before a restart has a thread, but waits for no writer.
+            None if !self.input.is_live() && !self.closing => Flow::Stalled(None),
+            // A closed input has not ended, though its thread may say so.
             _ => Flow::Quiet(None),
         })
     }
 }
 
-/// Parses the chunk that `read` gives, expecting rows a little shorter than `row_length`.
-fn parse_into<D: Decode>(
-    slot: &Sender<Outcome<D::Record>>,
-    read: impl FnOnce() -> Result<Option<Chunk>, FileError>,
+/// Parses a step's chunk, expecting rows a little shorter than `row_length`.
+fn parse<D: Decode>(
+    step: Step,
     decode: &D,
     row_length: usize,
-) {
+) -> (Parsed<D::Record>, Option<Box<follow::Position>>) {
     let parse = |chunk: Chunk| {
         chunk.parse(decode, chunk.text.len().min(LARGE_CHUNK) / row_length * 17 / 16)
     };
+    (step.chunk.map(parse).unwrap_or_default(), step.position)
+}
+
+fn parse_into<D: Decode>(
+    slot: &Sender<Outcome<D::Record>>,
+    read: impl FnOnce() -> Result<Option<Step>, FileError>,
+    decode: &D,
+    row_length: usize,
+) {
+    let parse = |step| parse(step, decode, row_length);
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| Ok(read()?.map(parse))));
     // Nobody listens once the job has ended.
     drop(slot.send(outcome));
@@ -246,11 +342,10 @@ impl<D: Decode> Source for FileSource<D> {
         if self.turn.as_ref().is_some_and(|turn| !turn.has_come(batch.waker())) {
             return Ok(Flow::Stalled(None));
         }
-        if matches!(self.supply, Supply::Unstarted(_))
+        if matches!(self.supply, Supply::Unopened | Supply::Log(_) | Supply::Pipe(_))
             && !self.closing
-            && let Supply::Unstarted(live) = mem::replace(&mut self.supply, Supply::Ended)
         {
-            self.supply = Supply::Fed(live.start(batch.waker().clone())?);
+            self.start_thread(batch.waker())?;
         }
         if self.current.records.len() == 0 {
             if let Some(error) = self.current.failure.take() {
@@ -297,42 +392,29 @@ impl<D: Decode> Source for FileSource<D> {
     }
 
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        self.open_log()?;
         let yielded = self.records - self.current.records.len();
         let length = self.length.filter(|_| !self.input.follow);
-        let position = Position { chunk: self.current.extent, yielded, length };
-        self.input.is_file().then(|| Bookmark::of(&position)).transpose()
+        let position = if self.is_rotation && matches!(self.supply, Supply::Ended) {
+            Position::FinishedRotation
+        } else if let Some(log) = self.log_position.clone() {
+            let has_more = yielded < self.records || self.current.failure.is_some();
+            Position::Log(InLog { log, yielded: has_more.then_some(yielded), length })
+        } else {
+            Position::File(InFile { chunk: self.current.extent, yielded, length })
+        };
+        self.input.is_file().then(|| position.to_bookmark()).transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let Position { chunk, yielded, length } = position.read()?;
-        let mut file;
-        let cutter = match &mut self.supply {
-            Supply::File(cutter) => {
-                file = cutter.lock();
-                &mut *file
-            }
-            Supply::Unstarted(live) if self.input.is_file() => &mut live.cutter,
-            _ => {
-                return Err(self
-                    .input
-                    .error(None, Cause::Unsupported("a pipe cannot resume"))
-                    .into());
-            }
+        let Origin::File(path) = self.input.origin.clone() else {
+            return Err(self.input.error(None, Cause::Unsupported("a pipe cannot resume")).into());
         };
-        if length.zip(self.length).is_some_and(|(then, now)| then != now) {
-            return Err(self.input.error(None, Cause::Changed).into());
+        match Position::read(position)? {
+            Position::File(position) => self.seek_file(&path, position)?,
+            Position::Log(position) => self.seek_log(&path, position)?,
+            Position::FinishedRotation => (self.supply, self.is_rotation) = (Supply::Ended, true),
         }
-        if chunk.end == 0 {
-            return Ok(());
-        }
-        let parsed = cutter.resume(chunk)?.parse(&*self.decode, 0);
-        if (self.rests || self.turn.is_some()) && !self.input.is_live() {
-            cutter.rest();
-        }
-        self.records = parsed.records.len();
-        let mut records: Vec<_> = parsed.records.skip(yielded).collect();
-        records.shrink_to_fit();
-        self.current = Parsed { records: records.into_iter(), ..parsed };
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ fn make_threads<T: Send + 'static>(
         Vec::from_iter((0..plan.threads).map(|index| build.context(node, Role::Source, index)));
     let mut partitions = Vec::new();
     for (index, source) in sources.into_iter().enumerate() {
-        build.has_moving_start |= source.is_live() && source.is_paced();
+        build.has_moving_start |= source.is_live() && source.can_rewind();
         let gauge = control.registry.partition(&contexts[index % plan.threads].meter, index);
         let timeline = strategy.timeline((plan.first_partition + index) as u32, &source);
         partitions.push(Partition::new(source, timeline, gauge, Arc::clone(&build.pool)));

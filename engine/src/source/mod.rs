@@ -38,8 +38,8 @@ pub trait Source: Send + 'static {
 
     /// Whether records arrive as they happen, which makes a time ahead of the clock suspect.
     ///
-    /// A source that is both live and paced reads a log that moves on by itself, so a new job with
-    /// checkpoints takes its first before the first poll.
+    /// A live source that [can rewind](Self::can_rewind) reads a log that moves on by itself, so a
+    /// new job with checkpoints takes its first before the first poll.
     fn is_live(&self) -> bool {
         false
     }
