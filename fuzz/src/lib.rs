@@ -59,19 +59,25 @@ impl Decode for Fields {
     }
 }
 
-/// A pipe that gives at most so many bytes at a time. Each read can end a chunk.
-struct Pieces(Cursor<Vec<u8>>, u64);
+/// A pipe that first gives a few pieces of one length, and then the rest. Each can end a chunk.
+struct Pieces {
+    text: Cursor<Vec<u8>>,
+    length: u64,
+}
 
 impl Read for Pieces {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.by_ref().take(self.1).read(buffer)
+        // Reads are slow enough to starve the fuzzer, were there one for each byte.
+        let is_early = self.text.position() / self.length < 8;
+        self.text.by_ref().take(if is_early { self.length } else { u64::MAX }).read(buffer)
     }
 }
 
 /// Reads `text` as `describe` says, and asserts that pieces of `piece + 1` bytes give the same.
 pub fn read(text: &[u8], piece: u8, fields: &Fields, describe: impl Fn(Input) -> Input) -> Outcome {
-    let [whole, in_pieces] = [u64::MAX, u64::from(piece) + 1].map(|piece| {
-        let input = describe(Input::reader("text", Pieces(Cursor::new(text.into()), piece)));
+    let [whole, in_pieces] = [u64::MAX, u64::from(piece) + 1].map(|length| {
+        let input =
+            describe(Input::reader("text", Pieces { text: Cursor::new(text.into()), length }));
         let (mut rows, mut failure) = (Vec::new(), None);
         for row in Reader::new(input, fields.clone()) {
             match row {

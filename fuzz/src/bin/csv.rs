@@ -18,7 +18,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (delimiter, width) = (b",;\t|"[usize::from(settings % 4)], 1 + settings / 4 % 4);
     let names = Vec::from_iter((0..width).map(|column| format!("column {column}")));
     let fields = Fields { names, is_exact: true };
-    let text = under_a_first_line("first", *spaces, body);
+    let body = match settings / 16 % 4 {
+        0 => body.to_vec(),
+        1 => dense(body, delimiter),
+        _ => well_formed(body, delimiter, width.into()),
+    };
+    let text = under_a_first_line("first", *spaces, &body);
     let read = |quotes| {
         read(&text, *piece, &fields, |input| {
             input.format(Format::Csv).delimiter(delimiter).columns(&fields.names).quotes(quotes)
@@ -40,6 +45,21 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let last = checked.0.last().map_or(0, |row| row.line);
     assert!(good.all(|row| checked.0.contains(row) || checked.1.is_some() && row.line >= last));
 });
+
+/// Text made mostly of the bytes that matter, which random bytes seldom are.
+fn dense(bytes: &[u8], delimiter: u8) -> Vec<u8> {
+    let alphabet = [b'a', b'1', b'"', b'"', delimiter, delimiter, b'\n', b'\r'];
+    bytes.iter().map(|&byte| alphabet[usize::from(byte % 8)]).collect()
+}
+
+/// Rows of such text, as the csv crate writes them.
+fn well_formed(bytes: &[u8], delimiter: u8, width: usize) -> Vec<u8> {
+    let fields =
+        Vec::from_iter(bytes.split(|&byte| byte > 220).map(|field| dense(field, delimiter)));
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+    fields.chunks_exact(width).for_each(|row| writer.write_record(row).unwrap());
+    writer.into_inner().unwrap()
+}
 
 fn compare((rows, failure): &Outcome, text: &[u8], delimiter: u8, quoting: bool, width: usize) {
     let mut rows = rows.iter().peekable();

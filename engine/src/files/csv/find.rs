@@ -190,9 +190,6 @@ pub(super) fn header(
     let wanted = decode.fields();
     let delimiters = input.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
     let mut top = Top::new(head, delimiters, input.quotes, wanted, 1);
-    if !top.rows.iter().any(|row| row.matches == wanted.len().max(1) && row.names.len() > 1) {
-        top = Top::new(head, delimiters, input.quotes, wanted, MOST_ROWS);
-    }
     if let Some(names) = &input.columns {
         let fit = |row: &&Candidate| {
             (Reverse(row.start), row.names.len() == names.len(), row.names.len())
@@ -204,6 +201,9 @@ pub(super) fn header(
             text: String::new(),
             end: 0,
         }));
+    }
+    if !top.rows.iter().any(|row| row.matches == wanted.len().max(1) && row.names.len() > 1) {
+        top = Top::new(head, delimiters, input.quotes, wanted, MOST_ROWS);
     }
     let is_required = decode.requires_fields() && !wanted.is_empty();
     let has_names = is_required || top.rows.iter().any(|row| row.matches > 0);
