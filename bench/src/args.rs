@@ -6,7 +6,9 @@ use clap::{builder::TypedValueParser, value_parser};
 use serde::{Serialize, Serializer};
 pub use weirline_query::{
     Mode, WindowSpec,
-    duration::{parse as duration, parse_positive as positive_duration, show},
+    duration::{
+        parse as duration, parse_positive as positive_duration, parse_signed as signed_millis, show,
+    },
 };
 
 /// Reads a count from 1 to `most`.

@@ -2,6 +2,8 @@
 
 use weirline::{BoxError, files::FileError};
 
+use crate::summary::Summary;
+
 /// Why a query or a profile did not start or did not finish.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -21,6 +23,14 @@ pub enum Error {
     /// The inputs were read to their ends, and do not hold what was asked for.
     #[error("{0}")]
     Unreadable(String),
+    /// Every row was rejected. The rejects are written, and an earlier file of results is kept.
+    #[error("{message}")]
+    AllRejected {
+        /// Names one of the rows, and what is wrong with it.
+        message: String,
+        /// The counts.
+        summary: Box<Summary>,
+    },
 }
 
 /// Why some text is not the setting that it stands for.

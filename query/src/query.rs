@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
 use crate::{
     aggregate::Measure,
+    error::Error,
     mode::Mode,
     read::Reading,
     window::{WindowSpec, Windowing},
@@ -18,6 +21,10 @@ pub struct Query {
     pub reading: Reading,
     /// The windows.
     pub window: WindowSpec,
+    /// How much later on the clock the windows start, in milliseconds. Earlier if negative.
+    pub offset_ms: i64,
+    /// Whether to give a key's empty windows between its first and its last.
+    pub fill: bool,
     /// The aggregates. By default the count.
     pub measures: Vec<Measure>,
     /// How far the watermark trails the largest time. With `None`, nothing is late and every window
@@ -50,6 +57,8 @@ impl Query {
         Self {
             reading,
             window,
+            offset_ms: 0,
+            fill: false,
             measures: vec![Measure::count()],
             max_delay: None,
             allowed_lateness: Duration::ZERO,
@@ -75,8 +84,12 @@ impl Query {
         names
     }
 
-    pub(crate) fn windowing(&self) -> Windowing {
-        Windowing { spec: self.window, zone: self.reading.zone.rules.clone() }
+    pub(crate) fn windowing(&self) -> Result<Windowing, Error> {
+        // In release 0.1.0, only days followed the zone.
+        let ignores_zone = self.reading.is_of_first_release && self.window != WindowSpec::Day;
+        let zone = if ignores_zone { TimeZone::UTC } else { self.reading.zone.rules.clone() };
+        Windowing::new(self.window, zone, self.offset_ms)
+            .map_err(|error| Error::Invalid(error.to_string()))
     }
 
     /// How many partitions each input is.

@@ -2,18 +2,20 @@
 
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Span, tz::TimeZone};
 use weirline::{
-    Aggregate, ConfigError, Days, Sessions, Sliding, Tumbling,
-    window::{WindowOperator, WindowOptions, Windows},
+    Aggregate, ConfigError, Sessions, millis, secs,
+    window::{AllTime, Calendar, Grid, WindowOperator, WindowOptions, Windows},
 };
 
 use crate::{
-    duration::{parse_positive, show},
+    duration::{parse_positive, show, span},
     error::ParseError,
 };
 
-/// A kind of window.
+const DAY: i64 = 86_400_000;
+
+/// A kind of window. All but sessions follow the wall clock of a zone.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WindowSpec {
     /// Windows of this size, one after another.
@@ -24,22 +26,55 @@ pub enum WindowSpec {
     Session(Duration),
     /// Calendar days.
     Day,
+    /// So many weeks, from Monday.
+    Weeks(u32),
+    /// Calendar months.
+    Month,
+    /// Calendar years.
+    Year,
+    /// One window for the whole input.
+    All,
+}
+
+impl WindowSpec {
+    /// Reads a size, in which a unit of the calendar stands for that unit's windows.
+    fn tumbling(size: &str) -> Result<Self, ParseError> {
+        let units = span(size)?.fieldwise();
+        let weeks = units.0.get_weeks();
+        Ok(match units {
+            _ if units == Span::new().days(1) => Self::Day,
+            _ if weeks > 0 && units == Span::new().weeks(weeks) => Self::Weeks(weeks as u32),
+            _ if units == Span::new().months(1) => Self::Month,
+            _ if units == Span::new().years(1) => Self::Year,
+            _ => Self::Tumbling(parse_positive(size)?),
+        })
+    }
 }
 
 impl FromStr for WindowSpec {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        match text.split_once(':').map(|(kind, rest)| (kind, rest, rest.split_once('/'))) {
-            _ if text == "day" || text == "tumbling:1d" => Ok(Self::Day),
-            Some(("tumbling", size, None)) => parse_positive(size).map(Self::Tumbling),
-            Some(("session", gap, None)) => parse_positive(gap).map(Self::Session),
-            Some(("sliding", _, Some((size, slide)))) => {
+        let expected = || {
+            ParseError::new(
+                "expected a window such as 10s, sliding:60s/10s, session:5m, day, week, month, year or all",
+            )
+        };
+        let (kind, rest) = match text.split_once(':') {
+            Some((kind, rest)) if kind.starts_with(char::is_alphabetic) => (kind, rest.trim()),
+            _ => ("tumbling", text.trim()),
+        };
+        match (kind.to_ascii_lowercase().as_str(), rest.split_once('/')) {
+            ("tumbling", None) if rest.eq_ignore_ascii_case("all") => Ok(Self::All),
+            ("tumbling", None) if rest.contains(|letter: char| letter.is_ascii_digit()) => {
+                Self::tumbling(rest)
+            }
+            ("tumbling", None) => Self::tumbling(&format!("1{rest}")).map_err(|_| expected()),
+            ("session", None) => parse_positive(rest).map(Self::Session),
+            ("sliding", Some((size, slide))) => {
                 Ok(Self::Sliding(parse_positive(size)?, parse_positive(slide)?))
             }
-            _ => Err(ParseError::new(
-                "expected a window such as tumbling:10s, sliding:60s/10s, session:5m or day",
-            )),
+            _ => Err(expected()),
         }
     }
 }
@@ -51,6 +86,11 @@ impl fmt::Display for WindowSpec {
             Self::Sliding(size, slide) => write!(f, "sliding:{}/{}", show(size), show(slide)),
             Self::Session(gap) => write!(f, "session:{}", show(gap)),
             Self::Day => f.write_str("day"),
+            Self::Weeks(1) => f.write_str("week"),
+            Self::Weeks(count) => write!(f, "tumbling:{count}w"),
+            Self::Month => f.write_str("month"),
+            Self::Year => f.write_str("year"),
+            Self::All => f.write_str("all"),
         }
     }
 }
@@ -58,37 +98,73 @@ impl fmt::Display for WindowSpec {
 /// A kind of window in a zone, for a job.
 #[derive(Clone)]
 pub struct Windowing {
-    /// The kind.
-    pub spec: WindowSpec,
-    /// The zone of its calendar.
-    pub zone: TimeZone,
+    spec: WindowSpec,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Calendar(Calendar, Grid),
+    Sessions(Duration),
+    All,
 }
 
 impl Windowing {
-    /// The end of the last window that holds `time`: a row is late once the watermark is there.
-    /// A session may end later, where other rows extend it.
-    pub fn last_end(&self, time: i64) -> i64 {
-        let millis = |duration: Duration| duration.as_millis() as i64;
-        let even = |size, slide| time - time.rem_euclid(millis(slide)) + millis(size);
-        match self.spec {
-            WindowSpec::Tumbling(size) => even(size, size),
-            WindowSpec::Sliding(size, slide) => even(size, slide).max(time + 1),
-            WindowSpec::Session(gap) => time + millis(gap),
-            WindowSpec::Day => self.next_midnight(time).unwrap_or(i64::MAX),
+    /// Windows by the clock of `zone`, which start `offset_ms` later than they would.
+    pub fn new(spec: WindowSpec, zone: TimeZone, offset_ms: i64) -> Result<Self, ConfigError> {
+        let mut offset = offset_ms;
+        let calendar = match spec {
+            WindowSpec::Session(_) | WindowSpec::All if offset != 0 => {
+                return Err(ConfigError::Invalid(format!("--window {spec} takes no --offset")));
+            }
+            WindowSpec::Session(gap) => return Ok(Self { spec, kind: Kind::Sessions(gap) }),
+            WindowSpec::All => return Ok(Self { spec, kind: Kind::All }),
+            WindowSpec::Tumbling(size) => Calendar::tumbling(size, zone),
+            WindowSpec::Sliding(size, slide) => Calendar::sliding(size, slide, zone),
+            WindowSpec::Day => Calendar::days(zone),
+            WindowSpec::Weeks(1) => Calendar::weeks(zone),
+            WindowSpec::Weeks(count) => {
+                // 1970 began on a Thursday.
+                offset = offset.saturating_add(4 * DAY);
+                Calendar::tumbling(secs(7 * 86_400) * count, zone)
+            }
+            WindowSpec::Month => Calendar::months(zone),
+            WindowSpec::Year => Calendar::years(zone),
+        };
+        let shift = millis(offset.unsigned_abs());
+        let calendar =
+            if offset < 0 { calendar.offset_back(shift) } else { calendar.offset(shift) };
+        let grid = calendar.grid()?;
+        Ok(Self { spec, kind: Kind::Calendar(calendar, grid) })
+    }
+
+    /// Where the windows lie, if there are many and that does not depend on the rows.
+    pub(crate) fn grid(&self) -> Option<&Grid> {
+        match &self.kind {
+            Kind::Calendar(_, grid) => Some(grid),
+            Kind::Sessions(_) | Kind::All => None,
         }
     }
 
-    fn next_midnight(&self, time: i64) -> Result<i64, jiff::Error> {
-        let today = self.zone.to_datetime(Timestamp::from_millisecond(time)?).date();
-        Ok(self.zone.to_timestamp(today.tomorrow()?.into())?.as_millisecond())
+    /// The end of the last window that holds `time`: a row is late once the watermark is there.
+    /// A session may end later, where other rows extend it.
+    pub(crate) fn last_end(&self, time: i64) -> i64 {
+        match &self.kind {
+            Kind::Calendar(_, grid) => {
+                grid.windows_of(time).next_back().map_or(time + 1, |it| it.end)
+            }
+            Kind::Sessions(gap) => time.saturating_add(gap.as_millis() as i64),
+            Kind::All => i64::MAX,
+        }
     }
 }
 
+/// Checkpoints hold this text, and refuse another.
 impl fmt::Display for Windowing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.spec {
-            WindowSpec::Day => Days::in_zone(self.zone.clone()).fmt(f),
-            spec => spec.fmt(f),
+        match (self.spec, &self.kind) {
+            (WindowSpec::Day, Kind::Calendar(days, _)) => days.fmt(f),
+            (spec, _) => spec.fmt(f),
         }
     }
 }
@@ -99,13 +175,10 @@ impl Windows for Windowing {
         aggregate: Arc<A>,
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        match self.spec {
-            WindowSpec::Tumbling(size) => Tumbling::of(size).operator(aggregate, options),
-            WindowSpec::Sliding(size, slide) => {
-                Sliding::of(size, slide).operator(aggregate, options)
-            }
-            WindowSpec::Session(gap) => Sessions::with_gap(gap).operator(aggregate, options),
-            WindowSpec::Day => Days::in_zone(self.zone.clone()).operator(aggregate, options),
+        match &self.kind {
+            Kind::Calendar(calendar, _) => calendar.operator(aggregate, options),
+            Kind::Sessions(gap) => Sessions::with_gap(*gap).operator(aggregate, options),
+            Kind::All => AllTime.operator(aggregate, options),
         }
     }
 }
@@ -116,9 +189,37 @@ mod tests {
 
     #[test]
     fn windows_are_written_as_they_are_read() {
-        for text in ["tumbling:10s", "sliding:1m/10s", "session:5m", "day"] {
+        for text in [
+            "tumbling:10s",
+            "sliding:1m/10s",
+            "session:5m",
+            "day",
+            "week",
+            "tumbling:2w",
+            "month",
+            "year",
+            "all",
+        ] {
             assert_eq!(text.parse::<WindowSpec>().unwrap().to_string(), text);
         }
-        assert!("tumbling:0s".parse::<WindowSpec>().is_err());
+        for text in ["tumbling:0s", "", "10", "3mo", "fortnight", "hopping:1s", "sliding:1s"] {
+            assert!(text.parse::<WindowSpec>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_alone_is_a_tumbling_window() {
+        for (text, meant) in [
+            ("10s", "tumbling:10s"),
+            ("1 minute", "tumbling:1m"),
+            ("hour", "tumbling:1h"),
+            ("PT1H30M", "tumbling:90m"),
+            ("tumbling:1d", "day"),
+            ("1w", "week"),
+            ("1 month", "month"),
+            ("tumbling:year", "year"),
+        ] {
+            assert_eq!(text.parse::<WindowSpec>().unwrap().to_string(), meant);
+        }
     }
 }

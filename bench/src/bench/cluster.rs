@@ -99,7 +99,7 @@ fn share<K: EventKey>(
     let report = cluster
         .read(partitions, setup.mode.apply(setup.conditions.watermarks(setup.workload.disorder)))
         .key_by(|event| event.key.clone())
-        .window(weirline_query::Windowing { spec: setup.workload.window, zone: TimeZone::UTC })
+        .window(weirline_query::Windowing::new(setup.workload.window, TimeZone::UTC, 0)?)
         .aggregate(aggregate)
         .run(|rows| {
             let terms = rows.iter().map(|row| checksum(&row.key, row.window, row.value));

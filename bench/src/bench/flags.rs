@@ -61,7 +61,7 @@ pub struct Flags {
     #[arg(long, value_name = "D", value_parser = disorder, help_heading = OWN)]
     disorder: Option<Duration>,
     /// tumbling:10s, sliding:60s/10s, session:5m or day
-    #[arg(long, help_heading = OWN)]
+    #[arg(long, value_parser = window, help_heading = OWN)]
     window: Option<WindowSpec>,
     /// Partitions, which the source threads share [default: one each]
     #[arg(long, value_name = "P", value_parser = count_up_to(MAX_PARTITIONS), help_heading = OWN)]
@@ -70,6 +70,15 @@ pub struct Flags {
 
 fn skew(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|skew| (0.0..=10.0).contains(skew)).ok_or("expected 0 to 10")
+}
+
+fn window(text: &str) -> Result<WindowSpec, String> {
+    match text.parse().map_err(|error: weirline_query::ParseError| error.to_string())? {
+        WindowSpec::Weeks(_) | WindowSpec::Month | WindowSpec::Year | WindowSpec::All => {
+            Err("workloads have no calendar; give a size in days".into())
+        }
+        window => Ok(window),
+    }
 }
 
 fn disorder(text: &str) -> Result<Duration, String> {

@@ -207,6 +207,7 @@ fn query<K: EventKey, M: Runs<K>>(
         WindowSpec::Sliding(size, slide) => over(events, Sliding::of(size, slide), setup, tally),
         WindowSpec::Session(gap) => over(events, Sessions::with_gap(gap), setup, tally),
         WindowSpec::Day => over(events, Days::in_zone(TimeZone::UTC), setup, tally),
+        _ => unreachable!("--window refuses the calendar"),
     }
 }
 

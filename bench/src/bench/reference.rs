@@ -135,6 +135,7 @@ pub fn answer<K: EventKey>(setup: Setup, late: &[Digest]) -> Result<Answer> {
         WindowSpec::Tumbling(size) | WindowSpec::Session(size) => (millis(size), millis(size)),
         WindowSpec::Sliding(size, slide) => (millis(size), millis(slide)),
         WindowSpec::Day => (86_400_000, 86_400_000),
+        _ => unreachable!("--window refuses the calendar"),
     };
     let (grain, disorder) = (gcd(size, slide), setup.workload.disorder as i64);
     let mut left_out = HashMap::<Digest, u64>::default();

@@ -10,7 +10,7 @@ use weirline_query::profile::Profiler;
 
 use self::report::Report;
 use crate::{
-    args::WindowSpec,
+    args::{WindowSpec, signed_millis},
     run::{inputs::InputArgs, messages::query_error, progress::Progress},
 };
 
@@ -25,6 +25,9 @@ pub struct Args {
     /// Count the rows that this window would lose, as in `weirline run` [default: any row behind the watermark]
     #[arg(long)]
     window: Option<WindowSpec>,
+    /// Start those windows this much later, or earlier if negative
+    #[arg(long, value_name = "D", value_parser = signed_millis, default_value = "0", allow_hyphen_values = true, requires = "window")]
+    offset: i64,
     /// Count rows that cannot be read, and go on
     #[arg(long)]
     skip_bad_rows: bool,
@@ -37,6 +40,7 @@ pub fn main(args: &Args) -> Result<()> {
     let mut inputs = args.input.inputs()?;
     let mut profiler = Profiler::new(args.input.reading());
     (profiler.window, profiler.skips_bad_rows) = (args.window, args.skip_bad_rows);
+    profiler.offset_ms = args.offset;
     let mut progress = Progress::attach(&mut inputs, &args.input.files, true);
     let profile = profiler.run(&inputs, |rows| progress.update(|| rows));
     drop(progress);

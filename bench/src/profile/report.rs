@@ -62,9 +62,14 @@ fn bench_command(profile: &Profile, window: Option<WindowSpec>) -> String {
         format!("weirline bench --workload tumble --disorder {}", round_up(profile.p99_ms));
     command.extend(profile.keys.filter(|&keys| keys > 0).map(|keys| format!(" --keys {keys}")));
     command.extend((profile.skew > 0.0).then(|| format!(" --skew {}", profile.skew)));
-    command.extend(window.map(|window| match window {
-        WindowSpec::Day => " --window tumbling:24h".into(),
-        window => format!(" --window {window}"),
+    // The benchmark has no calendar, so its windows are of about the same size.
+    command.extend(window.and_then(|window| match window {
+        WindowSpec::Day => Some(" --window tumbling:24h".into()),
+        WindowSpec::Weeks(count) => Some(format!(" --window tumbling:{}d", 7 * count)),
+        WindowSpec::Month => Some(" --window tumbling:30d".into()),
+        WindowSpec::Year => Some(" --window tumbling:365d".into()),
+        WindowSpec::All => None,
+        window => Some(format!(" --window {window}")),
     }));
     command
 }

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use weirline::{
     Checkpoints, Sink,
@@ -61,9 +61,13 @@ pub fn execute(
         notice("without --max-delay, no window fires until the input ends");
     }
     watch::attend(&run, args, is_live, &is_interrupted, progress, &mut gaps);
-    let summary = run.join().map_err(|error| query_error(error, REJECTS))?;
+    let is_quiet = run.is_pipe_closed();
+    let (summary, failure) = match run.join() {
+        Err(Error::AllRejected { message, summary }) => (*summary, Some(anyhow!(message))),
+        outcome => (outcome.map_err(|error| query_error(error, REJECTS))?, None),
+    };
 
-    summary::lines(&summary, &query).iter().for_each(notice);
+    summary::lines(&summary, &query).iter().filter(|_| !is_quiet).for_each(notice);
     gaps.check_unfollowed();
     let gaps = gaps.count();
     if let Some(file) = &mut summary_file {
@@ -75,7 +79,7 @@ pub fn execute(
         "rows were lost in {}, and the results lack them",
         summary::counted(gaps, "gap")
     );
-    Ok(())
+    failure.map_or(Ok(()), Err)
 }
 
 fn outputs(args: &Args, is_live: bool) -> Outputs {
@@ -89,6 +93,8 @@ fn outputs(args: &Args, is_live: bool) -> Outputs {
     (outputs.late, outputs.rejects) = (to(&args.late), to(&args.rejects));
     outputs.checkpoints =
         args.checkpoint.as_ref().map(|dir| Checkpoints::in_dir(dir).every(args.checkpoint_every));
+    let others = [&args.output, &args.late, &args.rejects, &args.summary, &args.checkpoint];
+    outputs.outlives_pipe = others.iter().copied().flatten().any(|path| path.as_os_str() != "-");
     outputs
 }
 

@@ -7,8 +7,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
+use jiff::civil::Date;
 use weirline::files::{Format, Input, Quotes};
-use weirline_query::{Mark, MaxJump, ParseError, Reading, TimeFormat, Unit, Zone};
+use weirline_query::{Filter, Mark, MaxJump, ParseError, Reading, TimeFormat, Unit, Zone};
 
 const READING: &str = "How the files are written (only where they cannot tell)";
 
@@ -17,13 +18,16 @@ pub struct InputArgs {
     /// CSV or JSON Lines, plain, gzip or zstd; - is standard input. Each is one partition
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
-    /// The field that holds event time; in JSON, a.b is a path
-    #[arg(long, value_name = "FIELD")]
-    pub time: String,
+    /// The field that holds event time; in JSON, a.b is a path. Repeat it for a date and a time
+    #[arg(long, value_name = "FIELD", required = true)]
+    time: Vec<String>,
     /// A field to group by; repeat it for several
     #[arg(long = "key", value_name = "FIELD")]
     pub keys: Vec<String>,
-    /// The zone of times without an offset, of calendar days and of the output: Europe/Paris, +05:30
+    /// Keep the rows that pass this test, as in level=ERROR or 'cents>=500'; repeat it for several
+    #[arg(long = "where", value_name = "TEST")]
+    filters: Vec<Filter>,
+    /// The zone of times without an offset, of windows and of the output: Europe/Paris, +05:30, UTC+8
     #[arg(long, default_value = "UTC", allow_hyphen_values = true)]
     pub zone: Zone,
     /// A row this far ahead of its partition does not move the watermark, unless 16 come in a row
@@ -36,6 +40,12 @@ pub struct InputArgs {
     /// dmy, mdy, or a strftime format such as '%d/%m/%y %H:%M'
     #[arg(long, value_name = "F", help_heading = READING)]
     time_format: Option<TimeFormat>,
+    /// The date of the first row, for times that lack a year or a date: 2024-12-31
+    #[arg(long, help_heading = READING)]
+    date: Option<Date>,
+    /// A text that stands for a missing value; repeat it for several
+    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true, help_heading = READING)]
+    nulls: Vec<String>,
     /// The decimal mark: point or comma
     #[arg(long, value_name = "MARK", help_heading = READING)]
     decimal: Option<Mark>,
@@ -135,7 +145,11 @@ impl InputArgs {
     }
 
     pub fn reading(&self) -> Reading {
-        let mut reading = Reading::new(&self.time);
+        let mut reading = Reading::new(&self.time[0]);
+        reading.time.clone_from(&self.time);
+        reading.filters.clone_from(&self.filters);
+        reading.nulls.clone_from(&self.nulls);
+        reading.date = self.date;
         reading.keys.clone_from(&self.keys);
         reading.zone = self.zone.clone();
         reading.max_jump = self.max_jump.unwrap_or(MaxJump::Default);

@@ -16,7 +16,7 @@ use super::{
     inputs::{FileFormat, InputArgs, is_stdin},
     messages::bad_usage,
 };
-use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration};
+use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration, signed_millis};
 
 const TIME: &str = "Lateness";
 const OUTPUT: &str = "Output";
@@ -35,12 +35,18 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     pub input: InputArgs,
-    /// tumbling:10s, sliding:60s/10s, session:5m, or day (calendar days in --zone)
+    /// 10s, sliding:60s/10s, session:5m, day, week, month, year or all, by the clock of --zone
     #[arg(long)]
     pub window: WindowSpec,
-    /// count, and sum, min, max, mean, median, p99 (any percentile) or distinct of a field: sum:cents
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "count")]
-    pub agg: Vec<Measure>,
+    /// Start the windows this much later, or earlier if negative
+    #[arg(long, value_name = "D", value_parser = signed_millis, default_value = "0", allow_hyphen_values = true)]
+    offset: i64,
+    /// Also give a key's empty windows between its first and its last
+    #[arg(long)]
+    fill: bool,
+    /// count, and sum, min, max, mean, median, p99 (any percentile), stddev, first, last or distinct of a field: sum:cents
+    #[arg(long, value_name = "LIST", value_parser = Measure::parse_list, default_value = "count")]
+    agg: Vec<std::vec::Vec<Measure>>,
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = count_up_to(MAX_PARALLELISM))]
     pub workers: Option<usize>,
@@ -64,7 +70,7 @@ pub struct Args {
     /// Write results to this file, which is replaced only by a run that succeeds
     #[arg(long, short, value_name = "FILE", value_hint = FilePath, help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
-    /// The format of results [default: csv, or jsonl for an --output so named]
+    /// The format of results [default: csv, or tsv or jsonl for an --output so named]
     #[arg(long, value_name = "F", help_heading = OUTPUT)]
     format: Option<FileFormat>,
     /// Write window bounds as milliseconds since 1970
@@ -116,7 +122,8 @@ pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
 impl Args {
     pub fn query(&self) -> Query {
         let mut query = Query::new(self.input.reading(), self.window);
-        query.measures.clone_from(&self.agg);
+        (query.offset_ms, query.fill) = (self.offset, self.fill);
+        query.measures = self.agg.concat();
         query.max_delay = self.max_delay;
         query.allowed_lateness = self.allowed_lateness;
         query.idle_timeout = self.idle_timeout;
@@ -133,6 +140,7 @@ impl Args {
             Some(FileFormat::Tsv) => Format::Tsv,
             Some(FileFormat::Jsonl) => Format::Jsonl,
             None if is_named(&["jsonl", "ndjson"]) => Format::Jsonl,
+            None if is_named(&["tsv"]) => Format::Tsv,
             Some(FileFormat::Csv) | None => Format::Csv,
         };
         Style { format, epoch_ms: self.epoch_ms, verbatim: self.verbatim }

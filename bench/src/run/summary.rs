@@ -26,8 +26,11 @@ pub fn lines(summary: &Summary, query: &Query) -> Vec<String> {
         counted(summary.results, "result"),
         HumanCount(summary.late)
     );
-    for (count, what) in [(summary.rejected, "rejected"), (summary.in_no_window, "between windows")]
-    {
+    for (count, what) in [
+        (summary.filtered, "filtered out"),
+        (summary.rejected, "rejected"),
+        (summary.in_no_window, "between windows"),
+    ] {
         first.extend((count > 0).then(|| format!(", {} {what}", HumanCount(count))));
     }
     let mut lines = vec![first];
@@ -54,7 +57,9 @@ pub fn lines(summary: &Summary, query: &Query) -> Vec<String> {
     }
     if summary.ambiguous_times > 0 {
         let times = counted(summary.ambiguous_times, "time");
-        lines.push(format!("{times} ambiguous at a clock change, and read by the clock before it"));
+        lines.push(format!(
+            "{times} ambiguous at a clock change, and placed by the order of the rows"
+        ));
     }
     lines.extend(match summary.outcome {
         Outcome::Ended => None,

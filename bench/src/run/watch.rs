@@ -44,7 +44,9 @@ pub fn attend(
         if is_live { vec![late_rows, unseen_field, silent_partition] } else { Vec::new() };
     let mut last_look = Instant::now();
     while !run.wait_for(millis(50)) {
-        match (is_interrupted.load(Ordering::Relaxed), &args.checkpoint) {
+        // Files are read to their ends without the pipe, so that the other outputs are complete.
+        let is_unwanted = run.is_pipe_closed() && (is_live || args.checkpoint.is_some());
+        match (is_interrupted.load(Ordering::Relaxed) || is_unwanted, &args.checkpoint) {
             (false, _) => {}
             (true, Some(_)) => run.stop(),
             (true, None) => run.drain(),

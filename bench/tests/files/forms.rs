@@ -141,8 +141,7 @@ fn epoch_times_of_any_unit() {
     }
     let small = "shop,window_start,window_end,count,sum_amount\na,1970-01-02T00:00:00Z,1970-01-03T00:00:00Z,1,1\n";
     same_only_with("--time-unit s", "time,shop,amount\n86400,a,1\n", small);
-    let mixed = with_times(["1709373600", "1709377200000", "1711368000"]);
-    Scratch::with(mixed).fails(QUERY, 1, &["line 3", "--time-unit"]);
+    same(with_times(["1709373600", "1709377200000", "1711368000000000"]));
 }
 
 #[test]

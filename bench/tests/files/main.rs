@@ -1,8 +1,10 @@
 //! `weirline run` and `weirline profile`, as their users meet them.
 
 mod bad_input;
+mod cases;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod first_release;
 mod formats;
 mod forms;
 #[cfg(all(unix, feature = "kafka"))]
@@ -11,6 +13,7 @@ mod kafka;
 mod live;
 mod manual;
 mod measuring;
+mod outputs;
 mod profile;
 mod queries;
 #[cfg(unix)]
@@ -19,3 +22,5 @@ mod restart;
 mod rotation;
 mod scratch;
 mod storage;
+mod times;
+mod values;

@@ -133,3 +133,73 @@ fn a_run_that_a_bad_row_has_stopped_goes_on_with_rejects() {
     assert!(scratch.read("out").ends_with("count\n0,10,1\n10,20,2\n"));
     assert_eq!(scratch.json("rejects")[0]["row"], "bad");
 }
+
+/// Stops a run once it has written `fired`, appends `rest`, and gives what the two runs have
+/// written, which must be what one undisturbed run writes.
+#[track_caller]
+fn across_a_restart(flags: &str, first: &str, fired: &str, rest: &str) -> (String, String) {
+    let scratch = Scratch::with(first);
+    let query = format!("run in --time t --max-delay 0 --output out {flags}");
+    let mut run = scratch.spawn(&format!("{query} --checkpoint state --follow"));
+    scratch.wait_for("out", fired);
+    run.signal("TERM");
+    run.ends(0);
+    scratch.append("in", rest);
+    let (_, summary) = scratch.both(&format!("{query} --checkpoint state"));
+    let resumed = scratch.read("out");
+    scratch.ok(&query);
+    assert_eq!(resumed, scratch.read("out"));
+    (resumed, summary)
+}
+
+/// Enough rows that a restart does not decode those before them again.
+fn padding(row: &str) -> String {
+    row.repeat(100_000 / row.len())
+}
+
+#[test]
+fn the_decimal_mark_survives_a_restart() {
+    let first = format!("t,v\n1,\"3,5\"\n{}15,0\n", padding("2,0\n"));
+    let flags = "--time-unit ms --epoch-ms --window 10ms --agg sum:v";
+    let (out, _) = across_a_restart(flags, &first, "0,10,3.5\n", "16,1.250\n");
+    assert!(out.ends_with("\n10,20,1250\n"), "{out}");
+}
+
+#[test]
+fn a_mark_that_was_assumed_is_not_changed_by_a_restart() {
+    let scratch = Scratch::with(format!("t,v\n1,1.250\n{}15,0\n", padding("2,0\n")));
+    let query = format!("{QUERY} --agg sum:v");
+    let mut run = scratch.spawn(&format!("{query} --follow"));
+    scratch.wait_for("out", "0,10,1.25\n");
+    run.signal("TERM");
+    run.ends(0);
+    scratch.append("in", "16,\"3,5\"\n");
+    scratch.fails(&query, 1, &["another decimal mark"]);
+    scratch.fails(&format!("{query} --decimal comma"), 1, &["not read as --decimal now says"]);
+}
+
+#[test]
+fn the_year_that_is_carried_along_survives_a_restart() {
+    let first = "t\nJun  1 00:00:00\nDec 31 00:00:00\nMay  1 00:00:00\n";
+    let flags = "--date 2024-06-01 --window year --max-jump off";
+    let (out, _) = across_a_restart(flags, first, "2025-01-01T00:00:00Z,2\n", "Jun  1 00:00:00\n");
+    assert!(out.ends_with("2026-01-01T00:00:00Z,2\n"), "{out}");
+}
+
+#[test]
+fn the_side_of_a_repeated_hour_survives_a_restart() {
+    let first = "t\n2024-10-27 02:50\n2024-10-27 02:05\n";
+    let flags = "--zone Europe/Berlin --window 1h";
+    let (out, summary) = across_a_restart(flags, first, "02:00:00+01:00,1\n", "2024-10-27 02:55\n");
+    assert!(out.ends_with("T03:00:00+01:00,2\n"), "{out}");
+    assert!(summary.contains("3 times ambiguous"), "{summary}");
+}
+
+#[test]
+fn kills_change_no_byte_of_filled_and_filtered_windows() {
+    survives(
+        "--key shop --window 1s --fill --where amount>5 --agg stddev:amount,first:shop,last:amount,max:time --offset 7s",
+        6,
+        3,
+    );
+}

@@ -21,6 +21,15 @@ use crate::{
     status::{Counts, Registry},
 };
 
+impl Checkpoints {
+    /// The [version](crate::Stream::version) that `operator` has in the checkpoint which a job would
+    /// go on from, for a program that builds its job to suit. `None` if there is no such checkpoint.
+    pub fn stored_version(&self, operator: &str) -> Result<Option<u32>, Error> {
+        let newest = Folder::open(self)?.newest()?;
+        Ok(newest.and_then(|(checkpoint, _)| Some(checkpoint.sections.get(operator)?.version)))
+    }
+}
+
 /// The checkpoints of a job that takes them.
 pub(crate) struct CheckpointStore {
     settings: Checkpoints,

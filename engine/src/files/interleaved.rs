@@ -59,6 +59,7 @@ struct Shared<S: Source, K> {
     /// What every partition says once it is empty and the source is not to be polled again.
     last: Option<Flow>,
     closed: bool,
+    closed_partitions: HashSet<usize>,
     aborted: bool,
     /// Whether a live source's last poll yielded nothing, so that its order may change from here.
     is_at_break: bool,
@@ -134,6 +135,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
             recent: None,
             last: None,
             closed: false,
+            closed_partitions: HashSet::new(),
             aborted: false,
             is_at_break: false,
             saved: HashSet::new(),
@@ -238,7 +240,7 @@ where
             batch.extend(queue);
             return Ok(Flow::More);
         }
-        shared.lanes[self.index].ended = shared.last == Some(Flow::End);
+        shared.lanes[self.index].ended |= shared.last == Some(Flow::End);
         // A partition with records waiting is awake, and will poll the source after them.
         let others_read_on = flow == Flow::More && shared.queued > 0 && !shared.closed;
         Ok(shared.last.unwrap_or(match others_read_on {
@@ -263,8 +265,11 @@ where
     fn close(&mut self) -> bool {
         let shared = &mut *self.shared.lock();
         // One that had ended before a restore is closed at once, while the others still have to read.
-        let ended = shared.lanes[self.index].ended;
-        if !ended && !mem::replace(&mut shared.closed, true) && !shared.source.close() {
+        // The last of all closes the source, which may hold a turn that other files wait for.
+        shared.closed_partitions.insert(self.index);
+        let others_read_on =
+            shared.lanes[self.index].ended && shared.closed_partitions.len() < shared.lanes.len();
+        if !others_read_on && !mem::replace(&mut shared.closed, true) && !shared.source.close() {
             shared.last.get_or_insert(Flow::Quiet(None));
         }
         true

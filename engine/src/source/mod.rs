@@ -151,6 +151,11 @@ impl<'a, T> Batch<'a, T> {
         self.room() == 0
     }
 
+    /// The records so far, for a source that changes those which another has added.
+    pub fn records_mut(&mut self) -> &mut [T] {
+        self.records
+    }
+
     /// Wake this, from any thread, when input arrives. It is the same for every poll.
     pub fn waker(&self) -> &Waker {
         self.waker

@@ -27,12 +27,35 @@ pub enum Function {
     Median,
     Percentile(i64),
     Distinct,
+    StdDev,
+    First,
+    Last,
 }
 
 impl Measure {
     /// The number of rows.
     pub fn count() -> Self {
         Self { name: "count".into(), of: None }
+    }
+
+    /// Reads measures between commas. A comma that no measure follows is part of a field's name.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, ParseError> {
+        let mut measures = Vec::<String>::new();
+        for piece in text.split(',') {
+            let name = piece.split_once(':').map(|(name, _)| name.trim());
+            let is_name =
+                |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '.');
+            let starts_one = name.is_some_and(is_name) || piece.parse::<Self>().is_ok();
+            let is_open =
+                |last: &str| last.matches(['(', '[']).count() > last.matches([')', ']']).count();
+            match measures.last_mut() {
+                Some(last) if last.contains(':') && (!starts_one || is_open(last)) => {
+                    last.extend([",", piece]);
+                }
+                _ => measures.push(piece.into()),
+            }
+        }
+        measures.iter().map(|measure| measure.parse()).collect()
     }
 
     /// The name of its column, such as `sum_cents`.
@@ -46,8 +69,8 @@ impl FromStr for Measure {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let refusal = ParseError::new(
-            "expected count, or one of sum, min, max, mean, median, p99 (any percentile) \
-                       and distinct with a field, as in sum:cents",
+            "expected count, or one of sum, min, max, mean, median, p99 (any percentile), \
+             stddev, first, last and distinct with a field, as in sum:cents",
         );
         let Some((name, field)) = text.split_once(':').filter(|(_, field)| !field.is_empty())
         else {
@@ -61,6 +84,9 @@ impl FromStr for Measure {
             "max" => Function::Max,
             "median" => Function::Median,
             "distinct" => Function::Distinct,
+            "stddev" => Function::StdDev,
+            "first" => Function::First,
+            "last" => Function::Last,
             other => Function::Percentile(other.strip_prefix('p').and_then(share).ok_or(refusal)?),
         };
         Ok(Self { name: format!("{name}_{field}"), of: Some((function, field.into())) })

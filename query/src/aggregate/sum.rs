@@ -16,6 +16,9 @@ pub struct Sum {
     terms: u64,
 }
 
+/// The digits that a quotient gets beyond those of its dividend, far more than a double holds.
+const PLACES: u32 = 40;
+
 impl Sum {
     #[inline(always)]
     pub fn add(&mut self, term: Decimal) {
@@ -70,10 +73,48 @@ impl Sum {
 
     /// The mean, rounded once to a double.
     pub fn mean(&self) -> Option<f64> {
-        const PLACES: u32 = 40;
         let Large { digits, scale } = self.total();
         let quotient = (digits * BigInt::from(10).pow(PLACES)).checked_div(&self.terms.into())?;
         format!("{quotient}e{}", -scale - PLACES as i32).parse().ok()
+    }
+}
+
+/// The sums of some numbers and of their squares. Unlike a variance in floats, what they give does
+/// not depend on the order of merging.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Moments {
+    numbers: Sum,
+    squares: Sum,
+}
+
+impl Moments {
+    pub fn add(&mut self, number: Decimal) {
+        self.numbers.add(number);
+        let (digits, scale) = (number.digits, 2 * number.scale);
+        match digits.checked_mul(digits) {
+            Some(digits) => self.squares.absorb(Decimal { digits, scale }),
+            None => {
+                let square = Large { digits: BigInt::from(digits).pow(2), scale };
+                self.squares.spilt.get_or_insert_default().add(&square);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.numbers.merge(other.numbers);
+        self.squares.merge(other.squares);
+    }
+
+    /// The standard deviation of a sample, rounded once to a double. One number has none.
+    pub fn std_dev(&self) -> Option<f64> {
+        let (count, sum, squares) =
+            (self.numbers.terms, self.numbers.total(), self.squares.total());
+        // The variance is this over count * (count - 1). Its scale is even, as those of squares are.
+        let mut spread = Large { digits: squares.digits * count, scale: squares.scale };
+        spread.add(&Large { digits: -sum.digits.pow(2), scale: 2 * sum.scale });
+        let pairs = BigInt::from(count) * count.checked_sub(1)?;
+        let variance = (spread.digits * BigInt::from(10).pow(2 * PLACES)).checked_div(&pairs)?;
+        format!("{}e{}", variance.sqrt(), -spread.scale / 2 - PLACES as i32).parse().ok()
     }
 }
 
@@ -109,6 +150,21 @@ mod tests {
             merged.merge(sum(first));
             prop_assert_eq!(merged.number(), Large { digits: long.sum(), scale: 30 }.into());
         }
+    }
+
+    #[test]
+    fn a_small_spread_of_large_numbers_keeps_its_digits() {
+        let std_dev = |texts: &[&str]| {
+            let mut moments = Moments::default();
+            for text in texts {
+                moments.add(Decimal::parse(text, crate::Mark::Point).unwrap());
+            }
+            moments.std_dev()
+        };
+        let large = ["0.5", "1", "1.5"].map(|end| format!("1{}{end}", "0".repeat(30)));
+        assert_eq!(std_dev(&large.each_ref().map(String::as_str)), Some(0.5));
+        assert_eq!(std_dev(&["1e3", "3e3"]), Some(2e6_f64.sqrt()));
+        assert_eq!([std_dev(&["7", "7"]), std_dev(&["7"]), std_dev(&[])], [Some(0.0), None, None]);
     }
 
     #[test]

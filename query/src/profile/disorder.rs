@@ -9,7 +9,7 @@ use weirline::{
 };
 
 use crate::{
-    MaxJump,
+    read::MaxJump,
     read::row::{Origin, Row},
     value::key::Key,
     window::Windowing,
@@ -105,7 +105,9 @@ impl Disorder {
     pub fn add(&mut self, rows: &[Row]) {
         let (times, mut stamps) = (Vec::from_iter(rows.iter().map(|row| row.time)), Vec::new());
         self.timeline.stamp(rows, &times, SystemClock.now(), &mut stamps);
-        for (row, stamp) in rows.iter().zip(stamps) {
+        // A row that a filter drops has moved the watermark, and counts in nothing else.
+        for (row, stamp) in rows.iter().zip(stamps).filter(|(row, _)| !row.is_filtered()) {
+            self.rows += 1;
             if stamp > row.time && stamp != NO_WATERMARK {
                 let end =
                     self.window.as_ref().map_or(row.time + 1, |window| window.last_end(row.time));
@@ -118,7 +120,6 @@ impl Disorder {
                 None => self.keys.extend(has_room.then(|| (row.key.clone(), 1))),
             }
         }
-        self.rows += rows.len() as u64;
     }
 
     fn measure(&mut self, &Row { time, origin, .. }: &Row) {

@@ -15,6 +15,7 @@ use crate::{
     read::{
         Decoder, Reading,
         schema::{Schema, Wanted},
+        source::InOrder,
     },
     run::count_late_rows,
     window::WindowSpec,
@@ -28,6 +29,8 @@ pub struct Profiler {
     pub reading: Reading,
     /// The windows whose losses are counted. With `None`, any row behind the watermark is lost.
     pub window: Option<WindowSpec>,
+    /// How much later on the clock those windows start, in milliseconds.
+    pub offset_ms: i64,
     /// Whether to count rows that cannot be read, and go on.
     pub skips_bad_rows: bool,
 }
@@ -35,31 +38,41 @@ pub struct Profiler {
 impl Profiler {
     /// Counts any row behind the watermark as lost, and fails at a bad row.
     pub fn new(reading: Reading) -> Self {
-        Self { reading, window: None, skips_bad_rows: false }
+        Self { reading, window: None, offset_ms: 0, skips_bad_rows: false }
     }
 
     /// Reads `inputs` on the calling thread, and now and then tells `progress` the rows so far.
     pub fn run(&self, inputs: &[Input], mut progress: impl FnMut(u64)) -> Result<Profile, Error> {
         let wanted =
             Wanted { columns: Vec::new(), keeps_text: false, keeps_bad_rows: self.skips_bad_rows };
-        let schema = Schema::new(self.reading.clone(), wanted, inputs);
-        let query = self.window.map(|window| Query::new(self.reading.clone(), window));
+        let schema = Schema::new(self.reading.clone(), wanted, inputs)?;
+        let query = self.window.map(|window| Query {
+            offset_ms: self.offset_ms,
+            ..Query::new(self.reading.clone(), window)
+        });
 
         let mut disorder =
-            Disorder::new(query.as_ref().map(Query::windowing), self.reading.max_jump);
+            Disorder::new(query.as_ref().map(Query::windowing).transpose()?, self.reading.max_jump);
         let mut bad_rows = 0;
         for (file, input) in inputs.iter().enumerate() {
             disorder.next_file();
             let mut reader = Reader::new(input.clone(), Decoder::new(&schema, file)).peekable();
+            let mut in_order = InOrder::new(&schema, file);
             while reader.peek().is_some() {
                 let mut rows = reader.by_ref().take(1024).collect::<Result<Vec<_>, _>>()?;
-                bad_rows += rows.extract_if(.., |row| row.is_bad()).count() as u64;
+                in_order.settle(&mut rows)?;
+                let timeless = rows.extract_if(.., |row| row.is_bad());
+                bad_rows += timeless.filter(|row| !row.is_filtered()).count() as u64;
                 disorder.add(&rows);
                 progress(disorder.rows);
             }
         }
         if let Some(unseen) = schema.unseen_field() {
             return Err(Error::Unreadable(unseen));
+        }
+
+        if schema.has_only_bad_rows() {
+            return Err(Error::Unreadable(schema.no_row_read()));
         }
 
         let mut losses = losses(&disorder);

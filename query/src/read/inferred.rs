@@ -1,42 +1,78 @@
-//! What one value may leave open and another in the same file shows: the unit of an epoch time,
+//! What one value may leave open and another in the same input shows: the unit of an epoch time,
 //! the order of day and month, the decimal mark.
 
 use std::sync::{Once, OnceLock};
 
-use super::time::{Order, Unit};
-use crate::value::decimal::{Decimal, Mark};
+use serde::{Deserialize, Serialize};
 
-/// One such thing, learnt from the first value that shows it.
+use crate::{
+    time::{Order, Unit},
+    value::Mark,
+};
+
+/// One such thing. Chunks are decoded in any order, so an ambiguous value never goes by what
+/// happens to be decoded first, but by what is found when the input is read from its start.
 pub struct Inferred<T> {
-    known: OnceLock<T>,
+    /// What the input's first telling value shows.
+    shown: OnceLock<T>,
+    /// How values have been read.
+    used: OnceLock<T>,
     searched: Once,
 }
 
 impl<T> Default for Inferred<T> {
     fn default() -> Self {
-        Self { known: OnceLock::new(), searched: Once::new() }
+        Self { shown: OnceLock::new(), used: OnceLock::new(), searched: Once::new() }
     }
 }
 
+/// What was shown, and what was used.
+type Saved<T> = (Option<T>, Option<T>);
+
 impl<T: Copy + PartialEq> Inferred<T> {
     #[inline(always)]
-    pub fn known(&self) -> Option<T> {
-        self.known.get().copied()
+    pub fn shown(&self) -> Option<T> {
+        self.shown.get().copied()
     }
 
-    /// Takes note of what a value shows, and says whether the others agree.
     #[inline(always)]
-    pub fn learn(&self, shown: T) -> bool {
-        *self.known.get_or_init(|| shown) == shown
+    pub fn used(&self) -> Option<T> {
+        self.used.get().copied()
     }
 
-    /// What is known, if need be after `search`, which runs at most once.
+    /// Takes note of a telling value. Values must come in the order of the input.
+    #[inline(always)]
+    pub fn show(&self, shown: T) {
+        self.shown.get_or_init(|| shown);
+    }
+
+    /// Takes note of how a value is read, and says whether the others are read alike.
+    #[inline(always)]
+    pub fn agrees(&self, used: T) -> bool {
+        *self.used.get_or_init(|| used) == used
+    }
+
+    /// What is shown, if need be after `search`, which runs at most once.
     #[inline]
-    pub fn known_after(&self, search: impl FnOnce()) -> Option<T> {
-        self.known().or_else(|| {
+    pub fn shown_after(&self, search: impl FnOnce()) -> Option<T> {
+        self.shown().or_else(|| {
             self.searched.call_once(search);
-            self.known()
+            self.shown()
         })
+    }
+
+    /// Whether values have been read in another way than the one that is `stated`.
+    pub fn contradicts(&self, stated: Option<T>) -> bool {
+        stated.zip(self.used()).is_some_and(|(stated, used)| stated != used)
+    }
+
+    fn save(&self) -> Saved<T> {
+        (self.shown(), self.used())
+    }
+
+    fn restore(&self, (shown, used): Saved<T>) {
+        shown.into_iter().for_each(|shown| self.show(shown));
+        used.into_iter().for_each(|used| _ = self.agrees(used));
     }
 }
 
@@ -47,23 +83,22 @@ pub struct InferredFormat {
     pub mark: Inferred<Mark>,
 }
 
-/// A number as far as its own text tells.
-pub enum Spelling {
-    Plain(Decimal),
-    Shows(Mark, Decimal),
-    /// Such as `1,234`: with a decimal point, and with a decimal comma.
-    Either(Decimal, Decimal),
+/// An [`InferredFormat`] in a checkpoint.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SavedFormat {
+    unit: Saved<Unit>,
+    order: Saved<Order>,
+    mark: Saved<Mark>,
 }
 
-impl Spelling {
-    #[inline]
-    pub fn of(text: &str) -> Result<Self, &'static str> {
-        match (Decimal::parse(text, Mark::Point), Decimal::parse(text, Mark::Comma)) {
-            (Ok(point), Ok(comma)) if point == comma => Ok(Self::Plain(point)),
-            (Ok(point), Ok(comma)) => Ok(Self::Either(point, comma)),
-            (Ok(point), Err(_)) => Ok(Self::Shows(Mark::Point, point)),
-            (Err(_), Ok(comma)) => Ok(Self::Shows(Mark::Comma, comma)),
-            (Err(why), Err(_)) => Err(why),
-        }
+impl InferredFormat {
+    pub fn save(&self) -> SavedFormat {
+        SavedFormat { unit: self.unit.save(), order: self.order.save(), mark: self.mark.save() }
+    }
+
+    pub fn restore(&self, saved: SavedFormat) {
+        self.unit.restore(saved.unit);
+        self.order.restore(saved.order);
+        self.mark.restore(saved.mark);
     }
 }

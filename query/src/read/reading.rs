@@ -2,15 +2,23 @@
 
 use std::{str::FromStr, time::Duration};
 
-use super::time::Unit;
-use crate::{error::ParseError, value::Mark, zone::Zone};
+use jiff::civil::Date;
+
+use super::filter::Filter;
+use crate::{
+    error::ParseError,
+    time::{Order, Unit},
+    value::Mark,
+    zone::Zone,
+};
 
 /// What a query and a profile read of each row. What is left as `None` is told from the data.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reading {
-    /// The field that holds event time. In JSON, `a.b` is a path.
-    pub time: String,
+    /// The field that holds event time, or several that are joined with a space. In JSON, `a.b` is
+    /// a path.
+    pub time: Vec<String>,
     /// The fields to group by.
     pub keys: Vec<String>,
     /// The zone of times without an offset, of windows and of results.
@@ -25,13 +33,21 @@ pub struct Reading {
     pub mark: Option<Mark>,
     /// Whether names in JSON match only exactly, and not in another letter case.
     pub exact_names: bool,
+    /// The date of each input's first row, for times that lack a year or a date.
+    pub date: Option<Date>,
+    /// Tests that a row must all pass.
+    pub filters: Vec<Filter>,
+    /// Texts that stand for a missing value, beside the usual ones.
+    pub nulls: Vec<String>,
+    /// Set for a run that began under release 0.1.0, which finishes under the meanings of then.
+    pub(crate) is_of_first_release: bool,
 }
 
 impl Reading {
     /// Reads the field `time` in UTC, and no keys.
     pub fn new(time: impl Into<String>) -> Self {
         Self {
-            time: time.into(),
+            time: vec![time.into()],
             keys: Vec::new(),
             zone: Zone::default(),
             max_jump: MaxJump::Default,
@@ -39,6 +55,23 @@ impl Reading {
             time_format: None,
             mark: None,
             exact_names: false,
+            date: None,
+            filters: Vec::new(),
+            nulls: Vec::new(),
+            is_of_first_release: false,
+        }
+    }
+
+    /// Whether `field` is the time, or a part of it.
+    pub(crate) fn is_time(&self, field: &str) -> bool {
+        self.time.iter().any(|time| time == field)
+    }
+
+    pub(crate) fn order(&self) -> Option<Order> {
+        match self.time_format.as_ref()? {
+            TimeFormat::DayFirst => Some(Order::DayFirst),
+            TimeFormat::MonthFirst => Some(Order::MonthFirst),
+            TimeFormat::Pattern(_) => None,
         }
     }
 }
@@ -59,7 +92,7 @@ pub enum TimeFormat {
     DayFirst,
     /// Any known form, with the month before the day where the year is last.
     MonthFirst,
-    /// This strftime format.
+    /// This strftime format. A `*` at its end stands for the rest of the text.
     Pattern(String),
 }
 

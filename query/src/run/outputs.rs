@@ -16,12 +16,15 @@ pub struct Outputs {
     pub rejects: Option<Output>,
     /// Checkpoints to take, and to go on from.
     pub checkpoints: Option<Checkpoints>,
+    /// Whether the run goes on when an output is a pipe whose reader has gone, so that the other
+    /// outputs can be completed. A checkpoint keeps what the pipe has not taken. Off by default.
+    pub outlives_pipe: bool,
 }
 
 impl Outputs {
     /// Results alone.
     pub fn new(results: Results) -> Self {
-        Self { results, late: None, rejects: None, checkpoints: None }
+        Self { results, late: None, rejects: None, checkpoints: None, outlives_pipe: false }
     }
 }
 

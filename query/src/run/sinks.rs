@@ -1,6 +1,6 @@
 //! The three outputs of a run, each with the tally that the summary needs of it.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -11,10 +11,9 @@ use weirline::{
 
 use super::{outputs::Results, writer::Style};
 use crate::{
-    MaxJump,
     duration::show,
     query::Query,
-    read::{row::Row, schema::Schema},
+    read::{MaxJump, row::Row, schema::Schema},
     value::Outcome,
     window::Windowing,
 };
@@ -31,6 +30,11 @@ pub trait Tally<T>: Send + 'static {
     /// A last chance to fail the run before its output replaces an earlier one.
     fn check(&self) -> Result<(), String> {
         Ok(())
+    }
+
+    /// Whether the run has nothing that is worth replacing an earlier output with.
+    fn is_void(&self) -> bool {
+        false
     }
 }
 
@@ -66,6 +70,10 @@ impl<T: 'static, A: Tally<T>> Sink<T> for Tallied<T, A> {
         self.file.iter_mut().try_for_each(|file| file.write(batch))
     }
 
+    fn watermark(&mut self, watermark: i64) -> Result<(), SinkError> {
+        self.file.iter_mut().try_for_each(|file| file.watermark(watermark))
+    }
+
     fn flush(&mut self) -> Result<(), SinkError> {
         self.file.iter_mut().try_for_each(|file| file.flush())
     }
@@ -82,7 +90,7 @@ impl<T: 'static, A: Tally<T>> Sink<T> for Tallied<T, A> {
 
     fn close(&mut self) -> Result<(), SinkError> {
         self.tally.check()?;
-        self.file.iter_mut().try_for_each(|file| file.close())
+        self.file.iter_mut().filter(|_| !self.tally.is_void()).try_for_each(|file| file.close())
     }
 }
 
@@ -102,8 +110,10 @@ pub fn settings(query: &Query, results: &Results) -> Settings {
         MaxJump::Default => "365d".into(),
         MaxJump::Set(jump) => or_off(jump.map(show)),
     };
+    let list =
+        |items: &[String]| items.iter().map(|it| format!("{it:?}")).reduce(|a, b| a + ", " + &b);
     [
-        ("--time", format!("{:?}", reading.time)),
+        ("--time", list(&reading.time).unwrap_or_default()),
         ("--key", format!("{:?}", reading.keys)),
         ("--window", query.window.to_string()),
         ("--agg", format!("{:?}", Vec::from_iter(query.measures.iter().map(|it| it.name())))),
@@ -116,6 +126,11 @@ pub fn settings(query: &Query, results: &Results) -> Settings {
         ("--epoch-ms", on(style.epoch_ms)),
         ("--verbatim", on(style.verbatim)),
         ("--output", on(matches!(results, Results::File(..)))),
+        ("--where", or_off(list(&Vec::from_iter(reading.filters.iter().map(ToString::to_string))))),
+        ("--null", or_off(list(&reading.nulls))),
+        ("--date", or_off(reading.date.map(|date| date.to_string()))),
+        ("--offset", or_off((query.offset_ms != 0).then(|| format!("{}ms", query.offset_ms)))),
+        ("--fill", on(query.fill)),
     ]
     .map(|(flag, value)| (flag.to_owned(), value))
     .into()
@@ -142,8 +157,11 @@ impl Tally<Outcome> for ResultTally {
     }
 
     fn resume(&self, earlier: &ResultCounts, _: bool, _: bool) -> Result<(), String> {
-        match earlier.settings.iter().zip(&self.settings).find(|(then, now)| then != now) {
-            Some(((flag, then), (_, now))) => Err(format!(
+        // A flag that is newer than the checkpoint was off.
+        let values =
+            earlier.settings.iter().map(|(_, value)| value.as_str()).chain(iter::repeat("off"));
+        match values.zip(&self.settings).find(|(then, (_, now))| then != now) {
+            Some((then, (flag, now))) => Err(format!(
                 "the checkpoint is of another query: {flag} was {then} and is now {now}; \
                  to start afresh, use an empty --checkpoint folder"
             )),
@@ -153,6 +171,10 @@ impl Tally<Outcome> for ResultTally {
 
     fn check(&self) -> Result<(), String> {
         self.schema.unseen_field().map_or(Ok(()), Err)
+    }
+
+    fn is_void(&self) -> bool {
+        self.schema.has_only_bad_rows()
     }
 }
 

@@ -105,7 +105,13 @@ impl Writer {
     fn bounds(&self, window: Window) -> Vec<u8> {
         let mut out = Vec::new();
         for (bound, column) in [window.start, window.end].into_iter().zip(self.keys..) {
-            self.write_value(column, &Value::Time(bound), &mut out);
+            // The window of all time has no bounds.
+            let is_bound = bound != i64::MIN && bound != i64::MAX;
+            self.write_value(
+                column,
+                &if is_bound { Value::Time(bound) } else { Value::Missing },
+                &mut out,
+            );
         }
         out
     }

@@ -40,6 +40,10 @@ impl FromStr for Mark {
 }
 
 impl Mark {
+    pub(crate) fn character(self) -> char {
+        self.characters().0
+    }
+
     fn characters(self) -> (char, char) {
         match self {
             Self::Point => ('.', ','),

@@ -4,6 +4,7 @@ pub(crate) mod decimal;
 pub(crate) mod key;
 pub(crate) mod number;
 mod result;
+pub(crate) mod spelling;
 
 pub use decimal::Mark;
 pub use number::Number;

@@ -1,0 +1,166 @@
+//! The part of reading that has to see an input's rows in order, and that a checkpoint keeps.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+use weirline::{
+    Bookmark, BoxError, Source,
+    files::{Cause, FileError, RowError},
+    source::{Batch, Flow},
+};
+
+use super::{
+    row::Row,
+    schema::{Learnt, Schema},
+};
+use crate::time::{Carry, Instant};
+
+/// Settles the times that a decoder has left open, for the rows of one input.
+pub struct InOrder {
+    schema: Arc<Schema>,
+    file: usize,
+    carry: Carry,
+    ambiguous_times: u64,
+}
+
+/// What a checkpoint holds of an input, beside its position.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    learnt: Learnt,
+    carry: Carry,
+    ambiguous_times: u64,
+}
+
+impl InOrder {
+    pub fn new(schema: &Arc<Schema>, file: usize) -> Self {
+        Self { schema: schema.clone(), file, carry: Carry::default(), ambiguous_times: 0 }
+    }
+
+    /// `rows` are the input's next.
+    pub fn settle(&mut self, rows: &mut [Row]) -> Result<(), FileError> {
+        if self.schema.wanted.keeps_bad_rows && !self.schema.has_good_row.load(Relaxed) {
+            self.schema.note_first_rows(rows);
+        }
+        if self.schema.leaves_times_open {
+            for row in rows.iter_mut().filter(|row| !row.is_bad()) {
+                if row.open_time().is_some() {
+                    self.settle_time(row)?;
+                }
+                self.carry.observe(row.time);
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_time(&mut self, row: &mut Row) -> Result<(), FileError> {
+        let (Some(civil), reading) = (row.open_time(), &self.schema.reading) else { return Ok(()) };
+        let instant = self.carry.instant(civil, reading.date, &reading.zone.rules);
+        let instant = instant.map_err(|why| FileError {
+            file: self.schema.input_name(self.file).into(),
+            line: Some(row.origin.line()),
+            cause: Cause::Row(RowError::Fatal(format!("the time {why}"))),
+        })?;
+        row.close_time(match instant {
+            Instant::Repeated(first, second) if !reading.is_of_first_release => {
+                self.carry.choose(first, second)
+            }
+            _ => instant.first(),
+        });
+        if !matches!(instant, Instant::One(_)) {
+            self.ambiguous_times += 1;
+            self.schema.ambiguous_times.fetch_add(1, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Has the rows of `source` settled here.
+    pub fn over<S>(self, source: S) -> RowSource<S> {
+        RowSource { source, in_order: self }
+    }
+
+    fn save(&self) -> Saved {
+        let (learnt, carry) = (self.schema.learnt(self.file), self.carry.clone());
+        Saved { learnt, carry, ambiguous_times: self.ambiguous_times }
+    }
+
+    fn restore(&mut self, saved: Saved) -> Result<(), String> {
+        (self.carry, self.ambiguous_times) = (saved.carry, saved.ambiguous_times);
+        self.schema.ambiguous_times.fetch_add(saved.ambiguous_times, Relaxed);
+        self.schema.relearn(self.file, saved.learnt)
+    }
+}
+
+/// A source of rows whose times are settled, and whose position holds what it has learnt.
+pub struct RowSource<S> {
+    source: S,
+    in_order: InOrder,
+}
+
+/// What is saved here, and the source's own position. Release 0.1.0 saved that alone.
+fn unpack(position: &Bookmark) -> (Option<Saved>, Bookmark) {
+    match position.read::<(Saved, Bookmark)>() {
+        Ok((saved, inner)) => (Some(saved), inner),
+        Err(_) => (None, position.clone()),
+    }
+}
+
+impl<S: Source<Record = Row>> Source for RowSource<S> {
+    type Record = Row;
+
+    fn poll(&mut self, batch: &mut Batch<'_, Row>) -> Result<Flow, BoxError> {
+        let before = batch.records_mut().len();
+        let flow = self.source.poll(batch)?;
+        self.in_order.settle(&mut batch.records_mut()[before..])?;
+        Ok(flow)
+    }
+
+    fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
+        self.source
+            .position()?
+            .map(|inner| Bookmark::of(&(self.in_order.save(), inner)))
+            .transpose()
+    }
+
+    fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        let (saved, inner) = unpack(position);
+        // First, since a seek decodes rows.
+        saved.map_or(Ok(()), |saved| self.in_order.restore(saved))?;
+        self.source.seek(&inner)
+    }
+
+    fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
+        self.source.commit(&unpack(position).1)
+    }
+
+    fn is_paced(&self) -> bool {
+        self.source.is_paced()
+    }
+
+    fn is_live(&self) -> bool {
+        self.source.is_live()
+    }
+
+    fn is_stored(&self) -> bool {
+        self.source.is_stored()
+    }
+
+    fn has_thread(&self) -> bool {
+        self.source.has_thread()
+    }
+
+    fn may_gain_partitions(&self) -> bool {
+        self.source.may_gain_partitions()
+    }
+
+    fn can_rewind(&self) -> bool {
+        self.source.can_rewind()
+    }
+
+    fn close(&mut self) -> bool {
+        self.source.close()
+    }
+
+    fn abort(&mut self, error: &weirline::Error) {
+        self.source.abort(error);
+    }
+}
