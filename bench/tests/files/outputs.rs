@@ -18,6 +18,10 @@ fn empty_windows_come_in_order_between_the_first_and_last_of_their_key() {
         assert_eq!(out, expected);
         assert!(summary.contains("8 results"), "{summary}");
     }
+    let mut piped = scratch
+        .spawn(&format!("run - {MILLIS} --key k --window 10ms --agg count,sum:v,max:v --fill"));
+    piped.send(scratch.read("in"));
+    assert_eq!(texts(piped.output(), 0).0, expected);
     scratch.fails(&format!("run in {MILLIS} --window session:1s --fill"), 2, &["--fill"]);
 }
 

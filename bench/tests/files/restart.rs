@@ -154,13 +154,13 @@ fn across_a_restart(flags: &str, first: &str, fired: &str, rest: &str) -> (Strin
 
 /// Enough rows that a restart does not decode those before them again.
 fn padding(row: &str) -> String {
-    row.repeat(100_000 / row.len())
+    row.repeat(600_000 / row.len())
 }
 
 #[test]
 fn the_decimal_mark_survives_a_restart() {
     let first = format!("t,v\n1,\"3,5\"\n{}15,0\n", padding("2,0\n"));
-    let flags = "--time-unit ms --epoch-ms --window 10ms --agg sum:v";
+    let flags = "--time-unit ms --epoch-ms --window tumbling:10ms --agg sum:v";
     let (out, _) = across_a_restart(flags, &first, "0,10,3.5\n", "16,1.250\n");
     assert!(out.ends_with("\n10,20,1250\n"), "{out}");
 }
@@ -189,7 +189,7 @@ fn the_year_that_is_carried_along_survives_a_restart() {
 #[test]
 fn the_side_of_a_repeated_hour_survives_a_restart() {
     let first = "t\n2024-10-27 02:50\n2024-10-27 02:05\n";
-    let flags = "--zone Europe/Berlin --window 1h";
+    let flags = "--zone Europe/Berlin --window tumbling:1h";
     let (out, summary) = across_a_restart(flags, first, "02:00:00+01:00,1\n", "2024-10-27 02:55\n");
     assert!(out.ends_with("T03:00:00+01:00,2\n"), "{out}");
     assert!(summary.contains("3 times ambiguous"), "{summary}");

@@ -25,6 +25,7 @@ fn amounts_have_currency_signs_and_minus_signs_of_any_style() {
         "1202.25"
     );
     assert_eq!(result(&column(&["1.200 €", "3,50 €"]), "--agg|sum:v"), "1203.5");
+    assert_eq!(result(&column(&["$1,200", "$3"]), "--agg|sum:v"), "1203");
     let mixed = column(&["$1", "€2"]);
     mixed.fails(&format!("{ALL} --agg sum:v"), 1, &["line 3", "another currency"]);
 }

@@ -132,9 +132,10 @@ impl Fields<'_, '_> {
     }
 
     /// Semicolons are how spreadsheets save where the comma is the decimal mark. Anywhere else a
-    /// point is one unless the input shows otherwise.
+    /// point is one, and `$1,200` has thousands, unless the input shows otherwise.
     fn mark_of_either(&self, text: &str) -> Option<Mark> {
-        let usual = text.contains('.').then_some(Mark::Point);
+        let is_english = text.trim_start_matches(['-', '(']).starts_with(['$', '£', '¥']);
+        let usual = (is_english || text.contains('.')).then_some(Mark::Point);
         match self.raw.delimiter() {
             None | Some(b',') if usual.is_some() => self.own(|format| &format.mark).or(usual),
             Some(b';') => self.settle(|format| &format.mark),

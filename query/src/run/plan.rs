@@ -118,7 +118,9 @@ impl Plan {
         let set_aside = |output| FileSink::new(output, SetAside(schema.clone()));
         let has_checkpoints = <M as Keeps<(), (), Row>>::codec().is_some();
         let pipes = Pipes { tallies, outlives_pipe: outputs.outlives_pipe, has_checkpoints };
-        let is_live = partitions.iter().any(|partition| partition.is_live());
+        // With no watermark, even a live input gives all its results at its end.
+        let is_live =
+            query.max_delay.is_some() && partitions.iter().any(|partition| partition.is_live());
 
         let rows = job.read(partitions, watermarks(query, &tallies.jumps));
         let mut rows = rows.named(SOURCE).version(upgrade::source_version(query));

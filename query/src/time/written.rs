@@ -231,22 +231,29 @@ fn without(text: &str, part: Range<usize>) -> String {
     [text[..part.start].trim_end(), &text[part.end..]].concat().trim().into()
 }
 
-/// Whether `text` ends as in `09:00-10:00` or `09:00:00-10:00:00`. With a `T` or with seconds in the
-/// first time alone, what follows is an offset. So it is after an ISO date if it is no later.
+/// Whether `text` ends as in `09:00-10:00`, `0900-1000` or `09:00:00-10:00:00`, and that is not
+/// plainly a time and its offset.
 #[inline]
 fn may_be_range(text: &str) -> bool {
-    let Some((start, end)) = text.rsplit_once(' ').map_or(text, |(_, last)| last).split_once('-')
-    else {
-        return false;
-    };
+    let Some((date, times)) = text.rsplit_once([' ', 'T']) else { return false };
+    let Some((start, end)) = times.split_once('-') else { return false };
+    // An offset has no seconds, and the times of a range are written alike.
     let has_seconds = |time: &str| time.len() > 5;
-    let is_iso = text.as_bytes().get(4) == Some(&b'-');
-    let (from, to) = (time_alone(start), time_alone(end));
-    has_seconds(start) == has_seconds(end)
-        && from.is_some_and(|(from, _)| {
-            end.starts_with("24:00")
-                || to.is_some_and(|(to, _)| !is_iso || to > from || to == Time::MIN)
-        })
+    if has_seconds(start) != has_seconds(end) {
+        return false;
+    }
+    let clock = |time: &str| match time {
+        "24:00" | "2400" | "24:00:00" => Some(Time::MAX),
+        _ => time_after_date(format!(" {time}").as_bytes()).map(|(time, _)| time),
+    };
+    let Some((from, to)) = clock(start).zip(clock(end)) else { return false };
+    let is_year_first = date.bytes().take_while(u8::is_ascii_digit).count() >= 4;
+    if text[date.len()..].starts_with('T') {
+        // No zone is further west than this.
+        to > Time::constant(12, 0, 0, 0)
+    } else {
+        !is_year_first || to > from || to == Time::MIN
+    }
 }
 
 /// Whether `text` is a time or a count in a form that is read without a format.
@@ -367,6 +374,9 @@ mod tests {
             "25/03/2024 22:00-06:00",
             "2024-03-25 09:00-10:00",
             "2024-03-25 23:00-00:00",
+            "2024-03-25 23:00-24:00",
+            "2024-03-25T14:00-15:00",
+            "25/03/2024 0900-1000",
             "Jan  1 00:00:10",
             "25 Mar 14:05:00",
             "14:05:00",
