@@ -81,7 +81,7 @@ fn skewed() -> Feed {
     Feed { partitions: shapes.map(partition).into(), promise: Promise { bound: BOUND, every: 1 } }
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 enum Line {
     Result(u8, Window, Firing, (u64, i64)),
     Late(Event, i64),

@@ -54,7 +54,7 @@ fn each_delay_loses_what_a_run_with_it_loses() {
 fn one_wrong_date_loses_nothing_unless_the_guard_is_loosened() {
     for (wrong, date) in [(10, "2020-03-31"), (10, "2021-02-28"), (0, "2026-03-01")] {
         let row = |n| format!("{}T10:{n:02}:00Z\n", if n == wrong { date } else { "2020-03-01" });
-        let scratch = Scratch::with(&format!("t\n{}", String::from_iter((0..60).map(row))));
+        let scratch = Scratch::with(format!("t\n{}", String::from_iter((0..60).map(row))));
         for (flag, lost) in [("", 0), ("--max-jump off", 59 - wrong)] {
             let flags = format!("in --time t --window tumbling:1m {flag}");
             assert_eq!(profile(&scratch, &flags)["delays"][0]["lost"], lost, "{date} {flag}");

@@ -147,6 +147,14 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
 
     fn run(self, input: &Input<T>, closed: &crossbeam_channel::Receiver<()>) {
         let Self { receiver, is_end, may_disconnect } = self;
+        // Says whether to go on.
+        let pass_on = |record| {
+            if is_end(&record) {
+                input.end();
+                return false;
+            }
+            input.send(record).is_ok()
+        };
         while closed.is_empty() {
             let record = match receiver.try_recv() {
                 Ok(record) => Some(record),
@@ -154,14 +162,8 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
                 Err(TryRecvError::Disconnected) if may_disconnect => return input.end(),
                 Err(TryRecvError::Disconnected) => return,
             };
-            match record {
-                Some(record) if is_end(&record) => return input.end(),
-                Some(record) => {
-                    if input.send(record).is_err() {
-                        return;
-                    }
-                }
-                None => {}
+            if record.is_some_and(|record| !pass_on(record)) {
+                return;
             }
         }
         // The job has failed, so what the channel holds is left to its other receivers.
@@ -169,15 +171,7 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
             return;
         }
         let (rest, is_disconnected) = receiver.into_rest();
-        for record in rest {
-            if is_end(&record) {
-                return input.end();
-            }
-            if input.send(record).is_err() {
-                return;
-            }
-        }
-        if is_disconnected && may_disconnect {
+        if rest.into_iter().all(pass_on) && is_disconnected && may_disconnect {
             input.end();
         }
     }

@@ -275,7 +275,7 @@ fn sources_with_threads_of_their_own_are_counted_across_the_job() {
     let iterators = job.read(half.clone().map(|_| source::iter([0])), ascending());
     let boxed = |_| Box::new(source::channel(receiver.clone())) as Box<dyn Source<Record = i64>>;
     iterators.union(job.read(half.map(boxed), ascending())).for_each(drop);
-    let error = job.spawn().err().expect("it was not refused");
+    let error = job.spawn().expect_err("it was not refused");
     assert!(
         matches!(error, Error::Config(ConfigError::PastLimit { value: 10_002, .. })),
         "{error}"

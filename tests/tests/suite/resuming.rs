@@ -138,7 +138,7 @@ fn a_collection_that_grew_after_its_windows_closed_is_refused() {
         job
     };
     finish(job(5));
-    let error = job(6).spawn().err().expect("it was not refused").to_string();
+    let error = job(6).spawn().expect_err("it was not refused").to_string();
     assert!(error.contains("partition 0 of `source-0` has grown"), "{error}");
     assert_eq!((finish(job(5)).records(), counts.rows()), (5, vec![(0, 5)]));
 }

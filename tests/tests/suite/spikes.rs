@@ -63,11 +63,11 @@ fn max_jump_replaces_the_day_or_turns_the_rule_off() {
 fn an_iterator_that_blocks_after_a_leap_still_moves_the_watermark() {
     let (job, (sender, receiver)) = (Job::new(), mpsc::channel());
     let notes = job.read(
-        [source::iter(receiver.into_iter())],
+        [source::iter(receiver.into_iter().map(At))],
         Watermarks::ascending(crate::notes::Note::time),
     );
     let (tally, job) = (Tally::of(notes), job.spawn().unwrap());
-    [At(1), At(30 * DAY)].into_iter().for_each(|note| sender.send(note).unwrap());
+    [1, 30 * DAY].into_iter().for_each(|time| sender.send(time).unwrap());
     reach(&job, 30 * DAY);
     assert_eq!(tally.fired(), [(0, 1)]);
 }
