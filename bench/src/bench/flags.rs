@@ -18,7 +18,7 @@ use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration};
 const OWN: &str = "Your own stream (reshapes the workload)";
 
 #[derive(Clone, Parser)]
-#[command(no_binary_name = true, disable_help_flag = true, about = None, long_about = None)]
+#[command(no_binary_name = true, about = None, long_about = None)]
 pub struct Flags {
     /// Events of all sources together [default: 50000000, or 2 seconds' worth with --rate]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..1 << 40))]

@@ -85,3 +85,11 @@ fn watching_a_run_changes_nothing_of_its_results() {
     let run = "run in --input-format csv --time t --window tumbling:10s";
     assert_eq!(scratch.ok(&format!("{run} --watch")), scratch.ok(run));
 }
+
+#[test]
+fn every_command_explains_itself() {
+    for command in ["bench", "run", "profile", "study", "trace", "sample", "soak"] {
+        let help = Scratch::new().ok(&format!("{command} --help"));
+        assert!(help.contains(&format!("Usage: weirline {command}")), "{help}");
+    }
+}

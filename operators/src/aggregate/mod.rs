@@ -17,7 +17,7 @@ pub use crate::state::Pile;
 /// Folds a window's records into a result.
 ///
 /// Records may be folded on several threads and the states merged in any order, so the result
-/// should not depend on order. To fail the job from here, call [`fail`].
+/// should not depend on order. To fail the job from here, call [`fail`](crate::fail).
 pub trait Aggregate<T>: Send + Sync + 'static {
     /// What is kept for each key and window.
     type State: Clone + Send + 'static;
