@@ -73,6 +73,13 @@ fn real_line_breaks_in_a_field_are_text() {
         assert_eq!(totals(&file(&format!("t,note,v\n@,\"{note}\",1\n@,,2\n")), ""), "2,3");
         assert_eq!(totals(&file(&format!("t,v,note\n@,1,\"{note}\"\n@,2,\n")), ""), "2,3");
     }
+    for text in [
+        "t,v,note,host\n@,1,\"failed:\n@,123 boom\",web\n@,2,,web\n",
+        "t,v,note\n@,1,\"History:\n2024-03-24, called\"\n@,2,\n",
+        "id,note,v,t\n\"4\",\"2024, a good year\nTotal: 1,200.50\",\"1\",\"@\"\n5,,2,@\n",
+    ] {
+        assert_eq!(totals(&file(text), ""), "2,3", "{text}");
+    }
     let rows_inside = file("t,v,note\n@,1,\"was\n@,5,so\"\n");
     rows_inside.fails(QUERY, 1, &["--quotes trusted"]);
     assert_eq!(totals(&rows_inside, "--quotes trusted"), "1,1");
@@ -97,6 +104,8 @@ fn another_header_stops_the_run_and_the_same_one_does_not() {
         assert_eq!(totals(&file(&format!("t,v,stock\n@,1,100\n{header}\n@,2,200\n")), ""), "2,3");
     }
     assert_eq!(totals(&file("t,v,a,b\n@,1,t,v\n"), ""), "1,1");
+    stops(&file("t,v,w\n@,1,10\nDate,Stock,V\n@,20,2\n"), &["line 3", "header"]);
+    stops(&file("t,v,w\n@,1,10t,w,v\n@,20,2\n"), &["line 2", "header"]);
 }
 
 #[test]

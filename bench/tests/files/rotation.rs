@@ -206,3 +206,27 @@ fn a_checkpoint_of_version_0_1_0_resumes_also_after_rotations() {
         assert_eq!(scratch.json("summary")[0]["rows"], 5);
     }
 }
+
+#[test]
+fn a_file_that_came_and_was_deleted_while_the_command_was_suspended_is_a_gap() {
+    let scratch = log("t,v\n1,1\n11,2\n");
+    let mut run = follow_until(&scratch, "log --follow", "0,10,1\n");
+    run.signal("STOP");
+    ["t,v\n21,3\n", "t,v\n31,4\n", "t,v\n41,5\n"].iter().for_each(|text| rotate(&scratch, text));
+    fs::remove_file(scratch.path("log.2")).unwrap();
+    run.signal("CONT");
+    scratch.wait_for("out", "30,40,4\n");
+    stop(run, 1);
+    assert!(scratch.read("messages").contains("number 2 is missing"));
+}
+
+#[test]
+fn rotated_files_whose_numbers_rise_leave_no_gap() {
+    let scratch = log("t,v\n1,1\n11,2\n");
+    stop(follow_until(&scratch, "log --follow", "0,10,1\n"), 0);
+    for (name, text) in [("log.8", "t,v\n21,3\n"), ("log.9", "t,v\n31,4\n")] {
+        fs::rename(scratch.path("log"), scratch.path(name)).unwrap();
+        scratch.write("log", text);
+    }
+    stop(follow_until(&scratch, "log --follow", "20,30,3\n"), 0);
+}

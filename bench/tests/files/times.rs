@@ -222,3 +222,22 @@ fn windows_follow_the_wall_clock() {
     );
     texts(run(&[], "--window|session:1m|--offset|1s"), 2);
 }
+
+#[test]
+fn a_time_that_could_be_read_two_ways_is_refused() {
+    refused(&["2023061422.0", "2023061423.0"], "", "may be a date or a count of seconds");
+    refused(&["25/03/2024 2:00 - 3:00 PM"], "", "--time-format");
+    refused(&["00:30", "23:45"], "--date|2024-03-25", "or of the day before");
+    assert_eq!(read(&["00:00:02", "23:59:58"], "--date|2024-03-25")[1], "2024-03-24T23:59:58Z");
+
+    let scratch = Scratch::with("t\n2023061422\n");
+    scratch.write("seconds", "t\n1711375500\n");
+    scratch.fails("run seconds in --time t --window day", 1, &["--time-format %Y%m%d%H"]);
+    scratch.fails("run in --time t --window day --time-format %Y%m%d%H%m", 2, &["comes twice"]);
+}
+
+#[test]
+fn a_wrong_date_is_not_filled_up_to() {
+    let scratch = Scratch::with("t\n1970-01-01T00:00:00Z\n2024-03-25T10:00:00Z\n");
+    scratch.fails("run in --time t --window 1s --fill", 1, &["empty windows in a row"]);
+}

@@ -140,3 +140,24 @@ fn a_row_that_is_filtered_out_is_counted_and_moves_the_watermark_but_is_never_ba
         "{profile}"
     );
 }
+
+#[test]
+fn a_test_that_would_compare_numbers_as_text_is_refused() {
+    let scratch = column(&["5", "20", "100"]);
+    for (test, cause) in [
+        ("v>10 and v<50", "several tests"),
+        ("v=5,t>3", "several tests"),
+        ("v>1k", "neither a number"),
+        ("t>=2024-03", "neither a number"),
+    ] {
+        let output = scratch.command(ALL).args(["--where", test]).output().unwrap();
+        assert!(texts(output, 2).1.contains(cause), "{test}");
+    }
+    assert_eq!(result(&scratch, "--where|v>'1k'"), "2");
+}
+
+#[test]
+fn na_is_missing_in_a_field_that_is_summed_and_three_decimals_of_money_are_not_assumed() {
+    assert_eq!(result(&column(&["NA"]), "--agg|sum:v,distinct:v,first:v"), "0,0,");
+    column(&["1.200 €", "3 €"]).fails(&format!("{ALL} --agg sum:v"), 1, &["--decimal"]);
+}

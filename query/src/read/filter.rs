@@ -55,6 +55,22 @@ impl Filter {
         self.passing.contains(&field_to_value)
     }
 
+    /// Refuses a value that would be compared as text, but was hardly meant to be.
+    fn check_text(&self) -> Result<(), ParseError> {
+        let (value, Operand::Text) = (&self.value, self.operand) else { return Ok(()) };
+        let lower = value.to_lowercase();
+        let joins_tests = [" and ", " or ", "&&", "||", ","].iter().any(|it| lower.contains(it));
+        let advice = if joins_tests && value.contains(['=', '<', '>']) {
+            "looks like several tests; give each its own --where"
+        } else if !self.is_equality() && value.trim_start_matches('-').starts_with(char::is_numeric)
+        {
+            "is neither a number nor a whole date"
+        } else {
+            return Ok(());
+        };
+        Err(ParseError::new(format!("{value} {advice}; in quotes, it is compared as text")))
+    }
+
     fn operand(&self) -> Result<Operand, ParseError> {
         let value = &self.value;
         let ambiguous = |advice| Err(ParseError::new(format!("{value} is ambiguous; {advice}")));
@@ -118,6 +134,7 @@ impl FromStr for Filter {
         };
         if quoted.is_none() {
             filter.operand = filter.operand()?;
+            filter.check_text()?;
         }
         Ok(filter)
     }

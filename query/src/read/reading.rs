@@ -103,6 +103,9 @@ impl FromStr for TimeFormat {
         match text {
             "dmy" => Ok(Self::DayFirst),
             "mdy" => Ok(Self::MonthFirst),
+            _ if text.matches("%m").count() > 1 || text.matches("%M").count() > 1 => {
+                Err(ParseError::new("a field comes twice: %m is the month, and %M the minute"))
+            }
             _ if text.contains('%') => Ok(Self::Pattern(text.into())),
             _ => Err(ParseError::new(
                 "expected dmy, mdy, or a strftime format such as '%d/%m/%y %H:%M'",

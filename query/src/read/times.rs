@@ -142,7 +142,10 @@ impl Fields<'_, '_> {
         let shown = || self.settle(|format| &format.unit);
         let unit = match (reading.unit, Unit::by_size(count), hour_format(count)) {
             (Some(unit), ..) => unit,
-            (_, Some(_), Some(format)) if !reading.is_of_first_release && shown().is_none() => {
+            // Another file's seconds say nothing of this one, since both forms have ten digits.
+            (_, Some(_), Some(format))
+                if !reading.is_of_first_release && self.own(|format| &format.unit).is_none() =>
+            {
                 return Err(Refusal::Fatal(format!(
                     "may be a date or a count of seconds; give --time-format {format} or --time-unit s"
                 )));

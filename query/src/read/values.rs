@@ -50,6 +50,7 @@ impl Fields<'_, '_> {
             Kind::Label => as_text(),
             Kind::Number => self.number(index, &field)?.map_or(Cell::Missing, Cell::from),
             Kind::Text | Kind::Any if self.is_null(text) => Cell::Missing,
+            Kind::Text | Kind::Any if text == NA && self.is_numeric(index) => Cell::Missing,
             Kind::Text => as_text(),
             Kind::Any => match self.number_or_text(&field).filter(|_| !is_code(text)) {
                 Some(number) if self.schema.null_numbers.contains(&number) => Cell::Missing,
@@ -60,6 +61,14 @@ impl Fields<'_, '_> {
                 None => as_text(),
             },
         })
+    }
+
+    /// Whether another measure reads the field at `index` as a number.
+    fn is_numeric(&self, index: usize) -> bool {
+        let names = &self.schema.fields;
+        let is_same =
+            |(other, kind): (usize, Kind)| kind == Kind::Number && names[other] == names[index];
+        self.schema.numeric_fields().any(is_same)
     }
 
     /// Whether `text` stands for no value of any kind.
@@ -132,10 +141,11 @@ impl Fields<'_, '_> {
     }
 
     /// Semicolons are how spreadsheets save where the comma is the decimal mark. Anywhere else a
-    /// point is one, and `$1,200` has thousands, unless the input shows otherwise.
+    /// point is one, and `$1,200` has thousands, unless the input shows otherwise. `1.200 €` may be either.
     fn mark_of_either(&self, text: &str) -> Option<Mark> {
         let is_english = text.trim_start_matches(['-', '(']).starts_with(['$', '£', '¥']);
-        let usual = (is_english || text.contains('.')).then_some(Mark::Point);
+        let is_bare = split_amount(text).1.is_empty();
+        let usual = (is_english || is_bare && text.contains('.')).then_some(Mark::Point);
         match self.raw.delimiter() {
             None | Some(b',') if usual.is_some() => self.own(|format| &format.mark).or(usual),
             Some(b';') => self.settle(|format| &format.mark),

@@ -15,8 +15,10 @@ use weirline::{Bookmark, END_OF_TIME, Firing, Sink, SinkError, Window, window::G
 
 use crate::value::{Outcome, Values, key::Key};
 
-/// How many results are passed on at a time. A gap may be of any length.
+/// How many results are passed on at a time.
 const BATCH: usize = 1024;
+/// The most empty windows between two of one key. More come of a wrong date, and would take hours.
+const LONGEST_GAP: u64 = 100_000_000;
 
 /// A window is known to be in a gap only when its key has a later one. So on a live input a gap
 /// comes just before that later result, and otherwise all results wait for the end of input, to
@@ -57,7 +59,7 @@ impl Fill {
         (start < until.start).then_some(Gap { end, start, key, until })
     }
 
-    fn gaps(&mut self, results: &[Outcome]) -> BinaryHeap<Reverse<Gap>> {
+    fn gaps(&mut self, results: &[Outcome]) -> Result<BinaryHeap<Reverse<Gap>>, SinkError> {
         let mut windows = Vec::from_iter(results.iter().map(|result| (&result.key, result.window)));
         windows.sort_unstable();
         let mut gaps = BinaryHeap::new();
@@ -66,14 +68,22 @@ impl Fill {
             let (first, last) = mem::replace(span, (span.0.min(window), span.1.max(window)));
             // A late row can open a window before the key's first.
             let (after, until) = if window < first { (window, first) } else { (last, window) };
-            gaps.extend(self.gap(key.clone(), after, until).map(Reverse));
+            let Some(gap) = self.gap(key.clone(), after, until) else { continue };
+            let length = until.start.abs_diff(gap.start) / gap.start.abs_diff(after.start).max(1);
+            if length > LONGEST_GAP {
+                return Err(SinkError::from(format!(
+                    "--fill would add {length} empty windows in a row, and the most is \
+                     {LONGEST_GAP}; leave out a wrong date with --where, or use longer windows"
+                )));
+            }
+            gaps.push(Reverse(gap));
         }
-        gaps
+        Ok(gaps)
     }
 
     /// Passes `results` on, each after the empty windows that sort before it.
     fn release(&mut self, results: Vec<Outcome>) -> Result<(), SinkError> {
-        let (mut gaps, mut batch) = (self.gaps(&results), Vec::new());
+        let (mut gaps, mut batch) = (self.gaps(&results)?, Vec::new());
         let mut results = results.into_iter().peekable();
         loop {
             let is_gap_next = gaps.peek().is_some_and(|Reverse(gap)| {

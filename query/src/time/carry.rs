@@ -97,7 +97,15 @@ impl Carry {
         let period = SignedDuration::from_hours(hours);
         let behind = |time: DateTime| last.duration_since(time);
         if let Some(before) = shifted(-1).filter(|&before| behind(before) <= period / 24) {
-            return Ok(before);
+            // Before the first row's day or year, sparse rows are as likely as disorder.
+            let first = if lack == Lack::Year { first_date.first_of_year() } else { first_date };
+            if before.date() >= first || behind(before) <= period / 288 {
+                return Ok(before);
+            }
+            return Err(format!(
+                "may be of the same {name} as the row above or of the {name} before; give the \
+                 times their dates"
+            ));
         }
         match shifted(0) {
             Some(same) if behind(same) <= period / 8 => Ok(same),

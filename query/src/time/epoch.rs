@@ -60,8 +60,10 @@ impl Unit {
 /// The format under which ten digits that count seconds up to 2030 or later are a date as well.
 #[inline(always)]
 pub fn hour_format(count: Decimal) -> Option<&'static str> {
-    let digits = i64::try_from(count.digits).ok().filter(|_| count.scale == 0)?;
-    if !(1_900_000_000..5_000_000_000).contains(&digits) {
+    let digits = count.floor(0)?;
+    // A column of floats writes a whole number with `.0`.
+    let is_whole = || count.scale == 0 || count.scale == 1 && count.digits % 10 == 0;
+    if !(1_900_000_000..5_000_000_000).contains(&digits) || !is_whole() {
         return None;
     }
     let [a, b, c, d] = [1_000_000, 10_000, 100, 1].map(|place| digits / place % 100);

@@ -78,6 +78,11 @@ impl Written {
         Self::wordy(text).map(|written| (written, None)).or_else(|| {
             // A range that cannot be taken for an offset stands for its start.
             let (start, end) = [" - ", "\u{2013}"].iter().find_map(|dash| text.split_once(dash))?;
+            // In `2:00 - 3:00 PM` the start may be of either half of the day.
+            let has_half = |time: &str| time.trim_end().ends_with(['M', 'm']);
+            if has_half(end) && !has_half(start) {
+                return None;
+            }
             Self::parse(end.trim()).and(Self::parse(start.trim()))
         })
     }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     find::{self, Found},
-    likeness::{are_alike, is_like_a_time, starts_with_digit},
+    likeness::{are_alike, is_like_a_date, is_like_a_time, starts_with_digit},
     split::{Dialect, Quoting, Row, is_blank},
 };
 use crate::files::{
@@ -169,6 +169,11 @@ impl Header {
         if self.is_full(chunk, fields) || (needed..self.named).contains(&fields.len()) {
             return Verdict::Data;
         }
+        if self.ends_in_a_header(chunk, fields) {
+            let reason =
+                "another header is joined to this row; read each part as a file of its own";
+            return Verdict::Bad(Cause::Row(RowError::Fatal(reason.into())));
+        }
         let (named, found) = (self.named, fields.len());
         Verdict::Bad(bad(format!("the header has {named} fields and this row has {found}")))
     }
@@ -197,28 +202,45 @@ impl Header {
         }
     }
 
-    /// Whether a row's last line, and at least half of its later lines, could be rows like its first.
+    /// Whether a row's last line could be a full row like its first, and at least half of its later
+    /// lines could be such rows, full or short.
     fn holds_rows(&self, chunk: &str, row: &Row) -> bool {
         // Any quote may be the stray one, so each line is split both with and without them.
         let split = |quotes| Dialect { quotes, ..self.dialect }.lines(chunk.as_bytes(), row);
-        let mut lines = split(Quotes::Checked).zip(split(Quotes::Text)).map(|(a, b)| [a.1, b.1]);
-        let Some(first) = lines.next() else { return false };
-        let is_row = Vec::from_iter(lines.map(|line| {
-            first.iter().any(|above| line.iter().any(|below| self.follows(chunk, above, below)))
-        }));
-        is_row.last() == Some(&true) && 2 * is_row.iter().filter(|&&is| is).count() >= is_row.len()
+        let lines = split(Quotes::Checked).zip(split(Quotes::Text)).map(|(a, b)| [a.1, b.1]);
+        let lines = Vec::from_iter(lines);
+        let [first, later @ ..] = lines.as_slice() else { return false };
+        let is_row = |line: &[Vec<Span>; 2], may_be_short: bool| {
+            let is_short =
+                |fields: &[Span]| (self.needed.max(2)..self.named).contains(&fields.len());
+            line.iter()
+                .filter(|fields| self.is_full(chunk, fields) || may_be_short && is_short(fields))
+                .any(|below| first.iter().any(|above| self.follows(chunk, above, below)))
+        };
+        later.last().is_some_and(|last| is_row(last, false))
+            && 2 * later.iter().filter(|line| is_row(line, true)).count() >= later.len()
     }
 
-    /// Whether `below` has the fields of a row, and a value like that of `above` in the leading
-    /// column or in one that could hold the time.
+    /// Whether `below` has a value like that of `above`, in the leading column or in one that could
+    /// hold the time.
     fn follows(&self, chunk: &str, above: &[Span], below: &[Span]) -> bool {
-        let is_short = (self.needed.max(2)..self.named).contains(&below.len());
-        (is_short || self.is_full(chunk, below))
-            && above.iter().zip(below).enumerate().any(|(column, (above, below))| {
-                let (above, below) = (above.read(chunk), below.read(chunk));
-                (column == self.leading || is_like_a_time(above.as_str()))
-                    && are_alike(above.as_str(), below.as_str())
-            })
+        above.iter().zip(below).enumerate().any(|(column, (above, below))| {
+            let (above, below) = (above.read(chunk), below.read(chunk));
+            (column == self.leading || is_like_a_date(above.as_str()))
+                && are_alike(above.as_str(), below.as_str())
+        })
+    }
+
+    /// Whether a row runs on into a header, as when a file without a last line end has another joined
+    /// to it.
+    fn ends_in_a_header(&self, chunk: &str, fields: &[Span]) -> bool {
+        let is_name = |field: &Span| {
+            let field = field.read(chunk);
+            self.names.iter().any(|name| !name.is_empty() && same_name(name, field.as_str()))
+        };
+        self.named > 1
+            && fields.len() == 2 * self.named - 1
+            && fields[self.named..].iter().all(is_name)
     }
 
     /// What becomes of a row that is the header of a file which was joined on.
@@ -243,8 +265,12 @@ impl Header {
             return Some(Verdict::Skip);
         }
         let is_found = |name: &&str| !name.is_empty() && found.iter().any(|it| same_name(it, name));
-        let is_header =
-            self.is_required && is_at(self.leading) || names().filter(is_found).count() > 1;
+        let is_all_words = || found.iter().all(|name| !name.is_empty() && !is_number(name));
+        let is_header = match names().filter(is_found).count() {
+            0 => false,
+            1 => self.is_required && (is_at(self.leading) || found.len() > 1 && is_all_words()),
+            _ => true,
+        };
         // Names that the caller gave stand in for any header.
         (is_header && !self.text.is_empty()).then(|| {
             let names = Vec::from_iter(names());

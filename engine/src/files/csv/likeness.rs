@@ -12,6 +12,11 @@ pub(super) fn is_like_a_time(text: &str) -> bool {
     text.bytes().filter(u8::is_ascii_digit).nth(3).is_some()
 }
 
+/// Whether it has as many digits as a whole date.
+pub(super) fn is_like_a_date(text: &str) -> bool {
+    text.bytes().filter(u8::is_ascii_digit).nth(7).is_some()
+}
+
 /// Whether both have digits and start in the same form, as two dates or two epoch times do.
 pub(super) fn are_alike(a: &str, b: &str) -> bool {
     let has_digits = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit());

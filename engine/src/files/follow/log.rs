@@ -5,6 +5,8 @@ use std::{
     io::{self, ErrorKind},
     mem,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use super::{
@@ -21,6 +23,8 @@ use crate::files::{Gap, identity::FileId};
 const MOST_OPEN: usize = 24;
 /// How many finished files are remembered after they have left the folder, in case they return.
 const MOST_ABSENT: usize = 64;
+/// How long a rotation is given to rename its next file.
+const RENAMING: Duration = Duration::from_millis(200);
 
 /// A log. `R` is what reads one of its files.
 pub(super) struct Log<R> {
@@ -81,11 +85,33 @@ impl<R> Log<R> {
     pub fn watch(&mut self) -> io::Result<bool> {
         self.look()?;
         self.is_stale |= self.id_at_name()? != self.named;
-        if !self.is_stale || self.update()?.is_none() {
+        let known = self.files.len();
+        let Some(rotated) = (if self.is_stale { self.update()? } else { None }) else {
             return Ok(false);
+        };
+        // More than one rotation has gone unseen, unless a file that is gone was held open.
+        let is_listed = |file: &LogFile<R>| {
+            self.has_name(file) || rotated.iter().any(|it| it.fingerprint.id == file.id())
+        };
+        if self.files.len() > known + 1
+            && self.files.iter().all(is_listed)
+            && let Some(gap) = self.missing_number(&rotated)
+            && self.stays_as_listed(&rotated)?
+        {
+            self.gaps.push(gap);
         }
         self.look()?;
         Ok(true)
+    }
+
+    /// Whether no rotation is under way. One that renames file after file leaves a number free.
+    fn stays_as_listed(&self, rotated: &[Rotated]) -> io::Result<bool> {
+        thread::sleep(RENAMING);
+        let has_stayed = |it: &Rotated| -> io::Result<bool> {
+            let id = open_file(&it.path)?.map(|file| FileId::of(&file)).transpose()?;
+            Ok(id == Some(it.fingerprint.id))
+        };
+        Ok(!rotated.iter().map(has_stayed).collect::<io::Result<Vec<_>>>()?.contains(&false))
     }
 
     /// Takes out a file that has been read.
@@ -291,7 +317,11 @@ impl<R> Log<R> {
         let present: Vec<_> = numbered().filter_map(Rotated::number).collect();
         let (lowest, highest) = (unread().min()?, unread().max()?);
         // Where lower numbers have been read, numbers rise, and those may have been deleted since.
-        let first = if present.iter().any(|&number| number < lowest) { lowest } else { 1 };
+        // They rise too if the oldest of several files has the lowest.
+        let oldest = numbered().find(|it| it.fingerprint.id == self.files[0].id());
+        let do_rise = present.iter().any(|&number| number < lowest)
+            || lowest < highest && oldest.and_then(Rotated::number) == Some(lowest);
+        let first = if do_rise { lowest } else { 1 };
         (first..highest)
             .find(|number| !present.contains(number))
             .map(|number| Gap::Missing { number })
