@@ -1,7 +1,7 @@
 //! Folds records into fragments at the source.
 
 use crate::{
-    Columns, Combine, END_OF_TIME, Fragment, Key, Keys, MOST_FRAGMENTS, Ship, Span, StateSize,
+    Columns, Combine, END_OF_TIME, Key, Keys, MOST_FRAGMENTS, Ship, Span, StateSize, TimedState,
     state::{Fold, Sheet},
     window::Grid,
 };
@@ -17,7 +17,7 @@ const AT_ONCE: usize = 128;
 pub(crate) struct Combiner<K, V, S, F, G> {
     sheet: Sheet<K, V>,
     /// Fragments that have left the sheet, or that it had no room for. They go with the next flush.
-    ready: Vec<(K, Fragment<S>)>,
+    ready: Vec<(K, TimedState<S>)>,
     /// The most keys in a pane since they were last forgotten.
     fullest: usize,
     /// How many were forgotten, until room is made for as many again.
@@ -29,7 +29,7 @@ pub(crate) struct Combiner<K, V, S, F, G> {
     fragment: G,
 }
 
-impl<K: Key, V, S, F, G: Fn(i64, V) -> Fragment<S>> Combiner<K, V, S, F, G> {
+impl<K: Key, V, S, F, G: Fn(i64, V) -> TimedState<S>> Combiner<K, V, S, F, G> {
     pub fn new(grid: Grid, reach: i64, fold: F, fragment: G) -> Self {
         Self {
             sheet: Sheet::new(grid),
@@ -100,8 +100,14 @@ impl<K: Key, V, S, F, G: Fn(i64, V) -> Fragment<S>> Combiner<K, V, S, F, G> {
     }
 }
 
-impl<K: Key, T, V: Send, S: Send, F: Fold<T, Value = V> + Send, G: Fn(i64, V) -> Fragment<S> + Send>
-    Combine<K, T, S> for Combiner<K, V, S, F, G>
+impl<
+    K: Key,
+    T,
+    V: Send,
+    S: Send,
+    F: Fold<T, Value = V> + Send,
+    G: Fn(i64, V) -> TimedState<S> + Send,
+> Combine<K, T, S> for Combiner<K, V, S, F, G>
 {
     fn add(&mut self, Columns { keys, times, span, records }: Columns<K, T>) {
         let StateSize { panes, entries } = self.sheet.size();

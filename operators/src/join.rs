@@ -6,8 +6,8 @@ use either::Either;
 use foldhash::HashMap;
 
 use crate::{
-    ConfigError, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Place, Saved, StateSize,
-    state::Timers, window::Firing,
+    ConfigError, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Place, Saved,
+    StateSize, state::Timers, window::Firing,
 };
 
 /// Joins each left record to the right records of its key that are near it in time.
@@ -67,8 +67,8 @@ where
     R: Clone + Send,
     F: Fn(&L, &R) -> O + Send + Sync,
 {
-    fn intake(&self) -> Intake {
-        Intake::Stragglers
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::OutOfOrder
     }
 
     fn record(

@@ -30,9 +30,10 @@ pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;
 pub use join::IntervalJoin;
 pub use operator::{
-    BoxOperator, Cause, Emit, Fragment, Intake, Item, Key, Late, Operator, Output, Saved, StateSize,
+    BoxOperator, Cause, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Saved,
+    StateSize, TimedState,
 };
-pub use order::{InResultOrder, InTimeOrder, Relay};
+pub use order::{InResultOrder, InTimeOrder, PassThrough};
 pub use pre_aggregator::{Columns, Combine, Keys, MOST_FRAGMENTS, PreAggregator, Ship, Sort};
 pub use prefetch::push_prefetching;
 pub use router::Router;

@@ -28,7 +28,7 @@ pub struct Item<K, T> {
 
 /// The aggregate of some records of one key, which all share their windows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fragment<S> {
+pub struct TimedState<S> {
     /// For a session, the earliest time. Otherwise any time in the pane.
     pub first: i64,
     /// For a session, the latest time. Otherwise any time in the pane.
@@ -82,22 +82,22 @@ pub trait Output<T, O>: Emit<O> {
 
 /// Which records an operator needs to get in canonical order.
 #[derive(Clone, Debug)]
-pub enum Intake {
+pub enum OrderRequirement {
     /// None: it takes records as they arrive.
     Arrival,
     /// Those behind their stamp.
     Behind,
     /// Those behind their stamp whose pane had ended by then.
     Overdue(Grid),
-    /// Stragglers: those at or behind their stamp.
-    Stragglers,
-    /// Stragglers, and it needs to know the place of the others.
+    /// Those that are out of order: at or behind their stamp.
+    OutOfOrder,
+    /// Those that are out of order, and it needs to know the place of the others.
     Placed,
     /// All.
     Canonical,
 }
 
-impl Intake {
+impl OrderRequirement {
     /// Whether a record has to wait until no earlier one can come.
     #[inline]
     pub fn holds(&self, time: i64, stamp: i64) -> bool {
@@ -105,7 +105,7 @@ impl Intake {
             Self::Arrival => false,
             Self::Behind => time < stamp,
             Self::Overdue(grid) => time < stamp && grid.pane(time).end <= stamp,
-            Self::Stragglers | Self::Placed => time <= stamp,
+            Self::OutOfOrder | Self::Placed => time <= stamp,
             Self::Canonical => true,
         }
     }
@@ -141,9 +141,9 @@ pub enum Saved<S, T> {
     /// In a sliding window, the aggregate of this pane and of the later `Suffix` ones.
     Suffix(i64, S),
     /// A session or a part of one.
-    Session(Fragment<S>),
+    Session(TimedState<S>),
     /// A count window, and how many more records fill it.
-    Counted(u64, Fragment<S>),
+    Counted(u64, TimedState<S>),
     /// An open window, and how many records it has taken since it last fired early.
     Early(Window, u64),
     /// A keyed function's state.
@@ -154,14 +154,14 @@ pub enum Saved<S, T> {
     Record(i64, T),
     /// A record waiting for its turn in time order.
     Waiting(i64, Place, T),
-    /// A straggler waiting for its turn in the canonical run.
+    /// An out-of-order record waiting for its turn in the canonical run.
     Held(i64, Place, T),
 }
 
 impl<S, T> Saved<S, T> {
     /// The same entry, with its state or record converted.
     pub fn map<R, U>(self, state: impl Fn(S) -> R, record: impl Fn(T) -> U) -> Saved<R, U> {
-        let fragment = |old: Fragment<S>| Fragment {
+        let fragment = |old: TimedState<S>| TimedState {
             first: old.first,
             last: old.last,
             state: state(old.state),
@@ -198,7 +198,7 @@ pub struct StateSize {
 /// [`Task`](crate::Task) makes that deterministic by the order in which it feeds it.
 pub trait Operator<K, T, S, O>: Send {
     /// Which records it needs in canonical order.
-    fn intake(&self) -> Intake;
+    fn order_requirement(&self) -> OrderRequirement;
 
     /// Takes a record.
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>);
@@ -219,7 +219,7 @@ pub trait Operator<K, T, S, O>: Send {
     }
 
     /// Takes all that its combiners made of records that cannot be late.
-    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
         debug_assert!(fragments.is_empty(), "fragments come only from a combiner");
     }
 

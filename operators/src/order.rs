@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use crate::{
-    BoxOperator, Cause, END_OF_TIME, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output,
-    Place, Saved, StateSize,
+    BoxOperator, Cause, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement,
+    Output, Place, Saved, StateSize,
     state::Timers,
     window::{Firing, Windowed},
 };
@@ -30,8 +30,8 @@ impl<K, T, S, O> InTimeOrder<K, T, S, O> {
 }
 
 impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
-    fn intake(&self) -> Intake {
-        Intake::Placed
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::Placed
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>) {
@@ -130,8 +130,8 @@ fn result_order<K: Ord, V>(a: &Windowed<K, V>, b: &Windowed<K, V>) -> Ordering {
 impl<K: Ord + Send, V: Send> Operator<(), Windowed<K, V>, (), Windowed<K, V>>
     for InResultOrder<K, V>
 {
-    fn intake(&self) -> Intake {
-        Intake::Behind
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::Behind
     }
 
     fn record(
@@ -185,12 +185,12 @@ impl<K: Ord + Send, V: Send> Operator<(), Windowed<K, V>, (), Windowed<K, V>>
     }
 }
 
-/// Passes records on, in the order that its intake gives them.
+/// Passes records on, in the order that its requirement gives them.
 #[derive(Clone, Debug)]
-pub struct Relay(pub Intake);
+pub struct PassThrough(pub OrderRequirement);
 
-impl<T> Operator<(), T, (), T> for Relay {
-    fn intake(&self) -> Intake {
+impl<T> Operator<(), T, (), T> for PassThrough {
+    fn order_requirement(&self) -> OrderRequirement {
         self.0.clone()
     }
 

@@ -1,6 +1,6 @@
 //! Pre-aggregation at the source, which steps aside when it does not pay.
 
-use crate::{END_OF_TIME, Fragment, NO_WATERMARK, Parcel, Span, StateSize};
+use crate::{END_OF_TIME, NO_WATERMARK, Parcel, Span, StateSize, TimedState};
 
 /// The fragments that each of the engine's senders may hold. A combiner that has more keys than
 /// this forgets them.
@@ -33,7 +33,7 @@ pub enum Keys<'a, K> {
 }
 
 /// Takes all the fragments of a list.
-pub type Ship<'a, K, S> = &'a mut dyn FnMut(&mut Vec<(K, Fragment<S>)>);
+pub type Ship<'a, K, S> = &'a mut dyn FnMut(&mut Vec<(K, TimedState<S>)>);
 
 /// Folds records that cannot be late into fragments, ahead of the shuffle.
 pub trait Combine<K, T, S>: Send {

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, END_OF_TIME, Emit, Intake, Item, Key, NO_WATERMARK, Operator, Output, Place, Saved,
-    StateSize, state::TimerQueue, window::Firing,
+    Cause, END_OF_TIME, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
+    Saved, StateSize, state::TimerQueue, window::Firing,
 };
 
 /// Reacts to each record and timer of a key. Flink calls this a `KeyedProcessFunction`.
@@ -198,8 +198,8 @@ impl<K: Key, S, F> Process<K, S, F> {
 impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     for Process<K, F::State, F>
 {
-    fn intake(&self) -> Intake {
-        Intake::Arrival
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::Arrival
     }
 
     fn record(&mut self, item: Item<K, T>, _: Place, out: &mut dyn Output<T, F::Output>) {

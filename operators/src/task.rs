@@ -1,19 +1,19 @@
 //! All that one worker does, without the thread.
 
 use crate::{
-    Aligner, BoxOperator, Cause, END_OF_TIME, Fragment, InputState, Intake, Item, Late,
-    NO_WATERMARK, Operator, Output, Parcel, Place, Router, Saved, Upstream,
+    Aligner, BoxOperator, Cause, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
+    OrderRequirement, Output, Parcel, Place, Router, Saved, TimedState, Upstream,
     idle_inputs::IdleInputs, state::Held, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
 const CLOCK_STEP: i64 = 200;
 
-/// Takes the minimum watermark over its inputs and feeds an operator, holding stragglers back
+/// Takes the minimum watermark over its inputs and feeds an operator, holding out-of-order records back
 /// until their turn in the canonical run.
 pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
-    intake: Intake,
+    order: OrderRequirement,
     aligner: Aligner,
     /// What the watermark goes by instead, where some inputs are workers.
     idle_inputs: Option<IdleInputs>,
@@ -31,7 +31,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     /// A task in event time.
     pub fn new(operator: BoxOperator<K, T, S, O>, inputs: usize) -> Self {
         Self {
-            intake: operator.intake(),
+            order: operator.order_requirement(),
             operator,
             aligner: Aligner::new(inputs),
             idle_inputs: None,
@@ -47,7 +47,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
 
     /// Makes the clock both the time of each record and the watermark.
     pub fn in_processing_time(self) -> Self {
-        Self { by_clock: true, intake: Intake::Arrival, ..self }
+        Self { by_clock: true, order: OrderRequirement::Arrival, ..self }
     }
 
     /// Says what is behind each input. Workers hear of the same idleness and the same watermarks
@@ -82,7 +82,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     /// Applies a record with a place, now or when its turn comes.
     pub fn placed(&mut self, place: Place, item: Item<K, T>, out: &mut dyn Output<T, O>) {
         out.because(Cause::Record(place));
-        if !self.intake.holds(item.time, place.stamp) {
+        if !self.order.holds(item.time, place.stamp) {
             self.operator.record(item, place, out);
         } else if self.operator.is_late(item.time, place.stamp) {
             out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
@@ -92,7 +92,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     }
 
     /// Merges what was pre-aggregated.
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
         self.operator.fragments(fragments);
     }
 
@@ -242,7 +242,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         &*self.operator
     }
 
-    /// How many stragglers wait for their turn.
+    /// How many out-of-order records wait for their turn.
     pub fn held(&self) -> usize {
         self.held.len()
     }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const M: u64 = 1_000_000;
-const LATE: Shape = Shape { stragglers: 26, ..USUAL };
+const LATE: Shape = Shape { late: 26, ..USUAL };
 const SORTED: Shape = Shape { disorder: 0, ..USUAL };
 const SPARSE: Shape = Shape { keys: 200_000, ..USUAL };
 

@@ -32,11 +32,11 @@ pub struct Shape {
     pub rate: u64,
     pub disorder: u64,
     /// Out of 256, the records that come 12 s behind.
-    pub stragglers: u64,
+    pub late: u64,
 }
 
 pub const USUAL: Shape =
-    Shape { keys: 5000, key: |_, random| random, rate: 50, disorder: 500, stragglers: 0 };
+    Shape { keys: 5000, key: |_, random| random, rate: 50, disorder: 500, late: 0 };
 
 impl Shape {
     pub fn partition(self, partition: u64, records: u64) -> impl Iterator<Item = Record> + Clone {
@@ -45,7 +45,7 @@ impl Shape {
             let mixed = (number + 1).wrapping_mul(0xD134_2543_DE82_EF95);
             let random = (mixed ^ mixed >> 29).wrapping_mul(0xAF25_1AF3_B0F0_25B5);
             let (high, middle, low) = (random >> 32, random >> 16 & 0xFFFF, random >> 8 & 0xFF);
-            let delay = if low < self.stragglers { 12_000 } else { (middle * self.disorder) >> 16 };
+            let delay = if low < self.late { 12_000 } else { (middle * self.disorder) >> 16 };
             let time =
                 1_600_000_000_000 + (index / self.rate - delay.min(index / self.rate)) as i64;
             Record { key: (self.key)(number, (high * self.keys) >> 32), time, value: low }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use weirline::{
     Checkpoints, Contents, Count, Days, Job, Late, Sessions, Sliding, Source, Status, Stream, Sum,
     Tumbling, Windowed,
-    aggregate::Pile,
+    aggregate::ChunkedVec,
     checkpoint::Keeps,
     millis, source,
     window::{TimeZone, Windows},
@@ -169,9 +169,9 @@ impl Setup {
 type Row<K> = Windowed<K, (u64, u64)>;
 
 /// A kind of job that can run every workload with keys `K`.
-trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Pile<u64>, Event<K>> {}
+trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, ChunkedVec<u64>, Event<K>> {}
 
-impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, Pile<u64>, Event<K>>> Runs<K> for M {}
+impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, ChunkedVec<u64>, Event<K>>> Runs<K> for M {}
 
 fn query<K: EventKey, M: Runs<K>>(
     events: Stream<Event<K>, M>,

@@ -21,8 +21,8 @@ use timely::{
 use weirline::{
     BoxError, Clock, END_OF_TIME, Key, Late, SystemClock, millis,
     operators::{
-        Aligner, BoxOperator, Columns, Emit, Fragment, InputState, Item, Keys, MOST_FRAGMENTS,
-        Output, Place, PreAggregator, Span, Task,
+        Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, MOST_FRAGMENTS, Output, Place,
+        PreAggregator, Span, Task, TimedState,
     },
     source::{Flow, Stamped, thread_waker},
 };
@@ -50,7 +50,7 @@ enum Cargo<T, S> {
     Record(i64, T),
     /// A record whose fate depends on its place in the canonical run.
     Placed(Place, i64, T),
-    Fragment(Fragment<S>),
+    Fragment(TimedState<S>),
 }
 
 type Input<K, T, S> = InputHandle<Time, CapacityContainerBuilder<Vec<(K, Cargo<T, S>)>>>;
@@ -94,7 +94,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
     where
         F: Fn(R) -> Option<(K, T)>,
     {
-        let (intake, combiner) = (operator.intake(), operator.combiner());
+        let (order, combiner) = (operator.order_requirement(), operator.combiner());
         let mut pre_aggregator = combiner
             .filter(|_| self.pre_aggregate)
             .map(|combiner| PreAggregator::new(combiner, MOST_FRAGMENTS));
@@ -122,7 +122,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 let (partition, now) = (&mut partitions[slowest], SystemClock.now());
                 let flow = partition.poll(now, &waker, |record, time, place| {
                     let Some((key, record)) = (self.step)(record) else { return };
-                    if intake.keeps_places() || intake.holds(time, place.stamp) {
+                    if order.keeps_places() || order.holds(time, place.stamp) {
                         input.send((key, Cargo::Placed(place, time, record)));
                     } else {
                         keys.push(key);

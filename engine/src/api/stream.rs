@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 use weirline_operators::{
-    ConfigError, Either, InResultOrder, Intake, Key, Relay, window::Windowed,
+    ConfigError, Either, InResultOrder, Key, OrderRequirement, PassThrough, window::Windowed,
 };
 
 use super::{KeyedStream, description::SharedDescription};
@@ -194,7 +194,9 @@ impl<T: Send + 'static, M> Stream<T, M> {
     where
         M: Keeps<(), (), T>,
     {
-        let stage = Stage::new("read-order", M::codec(), || Ok(Box::new(Relay(Intake::Canonical))));
+        let stage = Stage::new("read-order", M::codec(), || {
+            Ok(Box::new(PassThrough(OrderRequirement::Canonical)))
+        });
         self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
     }
 
@@ -242,7 +244,8 @@ impl<T: Send + 'static, M> Stream<T, M> {
     /// Writes the whole stream to `sink`, on one thread.
     pub fn sink(self, sink: impl Sink<T>) {
         if !self.is_gathered {
-            let stage = Stage::new("gather", None, || Ok(Box::new(Relay(Intake::Arrival))));
+            let stage =
+                Stage::new("gather", None, || Ok(Box::new(PassThrough(OrderRequirement::Arrival))));
             let stage = Stage { is_gathered: true, holds_records: false, ..stage };
             return self.stage(stage, |_: &_| ()).sink(sink);
         }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use weirline_operators::{
     ConfigError, Either, Key, Late,
-    aggregate::{Aggregate, Contents, Pile, Reduce},
+    aggregate::{Aggregate, ChunkedVec, Contents, Reduce},
     window::{WindowOptions, Windowed, Windows},
 };
 
@@ -106,7 +106,7 @@ where
     ) -> Stream<Windowed<K, V>, M>
     where
         T: Clone,
-        M: Keeps<K, Pile<T>, T>,
+        M: Keeps<K, ChunkedVec<T>, T>,
     {
         self.aggregate(Contents::of(T::clone, function))
     }
@@ -119,7 +119,7 @@ where
     K: Key,
     F: KeyOf<Either<L, R>, Key = K>,
     W: Windows,
-    M: Keeps<K, Pile<Either<L, R>>, Either<L, R>>,
+    M: Keeps<K, ChunkedVec<Either<L, R>>, Either<L, R>>,
 {
     /// Applies a function to the left and the right records of each window. Either may be empty.
     pub fn co_group<V: Send + 'static>(

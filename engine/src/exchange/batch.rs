@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
-use weirline_operators::{Fragment, InputState, Item, Parcel, Place};
+use weirline_operators::{InputState, Item, Parcel, Place, TimedState};
 
 /// The records of a batch, in the four forms that they can take.
 pub(crate) struct Buffer<K, T, S> {
     pub items: Vec<Item<K, T>>,
     pub placed: Vec<(Place, Item<K, T>)>,
-    pub fragments: Vec<(K, Fragment<S>)>,
+    pub fragments: Vec<(K, TimedState<S>)>,
     pub parcels: Vec<Parcel>,
     /// The records in the parcels.
     pub sorted: usize,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crossbeam_channel::{TrySendError, select};
-use weirline_operators::{Fragment, InputState, Item, Key, Parcel, Place, push_prefetching};
+use weirline_operators::{InputState, Item, Key, Parcel, Place, TimedState, push_prefetching};
 
 use super::{Buffer, Exchange, Mark, Message, channels::Channel};
 use crate::{
@@ -49,9 +49,9 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
         }
     }
 
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<S>)>) {
+    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
         // They come in bursts, so smaller batches cost few wake-ups and spare much memory.
-        let part = size_of::<(K, Fragment<S>)>().div_ceil(16).min(4);
+        let part = size_of::<(K, TimedState<S>)>().div_ceil(16).min(4);
         let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(part));
         for fragment in fragments.drain(..) {
             let worker = router.owner(&fragment.0);

@@ -7,8 +7,8 @@ use std::{
 };
 
 use weirline_operators::{
-    Columns, END_OF_TIME, InputState, Intake, Item, Key, Keys, NO_WATERMARK, Place, PreAggregator,
-    extend_vectorised,
+    Columns, END_OF_TIME, InputState, Item, Key, Keys, NO_WATERMARK, OrderRequirement, Place,
+    PreAggregator, extend_vectorised,
 };
 
 use super::{Exchange, Mark, buffers::OutputBuffers};
@@ -24,7 +24,7 @@ const LAZY_INTERVALS: u32 = 25;
 
 /// How a stage wants its records.
 pub(crate) struct Route<K, T, S> {
-    pub intake: Intake,
+    pub order: OrderRequirement,
     /// False where records are judged as they arrive, so that places mean nothing.
     pub stamped: bool,
     pub pre_aggregator: Option<PreAggregator<K, T, S>>,
@@ -32,7 +32,7 @@ pub(crate) struct Route<K, T, S> {
 
 pub(crate) struct Shuffle<K, T, S, F> {
     key: Arc<F>,
-    intake: Intake,
+    order: OrderRequirement,
     stamped: bool,
     pre_aggregator: Option<PreAggregator<K, T, S>>,
     output: OutputBuffers<K, T, S>,
@@ -55,7 +55,7 @@ pub(crate) struct Shuffle<K, T, S, F> {
 impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     pub fn new(
         key: Arc<F>,
-        Route { intake, stamped, pre_aggregator }: Route<K, T, S>,
+        Route { order, stamped, pre_aggregator }: Route<K, T, S>,
         exchange: Arc<Exchange<K, T, S>>,
         input: usize,
         context: ThreadContext,
@@ -64,8 +64,8 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         let combines = stamped && settings.pre_aggregate && !exchange.delivery.is_immediate;
         Self {
             key,
-            boundary: intake.next_end(NO_WATERMARK),
-            intake,
+            boundary: order.next_end(NO_WATERMARK),
+            order,
             stamped,
             pre_aggregator: pre_aggregator.filter(|_| combines),
             counters: context.counters(exchange.node),
@@ -83,11 +83,11 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
     }
 
     fn ship_whole(&mut self, chunk: &mut Chunk<T>) {
-        let Self { key, intake, output, .. } = self;
+        let Self { key, order, output, .. } = self;
         let (key, error_context) = (&**key, ErrorContext::new(Site::Key, output.exchange.node));
         let item =
             |record, time| Item { key: error_context.run(|| key.key(&record)), time, record };
-        if self.stamped && intake.keeps_places() {
+        if self.stamped && order.keeps_places() {
             chunk.drain(|record, time, place| {
                 output.item(item(record, time), place.or(Some(Place::FIRST)))
             });
@@ -95,7 +95,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             output.items(chunk, item);
         } else {
             chunk.drain(|record, time, place| {
-                let held = place.filter(|place| self.stamped && intake.holds(time, place.stamp));
+                let held = place.filter(|place| self.stamped && order.holds(time, place.stamp));
                 output.item(item(record, time), held);
             });
         }
@@ -103,11 +103,11 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
 
     /// Folds or sorts the records that cannot turn out late, wherever a worker's watermark is by now.
     fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
-        let Self { key, intake, output, on_time, keys, .. } = self;
+        let Self { key, order, output, on_time, keys, .. } = self;
         let (key, error_context) = (&**key, ErrorContext::new(Site::Key, output.exchange.node));
         let floor = high.max(self.frontier.stamp);
         let doubtful = |time, place: Option<Place>| {
-            intake.holds(time, place.map_or(floor, |place| place.stamp.max(floor)))
+            order.holds(time, place.map_or(floor, |place| place.stamp.max(floor)))
         };
         chunk.span = chunk.span();
         let any_doubtful = match chunk.places.as_slice() {
@@ -117,7 +117,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         let sure = if any_doubtful {
             chunk.drain(|record, time, place| {
                 if doubtful(time, place) {
-                    let held = place.filter(|place| intake.holds(time, place.stamp));
+                    let held = place.filter(|place| order.holds(time, place.stamp));
                     output.item(
                         Item { key: error_context.run(|| key.key(&record)), time, record },
                         held,
@@ -168,7 +168,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         self.output.flush(mark);
         self.unflushed = false;
         if self.boundary.is_some_and(|boundary| self.frontier.stamp >= boundary) {
-            self.boundary = self.intake.next_end(self.frontier.stamp);
+            self.boundary = self.order.next_end(self.frontier.stamp);
         }
     }
 

@@ -8,7 +8,7 @@ mod plan;
 
 use std::collections::BTreeMap;
 
-use weirline_operators::{ConfigError, Intake};
+use weirline_operators::{ConfigError, OrderRequirement};
 
 pub(crate) use plan::{Plan, SourcePlan};
 
@@ -63,7 +63,7 @@ pub(crate) struct Edge {
 #[derive(Clone, Debug)]
 pub(crate) struct Needs {
     /// Which records must come in canonical order.
-    pub intake: Intake,
+    pub order: OrderRequirement,
     /// Whether all records go to one worker. Otherwise they are shared out by key.
     pub is_gathered: bool,
     /// Whether the stage goes by the clock, and ignores its input's watermark.

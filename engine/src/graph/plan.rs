@@ -100,8 +100,8 @@ impl Plan {
         let mut groups = BTreeSet::new();
         for (_, source) in self.sources.iter_mut().filter(|(node, _)| origins.contains(node)) {
             source.stages.push(stage);
-            source.needs_every_place |= needs.intake.needs_every_place();
-            source.holds_ties |= needs.intake.holds(0, 0);
+            source.needs_every_place |= needs.order.needs_every_place();
+            source.holds_ties |= needs.order.holds(0, 0);
             groups.insert(source.group);
         }
         if let Some(&first) = groups.first().filter(|_| needs.holds_records && !needs.by_clock) {
@@ -158,7 +158,7 @@ fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
 
 #[cfg(test)]
 mod tests {
-    use weirline_operators::Intake;
+    use weirline_operators::OrderRequirement;
 
     use super::*;
     use crate::graph::Edge;
@@ -167,10 +167,10 @@ mod tests {
         graph.add("source", Kind::Source { partitions, with_threads: 0, is_immediate }, Vec::new())
     }
 
-    fn stage(graph: &mut Graph, inputs: &[usize], intake: Intake) -> usize {
+    fn stage(graph: &mut Graph, inputs: &[usize], order: OrderRequirement) -> usize {
         let from =
             graph.add("union", Kind::Step, inputs.iter().copied().map(Edge::local).collect());
-        let needs = Needs { intake, is_gathered: false, by_clock: false, holds_records: true };
+        let needs = Needs { order, is_gathered: false, by_clock: false, holds_records: true };
         let edge = Edge { from, exchange: Some(needs) };
         graph.add("stage", Kind::Stage { shape: String::new() }, vec![edge])
     }
@@ -179,9 +179,9 @@ mod tests {
     fn a_stages_needs_reach_only_the_sources_before_it() {
         let mut graph = Graph::default();
         let (plain, ordered) = (source(&mut graph, 1, false), source(&mut graph, 1, true));
-        let apart = stage(&mut graph, &[plain], Intake::Behind);
-        let first = stage(&mut graph, &[ordered], Intake::Behind);
-        let second = stage(&mut graph, &[first], Intake::Canonical);
+        let apart = stage(&mut graph, &[plain], OrderRequirement::Behind);
+        let first = stage(&mut graph, &[ordered], OrderRequirement::Behind);
+        let second = stage(&mut graph, &[first], OrderRequirement::Canonical);
         let Plan { sources, stages, .. } = Plan::of(&graph, 2, 2).unwrap();
         assert_eq!([plain, ordered].map(|it| sources[&it].needs_every_place), [false, true]);
         assert_eq!([apart, first, second].map(|it| stages[&it].is_immediate), [false, true, true]);
@@ -192,8 +192,8 @@ mod tests {
     fn sources_that_meet_share_a_group_and_all_partitions_are_numbered_in_order() {
         let mut graph = Graph::default();
         let [a, b, c, d] = [3, 1, 5, 2].map(|partitions| source(&mut graph, partitions, false));
-        stage(&mut graph, &[c, d], Intake::Behind);
-        stage(&mut graph, &[a, d], Intake::Behind);
+        stage(&mut graph, &[c, d], OrderRequirement::Behind);
+        stage(&mut graph, &[a, d], OrderRequirement::Behind);
         let plan = Plan::of(&graph, 2, 2).unwrap();
         let numbers = |it: &SourcePlan| (it.first_partition, it.group, it.first_thread, it.pauses);
         let expected = [(0, a, 0, true), (3, b, 0, false), (4, a, 2, true), (9, a, 4, true)];

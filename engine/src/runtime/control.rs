@@ -131,7 +131,7 @@ impl Control {
         }
     }
 
-    /// Whether any record may be one that a worker has to hold, and not only a straggler.
+    /// Whether any record may be one that a worker has to hold, and not only an out-of-order record.
     pub fn is_crowded(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }

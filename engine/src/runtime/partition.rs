@@ -105,8 +105,8 @@ pub(crate) struct Partition<T> {
     uncommitted: Option<Bookmark>,
     /// The frontier at the start of the current stretch of records, and of the one before.
     marks: [Place; 2],
-    /// Whether each of those stretches had stragglers, which workers have to hold.
-    straggled: [bool; 2],
+    /// Whether each of those stretches had out-of-order records, which workers have to hold.
+    had_out_of_order: [bool; 2],
 }
 
 impl<T: Send + 'static> Partition<T> {
@@ -132,7 +132,7 @@ impl<T: Send + 'static> Partition<T> {
             pool,
             uncommitted: None,
             marks: [Place::FIRST; 2],
-            straggled: [false; 2],
+            had_out_of_order: [false; 2],
         }
     }
 
@@ -200,11 +200,11 @@ impl<T: Send + 'static> Partition<T> {
         {
             return;
         }
-        let straggles = self
+        let has_out_of_order = self
             .error_context(Site::Generator)
             .run(|| self.timeline.stamp(records, times, now, stamps));
-        self.straggled[0] |= straggles || control.is_crowded();
-        if straggles || plan.needs_every_place {
+        self.had_out_of_order[0] |= has_out_of_order || control.is_crowded();
+        if has_out_of_order || plan.needs_every_place {
             let place = |(&stamp, sequence)| Place { stamp, sequence, ..first };
             places.extend(stamps.iter().zip(first.sequence..).map(place));
         }
@@ -236,12 +236,12 @@ impl<T: Send + 'static> Partition<T> {
         let frontier = self.timeline.frontier();
         if frontier.sequence - self.marks[0].sequence >= stretch {
             self.marks = [frontier, self.marks[0]];
-            self.straggled = [false, self.straggled[0]];
+            self.had_out_of_order = [false, self.had_out_of_order[0]];
         }
         let by_drift = max_drift.map(|drift| Place::at(frontier.stamp.saturating_sub(drift)));
         match by_drift {
             None if !self.source.is_paced() => Place::FIRST,
-            _ if self.straggled[1] => self.marks[1].max(by_drift.unwrap_or(Place::FIRST)),
+            _ if self.had_out_of_order[1] => self.marks[1].max(by_drift.unwrap_or(Place::FIRST)),
             _ => by_drift.unwrap_or(Place::at(self.marks[1].stamp)),
         }
     }

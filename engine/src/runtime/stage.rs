@@ -67,7 +67,12 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
     /// What it needs of its input. Fails if the operator's settings are wrong.
     pub fn needs(&self) -> Result<Needs, ConfigError> {
         let Self { is_gathered, by_clock, holds_records, .. } = *self;
-        Ok(Needs { intake: (self.operator)()?.intake(), is_gathered, by_clock, holds_records })
+        Ok(Needs {
+            order: (self.operator)()?.order_requirement(),
+            is_gathered,
+            by_clock,
+            holds_records,
+        })
     }
 
     /// Puts the stage `node` between two edges, with its input shuffled by `key`.
@@ -108,7 +113,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
             let sorter = operator.sorter(self.exchange(build).router.clone());
             PreAggregator::new(combiner, MOST_FRAGMENTS).with_sorter(sorter)
         });
-        Ok(Route { intake: operator.intake(), stamped, pre_aggregator })
+        Ok(Route { order: operator.order_requirement(), stamped, pre_aggregator })
     }
 
     fn workers(&self, build: &mut Build, results: &TypedEdge<O>) -> Result<(), Error> {

@@ -67,7 +67,7 @@ impl Counters {
         total.late += unused[1];
         total.rejected += unused[2];
         total.in_no_window += unused[3];
-        // A straggler that a checkpoint held counted as accepted, and may turn out late after it.
+        // An out-of-order record that a checkpoint held counted as accepted, and may turn out late after it.
         total.accepted = (total.accepted + self.taken.get()).saturating_sub(unused.iter().sum());
         total.received += self.received.get();
         total.emitted += self.emitted.get();

@@ -191,7 +191,7 @@ pub struct WorkerStatus {
     pub next_firing: Option<i64>,
     /// Its open windows and keys. Pre-aggregated records count once they have been shipped.
     pub open: StateSize,
-    /// Stragglers that wait for their turn.
+    /// Out-of-order records that wait for their turn.
     pub held: usize,
     /// The commonest key's share of its latest whole records, going by one record from each of 64
     /// batches. `None` until there have been 8.

@@ -94,7 +94,7 @@ impl Report {
         self.status.workers.iter().map(|worker| worker.channel.watermarks).sum()
     }
 
-    /// The state that a stop left unfired, stragglers included.
+    /// The state that a stop left unfired, out-of-order records included.
     pub fn left_open(&self) -> StateSize {
         self.state_of(|worker| worker.watermark != Some(END_OF_TIME))
     }

@@ -12,7 +12,7 @@ pub use number::{LAYOUT_OF, Number, SignedTotal, Total};
 pub use sum::Sum;
 pub use variance::{Spread, Variance};
 
-pub use crate::state::Pile;
+pub use crate::state::ChunkedVec;
 
 /// Folds a window's records into a result.
 ///
@@ -242,24 +242,24 @@ where
     F: Fn(&T) -> V + Send + Sync + 'static,
     G: Fn(Vec<V>) -> O + Send + Sync + 'static,
 {
-    type State = Pile<V>;
+    type State = ChunkedVec<V>;
     type Output = O;
     const GROWS: bool = true;
 
-    fn create(&self, first: &T) -> Pile<V> {
-        Pile::of((self.value)(first))
+    fn create(&self, first: &T) -> ChunkedVec<V> {
+        ChunkedVec::of((self.value)(first))
     }
 
     #[inline]
-    fn add(&self, values: &mut Pile<V>, record: &T) {
+    fn add(&self, values: &mut ChunkedVec<V>, record: &T) {
         values.push((self.value)(record));
     }
 
-    fn merge(&self, values: &mut Pile<V>, other: Pile<V>) {
+    fn merge(&self, values: &mut ChunkedVec<V>, other: ChunkedVec<V>) {
         values.append(other);
     }
 
-    fn finish(&self, values: Pile<V>) -> O {
+    fn finish(&self, values: ChunkedVec<V>) -> O {
         (self.function)(values.into_vec())
     }
 }

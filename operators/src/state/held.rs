@@ -1,10 +1,10 @@
-//! Stragglers that wait for their turn.
+//! Out-of-order records that wait for their turn.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::Place;
 
-/// A queue by place, then by arrival. Each partition's stragglers come in order, so they are kept
+/// A queue by place, then by arrival. Each partition's out-of-order records come in order, so they are kept
 /// as sorted runs, and only the runs are searched.
 pub(crate) struct Held<X> {
     /// By their first place, and then by age.
@@ -24,11 +24,11 @@ impl<X> Held<X> {
         self.len
     }
 
-    pub fn push(&mut self, place: Place, straggler: X) {
+    pub fn push(&mut self, place: Place, record: X) {
         if self.newest.back().is_some_and(|last| last.0 > place) {
             self.close_run();
         }
-        self.newest.push_back((place, straggler));
+        self.newest.push_back((place, record));
         self.len += 1;
     }
 
@@ -47,10 +47,10 @@ impl<X> Held<X> {
             let limit =
                 self.runs.keys().next().map_or((frontier, 0), |&next| next.min((frontier, 0)));
             while run.front().is_some_and(|next| (next.0, age) < limit)
-                && let Some((place, straggler)) = run.pop_front()
+                && let Some((place, record)) = run.pop_front()
             {
                 self.len -= 1;
-                take(place, straggler);
+                take(place, record);
             }
             if let Some(&(first, _)) = run.front() {
                 self.runs.insert((first, age), run);

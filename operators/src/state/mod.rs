@@ -1,19 +1,19 @@
 //! The containers that operators keep their state in.
 
 mod cells;
+mod chunked_vec;
 mod held;
 mod index;
 mod panes;
-mod pile;
 mod shard;
 mod sheet;
 mod table;
 mod tables;
 mod timers;
 
+pub use chunked_vec::ChunkedVec;
 pub(crate) use held::Held;
 pub(crate) use panes::Panes;
-pub use pile::Pile;
 pub(crate) use sheet::Sheet;
 pub(crate) use table::Table;
 pub(crate) use tables::Tables;

@@ -8,7 +8,7 @@ use super::{
     table::BLOCK,
 };
 use crate::{
-    Fragment, Item, Key, Parcel, Router, Span, StateSize,
+    Item, Key, Parcel, Router, Span, StateSize, TimedState,
     window::{Grid, Window},
 };
 
@@ -110,13 +110,13 @@ impl<K: Key, T, V: Clone + 'static, X: Clone + 'static, F: Fold<T, Value = V, Se
     /// Merges in all of `fragments`, each as the value that `value` makes of it.
     pub fn merge<S: Clone>(
         &mut self,
-        fragments: &mut Vec<(K, Fragment<S>)>,
-        value: impl Fn(Fragment<S>) -> V,
+        fragments: &mut Vec<(K, TimedState<S>)>,
+        value: impl Fn(TimedState<S>) -> V,
     ) {
         let mut fragments = fragments.drain(..);
-        while let [(_, Fragment { last: time, .. }), rest @ ..] = fragments.as_slice() {
+        while let [(_, TimedState { last: time, .. }), rest @ ..] = fragments.as_slice() {
             let (time, (Window { start, end }, berth)) = (*time, self.panes.open_pane(*time));
-            let in_pane = |(_, other): &&(K, Fragment<S>)| (start..end).contains(&other.last);
+            let in_pane = |(_, other): &&(K, TimedState<S>)| (start..end).contains(&other.last);
             let count = 1 + rest.iter().take_while(in_pane).count();
             match self.panes[berth].0.as_mut_slice() {
                 [Shard { table, .. }] if count >= FEW => {

@@ -122,7 +122,7 @@ impl<G> Timeline<G> {
     }
 
     /// Observes `records`, whose event times are `times`, and fills `stamps` with the watermark
-    /// just before each. Returns whether any is a straggler: not ahead of its stamp.
+    /// just before each. Returns whether any is an out-of-order record: not ahead of its stamp.
     ///
     /// A record at [`NO_WATERMARK`], such as a row that could not be read, has no time, and is no
     /// evidence for the guard or the generator.
@@ -137,7 +137,7 @@ impl<G> Timeline<G> {
         G: Generator<T> + Clone,
     {
         // The guard's limit only grows once it has believed a time, so it is seldom worked out again.
-        let (mut straggles, mut limit) = (false, i64::MIN);
+        let (mut has_out_of_order, mut limit) = (false, i64::MIN);
         stamps.clear();
         stamps.extend(records.iter().zip(times).map(|(record, &time)| {
             let mut stamp = self.frontier.stamp;
@@ -150,11 +150,11 @@ impl<G> Timeline<G> {
                 stamp = self.frontier.stamp;
                 limit = self.judge(record, time, now);
             }
-            straggles |= time <= stamp;
+            has_out_of_order |= time <= stamp;
             self.frontier.sequence += 1;
             stamp
         }));
-        straggles
+        has_out_of_order
     }
 
     /// Puts a record to the guard. Returns a time below which the next ones need not be.

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::{Firing, Window, Windowed, fire};
 use crate::{
-    END_OF_TIME, Fragment, Intake, Item, Key, Operator, Output, Place, Saved, StateSize,
-    aggregate::Aggregate,
+    END_OF_TIME, Item, Key, Operator, OrderRequirement, Output, Place, Saved, StateSize,
+    TimedState, aggregate::Aggregate,
 };
 
 /// A key's window starts at every `slide`th of its records, and fires at its `size`th.
@@ -20,17 +20,17 @@ pub(super) struct Counting<K, T, A: Aggregate<T>> {
 }
 
 /// A key's open windows, oldest first, with how many more records fill each.
-type Unfilled<S> = VecDeque<(u64, Fragment<S>)>;
+type Unfilled<S> = VecDeque<(u64, TimedState<S>)>;
 
-fn span<S>(window: &Fragment<S>) -> Window {
+fn span<S>(window: &TimedState<S>) -> Window {
     Window { start: window.first, end: window.last.saturating_add(1) }
 }
 
 impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Counting<K, T, A>
 {
-    fn intake(&self) -> Intake {
-        Intake::Arrival
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::Arrival
     }
 
     fn record(
@@ -49,7 +49,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         }
         if starts {
             let state = self.aggregate.create(&record);
-            windows.push_back((self.size - 1, Fragment { first: time, last: time, state }));
+            windows.push_back((self.size - 1, TimedState { first: time, last: time, state }));
         }
         if windows[0].0 == 0
             && let Some((_, full)) = windows.pop_front()

@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Firing, Window, Windowed};
 use crate::{
-    Cause, Emit, Intake, Item, Key, NO_WATERMARK, Operator, Output, Place, Saved, StateSize,
-    state::Timers,
+    Cause, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, Saved,
+    StateSize, state::Timers,
 };
 
 /// A window operator that can show an open window without disturbing it.
@@ -83,8 +83,8 @@ impl<K: Key, T, S, V, W> Operator<K, T, S, Windowed<K, V>> for Early<K, W>
 where
     W: Operator<K, T, S, Windowed<K, V>> + Peek<K, V>,
 {
-    fn intake(&self) -> Intake {
-        self.inner.intake()
+    fn order_requirement(&self) -> OrderRequirement {
+        self.inner.order_requirement()
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, Windowed<K, V>>) {

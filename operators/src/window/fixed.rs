@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
-    Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
-    Place, Router, Saved, Sort, StateSize,
+    Combine, Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Parcel,
+    Place, Router, Saved, Sort, StateSize, TimedState,
     aggregate::{Aggregate, merged},
     combiner::Combiner,
     sorter::Sorter,
@@ -73,7 +73,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
         self.open.take_from(self.open_from, items);
     }
 
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
         self.open.merge(fragments, |fragment| fragment.state);
     }
 
@@ -94,7 +94,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn combiner(&self) -> Box<dyn Combine<K, T, A::State>> {
         let (grid, fold) = (self.open.grid().clone(), Plain(Arc::clone(&self.aggregate)));
-        let fragment = |time, state| Fragment { first: time, last: time, state };
+        let fragment = |time, state| TimedState { first: time, last: time, state };
         Box::new(Combiner::new(grid, 0, fold, fragment))
     }
 
@@ -135,10 +135,10 @@ pub(super) struct Disjoint<K, T, A: Aggregate<T>>(pub Store<K, T, A>);
 impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Disjoint<K, T, A>
 {
-    fn intake(&self) -> Intake {
+    fn order_requirement(&self) -> OrderRequirement {
         match self.0.open.grid() {
-            grid if grid.has_gaps() => Intake::Behind,
-            grid => Intake::Overdue(grid.clone()),
+            grid if grid.has_gaps() => OrderRequirement::Behind,
+            grid => OrderRequirement::Overdue(grid.clone()),
         }
     }
 
@@ -184,7 +184,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         (!self.0.open.grid().has_gaps()).then(|| self.0.combiner())
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
         self.0.fragments(fragments);
     }
 

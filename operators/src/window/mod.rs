@@ -8,7 +8,7 @@ mod grid;
 mod kinds;
 mod session;
 mod sliding;
-mod track;
+mod two_stacks;
 mod wall_clock;
 
 use serde::{Deserialize, Serialize};

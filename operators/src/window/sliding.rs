@@ -7,11 +7,11 @@ use super::{
     early::Peek,
     fire,
     fixed::{Store, keep_all},
-    track::Track,
+    two_stacks::TwoStacks,
 };
 use crate::{
-    Combine, Emit, Fragment, Intake, Item, Key, Operator, Output, Parcel, Place, Router, Saved,
-    Sort, StateSize,
+    Combine, Emit, Item, Key, Operator, OrderRequirement, Output, Parcel, Place, Router, Saved,
+    Sort, StateSize, TimedState,
     aggregate::{Aggregate, absorb, merged},
     state::Table,
 };
@@ -20,26 +20,26 @@ pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
     grid: Grid,
     store: Store<K, T, A>,
     /// The panes before `store.open_from` that the next window holds, by key.
-    tracks: Table<K, Track<A::State>>,
+    queues: Table<K, TwoStacks<A::State>>,
     /// The reading at the start of the first window that has not ended.
     next: i128,
 }
 
 #[inline(always)]
-fn track_of<K: Key, S: Clone>(tracks: &mut Table<K, Track<S>>, key: K) -> &mut Track<S> {
-    let position = tracks.upsert(key, (), |()| Track::new(), |_, ()| {});
-    tracks.at(position).1
+fn queue_of<K: Key, S: Clone>(queues: &mut Table<K, TwoStacks<S>>, key: K) -> &mut TwoStacks<S> {
+    let position = queues.upsert(key, (), |()| TwoStacks::new(), |_, ()| {});
+    queues.at(position).1
 }
 
 impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
     pub fn new(grid: Grid, aggregate: Arc<A>, lateness: i64) -> Self {
         let store = Store::new(grid.clone(), aggregate, lateness);
-        Self { next: grid.first_start(store.watermark), grid, store, tracks: Table::default() }
+        Self { next: grid.first_start(store.watermark), grid, store, queues: Table::default() }
     }
 
     /// The reading at the start of the first window that has not fired and holds data.
     fn next_with_data(&self) -> Option<i128> {
-        match self.tracks.len() {
+        match self.queues.len() {
             0 => {
                 self.store.open.first().map(|pane| self.grid.first_start(pane.start).max(self.next))
             }
@@ -54,7 +54,7 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
     fn fire(&mut self, start: i128, firing: Firing, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.store;
         let (aggregate, window) = (&**aggregate, self.grid.window(start));
-        self.tracks.entries().iter().for_each(|(_, track)| track.prefetch());
+        self.queues.entries().iter().for_each(|(_, queue)| queue.prefetch());
         while let Some(pane) = open.first_ended(window.end) {
             // Ends that saturate look alike, so the start has to tell.
             if i128::from(pane.start) >= self.grid.end_time(start) {
@@ -65,18 +65,18 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
                     keep_all(kept.entry(pane.start).or_default(), entries.as_slice());
                 }
                 for (key, state) in entries {
-                    track_of(&mut self.tracks, key).add(aggregate, pane.start, state);
+                    queue_of(&mut self.queues, key).add(aggregate, pane.start, state);
                 }
             });
         }
         self.next = start + self.grid.slide();
         let next_start = self.grid.time_of(self.next);
         let mut results = Results::new(aggregate, firing, out);
-        self.tracks.retain(|key, track| {
-            if let Some(state) = track.total(aggregate, window.start) {
+        self.queues.retain(|key, queue| {
+            if let Some(state) = queue.total(aggregate, window.start) {
                 results.push(key.clone(), state, window);
             }
-            track.slide_to(aggregate, next_start)
+            queue.slide_to(aggregate, next_start)
         });
         results.flush();
     }
@@ -85,8 +85,8 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
 impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Overlapping<K, T, A>
 {
-    fn intake(&self) -> Intake {
-        Intake::Overdue(self.grid.clone())
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::Overdue(self.grid.clone())
     }
 
     fn record(
@@ -117,7 +117,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
             }
         }
         if last >= self.next {
-            track_of(&mut self.tracks, key).add(&*self.store.aggregate, pane.start, state);
+            queue_of(&mut self.queues, key).add(&*self.store.aggregate, pane.start, state);
         }
     }
 
@@ -138,7 +138,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         Some(self.store.combiner())
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
         self.store.fragments(fragments);
     }
 
@@ -178,8 +178,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
     }
 
     fn size(&self) -> StateSize {
-        let (open, tracks) = (self.store.open.size(), self.tracks.len());
-        StateSize { panes: open.panes + tracks.min(1), entries: open.entries + tracks }
+        let (open, queues) = (self.store.open.size(), self.queues.len());
+        StateSize { panes: open.panes + queues.min(1), entries: open.entries + queues }
     }
 
     fn compact(&mut self) {
@@ -188,18 +188,18 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         self.store.save(saved);
-        for (key, track) in self.tracks.entries() {
-            saved.extend(track.save().map(|entry| (key.clone(), entry)));
+        for (key, queue) in self.queues.entries() {
+            saved.extend(queue.save().map(|entry| (key.clone(), entry)));
         }
     }
 
     fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
         match entry {
             Saved::Suffix(start, state) => {
-                track_of(&mut self.tracks, key).restore_suffix(start, state)
+                queue_of(&mut self.queues, key).restore_suffix(start, state)
             }
             Saved::Pane(start, state) if start < self.store.open_from => {
-                track_of(&mut self.tracks, key).add(&*self.store.aggregate, start, state);
+                queue_of(&mut self.queues, key).add(&*self.store.aggregate, start, state);
             }
             entry => return self.store.restore(key, entry),
         }
@@ -214,7 +214,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let aggregate = &*self.store.aggregate;
-        let mut all = self.tracks.get(key).and_then(|track| track.total(aggregate, window.start));
+        let mut all = self.queues.get(key).and_then(|queue| queue.total(aggregate, window.start));
         for state in self.store.open.values(window.start..window.end, key) {
             absorb(aggregate, &mut all, state.clone());
         }

@@ -13,7 +13,7 @@ pub(super) struct Ends {
     sealed: Vec<(i64, usize)>,
     earliest: Option<i64>,
     scans_left: usize,
-    /// Those that stragglers have made or joined since.
+    /// Those that out-of-order records have made or joined since.
     joined: BTreeSet<(i64, usize)>,
 }
 

@@ -1,7 +1,7 @@
 //! Session windows.
 //!
 //! Time is cut into panes one gap wide, so a key's records in a pane share a session, and a record
-//! costs one update of one [`Fragment`]. Once the watermark has passed a pane it is *sealed*: each
+//! costs one update of one [`TimedState`]. Once the watermark has passed a pane it is *sealed*: each
 //! fragment moves on into the next pane if that continues it, and otherwise waits for its end. So
 //! a session always lives in the pane of its last record.
 
@@ -16,8 +16,8 @@ use self::{
 };
 use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
-    Combine, Emit, Fragment, Intake, Item, Key, Late, NO_WATERMARK, Operator, Output, Parcel,
-    Place, Router, Saved, Sort, StateSize,
+    Combine, Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Parcel,
+    Place, Router, Saved, Sort, StateSize, TimedState,
     aggregate::Aggregate,
     combiner::Combiner,
     sorter::Sorter,
@@ -59,7 +59,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 
     /// Puts a session that touches no sealed one where it belongs.
-    fn put(&mut self, key: K, session: Fragment<A::State>) {
+    fn put(&mut self, key: K, session: TimedState<A::State>) {
         let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
         if pane.end > self.watermark {
             return match self.open.get_mut(pane.start, &key) {
@@ -75,7 +75,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 
     /// Takes a record that is not ahead of the watermark, and so may touch sealed sessions.
-    fn straggler(&mut self, item: Item<K, T>, out: &mut dyn Output<T, Windowed<K, A::Output>>) {
+    fn out_of_order(&mut self, item: Item<K, T>, out: &mut dyn Output<T, Windowed<K, A::Output>>) {
         let Item { key, time, record } = item;
         let (rules, watermark) = (&self.rules, self.watermark);
         let aggregate = &*rules.aggregate;
@@ -152,7 +152,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         let mut doubtful = Vec::new();
         for (end, position) in due {
             let (key, slot) = table.at(position);
-            // A straggler may have moved the session's end.
+            // An out-of-order record may have moved the session's end.
             match slot.take_if(|session| self.rules.window(session).end == end) {
                 Some(session) if self.unchecked => {
                     doubtful.push((key.clone(), (session, position)))
@@ -174,8 +174,8 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
 impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Merging<K, T, A>
 {
-    fn intake(&self) -> Intake {
-        Intake::Stragglers
+    fn order_requirement(&self) -> OrderRequirement {
+        OrderRequirement::OutOfOrder
     }
 
     fn record(
@@ -188,7 +188,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         if item.time >= self.ahead_from() {
             self.open.add(&item);
         } else {
-            self.straggler(item, out);
+            self.out_of_order(item, out);
         }
     }
 
@@ -199,7 +199,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
     ) {
         self.unchecked = true;
         self.open.take_from(self.ahead_from(), items);
-        items.drain(..).for_each(|item| self.straggler(item, out));
+        items.drain(..).for_each(|item| self.out_of_order(item, out));
     }
 
     fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
@@ -207,7 +207,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         Some(Box::new(Combiner::new(grid, rules.gap, rules, |_, fragment| fragment)))
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, Fragment<A::State>)>) {
+    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
         self.unchecked = true;
         self.open.merge(fragments, |fragment| fragment);
     }
@@ -297,7 +297,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
         let sealed =
             self.sealed.range(panes.clone()).filter_map(|(_, table)| table.get(key)?.as_ref());
         let parts = sealed.chain(self.open.values(panes, key)).cloned();
-        let inside = |part: &Fragment<_>| {
+        let inside = |part: &TimedState<_>| {
             let part = self.rules.window(part);
             part.end > self.watermark.max(window.start) && part.start < window.end
         };

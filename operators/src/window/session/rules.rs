@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crate::{
-    Fragment, Key,
+    Key, TimedState,
     aggregate::Aggregate,
     state::{Fold, Table},
     window::{Results, Window},
 };
 
 /// `None` where a session has closed or moved on.
-pub(super) type Sealed<K, S> = Table<K, Option<Fragment<S>>>;
+pub(super) type Sealed<K, S> = Table<K, Option<TimedState<S>>>;
 
 pub(super) struct Rules<A> {
     pub aggregate: Arc<A>,
@@ -25,7 +25,7 @@ impl<A> Clone for Rules<A> {
 }
 
 impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
-    type Value = Fragment<A::State>;
+    type Value = TimedState<A::State>;
     type Seed = (i64, A::State);
 
     #[inline(always)]
@@ -35,7 +35,7 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
 
     #[inline(always)]
     fn grow(&self, (time, state): Self::Seed) -> Self::Value {
-        Fragment { first: time, last: time, state }
+        TimedState { first: time, last: time, state }
     }
 
     #[inline(always)]
@@ -57,8 +57,8 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
 #[inline]
 pub(super) fn join<T, A: Aggregate<T>>(
     by: &Rules<A>,
-    session: &mut Fragment<A::State>,
-    mut other: Fragment<A::State>,
+    session: &mut TimedState<A::State>,
+    mut other: TimedState<A::State>,
 ) {
     if other.first < session.first {
         std::mem::swap(session, &mut other);
@@ -67,7 +67,7 @@ pub(super) fn join<T, A: Aggregate<T>>(
 }
 
 impl<A> Rules<A> {
-    pub fn window<S>(&self, session: &Fragment<S>) -> Window {
+    pub fn window<S>(&self, session: &TimedState<S>) -> Window {
         Window { start: session.first, end: session.last.saturating_add(self.gap) }
     }
 
@@ -76,9 +76,9 @@ impl<A> Rules<A> {
     #[inline]
     pub fn carry<T>(
         &self,
-        session: Fragment<A::State>,
-        next: Option<&mut Fragment<A::State>>,
-    ) -> Option<Fragment<A::State>>
+        session: TimedState<A::State>,
+        next: Option<&mut TimedState<A::State>>,
+    ) -> Option<TimedState<A::State>>
     where
         A: Aggregate<T>,
     {
@@ -96,11 +96,13 @@ impl<A> Rules<A> {
         &self,
         sealed: &mut Sealed<K, S>,
         records: &[(K, (i64, S))],
-        taken: &mut Vec<(K, Fragment<S>)>,
+        taken: &mut Vec<(K, TimedState<S>)>,
     ) {
         sealed.find_each(records, |(key, (time, _)), slot| {
             let session = slot.take_if(|session| *time <= self.window(session).end);
-            taken.extend(session.map(|session| (key.clone(), Fragment { last: *time, ..session })));
+            taken.extend(
+                session.map(|session| (key.clone(), TimedState { last: *time, ..session })),
+            );
         });
     }
 
@@ -109,10 +111,10 @@ impl<A> Rules<A> {
     pub fn fire<K: Key, T>(
         &self,
         key: &K,
-        session: Fragment<A::State>,
+        session: TimedState<A::State>,
         watermark: i64,
         results: &mut Results<K, T, A>,
-    ) -> Option<Fragment<A::State>>
+    ) -> Option<TimedState<A::State>>
     where
         A: Aggregate<T>,
     {

@@ -12,13 +12,13 @@ use crate::{
 ///
 /// Each of the first `front` panes holds the aggregate of itself and the rest of those, so the
 /// oldest can leave without a subtraction. The later ones hold their own, and `back` their total.
-pub(super) struct Track<S> {
+pub(super) struct TwoStacks<S> {
     panes: VecDeque<(i64, S)>,
     front: usize,
     back: Option<S>,
 }
 
-impl<S: Clone> Track<S> {
+impl<S: Clone> TwoStacks<S> {
     pub fn new() -> Self {
         Self { panes: VecDeque::new(), front: 0, back: None }
     }

@@ -12,12 +12,12 @@ const BLOCK_BYTES: usize = 2048;
 /// They lie in small blocks, so that neither growing nor merging copies many. A checkpoint holds
 /// them as one sequence.
 #[derive(Clone, Debug)]
-pub struct Pile<V> {
+pub struct ChunkedVec<V> {
     last: Vec<V>,
     earlier: Vec<Vec<V>>,
 }
 
-impl<V> Pile<V> {
+impl<V> ChunkedVec<V> {
     const BLOCK: usize = BLOCK_BYTES.div_ceil(if size_of::<V>() == 0 { 1 } else { size_of::<V>() });
 
     pub(crate) fn of(first: V) -> Self {
@@ -72,13 +72,13 @@ impl<V> Pile<V> {
     }
 }
 
-impl<V: Serialize> Serialize for Pile<V> {
+impl<V: Serialize> Serialize for ChunkedVec<V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.earlier.iter().flatten().chain(&self.last).collect::<Vec<_>>().serialize(serializer)
     }
 }
 
-impl<'de, V: Deserialize<'de>> Deserialize<'de> for Pile<V> {
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for ChunkedVec<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Vec::deserialize(deserializer).map(|last| Self { last, earlier: Vec::new() })
     }
