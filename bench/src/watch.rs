@@ -9,7 +9,7 @@ use console::{Style, Term, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
 use weirline::{
     END_OF_TIME, Status,
-    files::printable,
+    internal::printable,
     status::{Cause, PartitionState, Percentiles, ThreadStatus},
 };
 

@@ -63,6 +63,7 @@ impl Error {
 
 /// Where in a job something went wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// The kind of code.
     pub site: Site,

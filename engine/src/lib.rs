@@ -52,8 +52,6 @@ pub use runtime::{ByRef, Handle, KeyOf, Running};
 pub use sink::{Sink, SinkError};
 pub use source::{Input, Source};
 pub use status::{Outcome, Report, Status};
-/// The state machines that workers run, for stepping them by hand.
-pub use weirline_operators as operators;
 pub use weirline_operators::{
     ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
     aggregate::{
@@ -62,11 +60,28 @@ pub use weirline_operators::{
     fail,
     process::{Context, KeyedFunction, Timer},
     watermark::Generator,
-    window::{
-        self, AllTime, Calendar, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window,
-        Windowed,
-    },
 };
+pub use window::{
+    AllTime, AnyWindows, Calendar, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window,
+    Windowed,
+};
+
+/// Windows: the kinds there are, and what they give.
+pub mod window {
+    pub use weirline_operators::window::{
+        AllTime, AnyWindows, Calendar, Counted, Days, Firing, Grid, Sessions, Sliding, TimeZone,
+        Tumbling, Window, Windowed, Windows,
+    };
+}
+
+/// What `weirline-cluster` and the `weirline` command need of this crate beyond its public API.
+/// Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    #[cfg(any(feature = "csv", feature = "jsonl"))]
+    pub use crate::files::output::printable;
+    pub use crate::{api::Stamped, queue::thread_waker};
+}
 
 /// So many milliseconds.
 pub const fn millis(millis: u64) -> Duration {

@@ -8,8 +8,9 @@ use weirline::{
     Checkpoints, Error, Job, Watermarks,
     files::{
         Cause, Csv, FileError, FileSink, FileSource, Gap, Input, JsonLines, JsonMessages, Output,
-        Reader, Tolerant, Typed, printable,
+        Reader, Tolerant, Typed,
     },
+    internal::printable,
     millis,
 };
 

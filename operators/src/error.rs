@@ -29,6 +29,7 @@ pub enum ConfigError {
 
 impl ConfigError {
     /// Checks that `value` is at least 1 and at most `limit`.
+    #[doc(hidden)]
     pub fn check_count(setting: &'static str, value: u64, limit: u64) -> Result<(), Self> {
         match value {
             0 => Err(Self::Zero(setting)),

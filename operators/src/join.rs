@@ -22,7 +22,11 @@ pub struct IntervalJoin<K, L, R, F> {
     /// For each kept record, its key, by the latest time that a partner can have.
     expiries: Timers<K>,
     watermark: i64,
+    copiers: Option<Copiers<L, R>>,
 }
+
+/// The functions that copy a left and a right record for a checkpoint.
+type Copiers<L, R> = (fn(&L) -> L, fn(&R) -> R);
 
 /// Records in order of time.
 type Side<T> = VecDeque<(i64, T)>;
@@ -44,13 +48,25 @@ fn forget_before<T>(side: &mut Side<T>, time: i128) {
 
 impl<K: Key, L, R, F> IntervalJoin<K, L, R, F> {
     /// Joins where the right time minus the left time, in milliseconds, is in `interval`.
-    pub fn new(interval: RangeInclusive<i64>, join: Arc<F>) -> Result<Self, ConfigError> {
+    /// It can be saved only if it is given `copiers`, for the left and the right records.
+    pub fn new(
+        interval: RangeInclusive<i64>,
+        join: Arc<F>,
+        copiers: Option<Copiers<L, R>>,
+    ) -> Result<Self, ConfigError> {
         if interval.is_empty() {
             return Err(ConfigError::Invalid(format!("the join's interval {interval:?} is empty")));
         }
         let (lower, upper) = (i128::from(*interval.start()), i128::from(*interval.end()));
-        let (kept, expiries) = Default::default();
-        Ok(Self { lower, upper, join, kept, expiries, watermark: NO_WATERMARK })
+        Ok(Self {
+            lower,
+            upper,
+            join,
+            kept: HashMap::default(),
+            expiries: Timers::default(),
+            watermark: NO_WATERMARK,
+            copiers,
+        })
     }
 
     fn keep(&mut self, key: K, time: i64, record: Either<L, R>) {
@@ -63,8 +79,8 @@ impl<K: Key, L, R, F> IntervalJoin<K, L, R, F> {
 
 impl<K: Key, L, R, O, F> Operator<K, Either<L, R>, (), O> for IntervalJoin<K, L, R, F>
 where
-    L: Clone + Send,
-    R: Clone + Send,
+    L: Send,
+    R: Send,
     F: Fn(&L, &R) -> O + Send + Sync,
 {
     fn order_requirement(&self) -> OrderRequirement {
@@ -129,9 +145,12 @@ where
         _: fn(&Either<L, R>) -> Either<L, R>,
         saved: &mut Vec<(K, Saved<(), Either<L, R>>)>,
     ) {
+        let (copy_left, copy_right) =
+            self.copiers.expect("a job with checkpoints can copy its records");
         for (key, (lefts, rights)) in &self.kept {
-            let lefts = lefts.iter().map(|(time, left)| (*time, Either::Left(left.clone())));
-            let rights = rights.iter().map(|(time, right)| (*time, Either::Right(right.clone())));
+            let lefts = lefts.iter().map(|(time, left)| (*time, Either::Left(copy_left(left))));
+            let rights =
+                rights.iter().map(|(time, right)| (*time, Either::Right(copy_right(right))));
             let both = lefts.chain(rights);
             saved.extend(both.map(|(time, record)| (key.clone(), Saved::Record(time, record))));
         }

@@ -184,6 +184,7 @@ impl<S, T> Saved<S, T> {
 
 /// How much an operator holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct StateSize {
     /// Stretches of time with data that has not fired. For tumbling windows, the open windows.
     pub panes: usize,

@@ -13,7 +13,8 @@ use crate::{
 /// Reacts to each record and timer of a key. Flink calls this a `KeyedProcessFunction`.
 pub trait KeyedFunction<K, T>: Send + Sync + 'static {
     /// What is kept for each key. It starts as `None`; set it to `None` again to free it.
-    type State: Clone + Send + 'static;
+    /// In a job with checkpoints it must also be `Clone`, `Serialize` and `Deserialize`.
+    type State: Send + 'static;
     /// What it emits.
     type Output: Send + 'static;
 
@@ -135,11 +136,12 @@ pub struct Process<K, S, F> {
     /// Each is `Some`, except during a call.
     states: HashMap<K, Option<S>>,
     timers: TimerService<K>,
+    copy_state: Option<fn(&S) -> S>,
 }
 
 impl<K: Key, S, F> Process<K, S, F> {
-    /// Starts with no state.
-    pub fn new(function: Arc<F>) -> Self {
+    /// Starts with no state. It can be saved only if it is given `copy_state`.
+    pub fn new(function: Arc<F>, copy_state: Option<fn(&S) -> S>) -> Self {
         let timers = TimerService {
             event: TimerQueue::default(),
             processing: TimerQueue::default(),
@@ -148,7 +150,7 @@ impl<K: Key, S, F> Process<K, S, F> {
             watermark: NO_WATERMARK,
             now: i64::MIN,
         };
-        Self { function, states: HashMap::default(), timers }
+        Self { function, states: HashMap::default(), timers, copy_state }
     }
 
     fn call<O>(
@@ -253,8 +255,9 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<F::State, T>)>) {
+        let copy = self.copy_state.expect("a job with checkpoints can copy its state");
         for (key, state) in &self.states {
-            saved.extend(state.clone().map(|state| (key.clone(), Saved::State(state))));
+            saved.extend(state.as_ref().map(|state| (key.clone(), Saved::State(copy(state)))));
         }
         let event = self.timers.event.iter().chain(self.timers.unfired.iter());
         let event = event.map(|(time, key)| (key, Timer::Event(time)));

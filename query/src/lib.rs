@@ -42,5 +42,5 @@ pub use run::{Format, Outputs, ResultRow, Results, Run, Style};
 pub use summary::{Jump, Location, Summary};
 pub use time::{Unit, is_time};
 pub use value::{Mark, Number, Value};
-pub use window::{WindowSpec, Windowing};
+pub use window::WindowSpec;
 pub use zone::Zone;

@@ -11,6 +11,7 @@ use crate::{
 
 /// When watermarks are emitted, and how they are delivered.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Mode {
     /// After an interval or a number of rows, whichever comes first.
     Periodic(Duration, u64),

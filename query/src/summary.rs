@@ -60,6 +60,7 @@ pub struct Jump {
 
 /// Where a row is.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
     /// The name of its input.
     pub file: String,

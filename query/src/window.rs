@@ -1,12 +1,9 @@
-//! Windows that are chosen at run time.
+//! Windows as `--window` writes them.
 
-use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use jiff::{Span, tz::TimeZone};
-use weirline::{
-    Aggregate, ConfigError, Sessions, millis, secs,
-    window::{AllTime, Calendar, Grid, WindowOperator, WindowOptions, Windows},
-};
+use weirline::{AllTime, AnyWindows, Calendar, ConfigError, Sessions, millis, secs, window::Grid};
 
 use crate::{
     duration::{parse_positive, show, span},
@@ -15,8 +12,10 @@ use crate::{
 
 const DAY: i64 = 86_400_000;
 
-/// A kind of window. All but sessions follow the wall clock of a zone.
+/// A kind of window, which is read from text such as `sliding:60s/10s`. All but sessions
+/// follow the wall clock of a zone.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum WindowSpec {
     /// Windows of this size, one after another.
     Tumbling(Duration),
@@ -37,6 +36,11 @@ pub enum WindowSpec {
 }
 
 impl WindowSpec {
+    /// The windows for a job: by the clock of `zone`, and starting `offset_ms` later than they would.
+    pub fn in_zone(self, zone: TimeZone, offset_ms: i64) -> Result<AnyWindows, ConfigError> {
+        Ok(Windowing::new(self, zone, offset_ms)?.windows)
+    }
+
     /// Reads a size, in which a unit of the calendar stands for that unit's windows.
     fn tumbling(size: &str) -> Result<Self, ParseError> {
         let units = span(size)?.fieldwise();
@@ -95,30 +99,33 @@ impl fmt::Display for WindowSpec {
     }
 }
 
-/// A kind of window in a zone, for a job.
+/// A query's windows, and where they lie.
 #[derive(Clone)]
-pub struct Windowing {
+pub(crate) struct Windowing {
+    pub windows: AnyWindows,
+    /// `None` for sessions, which depend on the rows, and for the one window of all time.
+    pub grid: Option<Grid>,
     spec: WindowSpec,
-    kind: Kind,
-}
-
-#[derive(Clone)]
-enum Kind {
-    Calendar(Calendar, Grid),
-    Sessions(Duration),
-    All,
 }
 
 impl Windowing {
     /// Windows by the clock of `zone`, which start `offset_ms` later than they would.
     pub fn new(spec: WindowSpec, zone: TimeZone, offset_ms: i64) -> Result<Self, ConfigError> {
+        // Checkpoints hold the description of their windows, and refuse another.
+        let described = |windows: AnyWindows, grid| {
+            let windows = match spec {
+                WindowSpec::Day => windows,
+                _ => windows.described_as(spec.to_string()),
+            };
+            Ok(Self { windows, grid, spec })
+        };
         let mut offset = offset_ms;
         let calendar = match spec {
             WindowSpec::Session(_) | WindowSpec::All if offset != 0 => {
                 return Err(ConfigError::Invalid(format!("--window {spec} takes no --offset")));
             }
-            WindowSpec::Session(gap) => return Ok(Self { spec, kind: Kind::Sessions(gap) }),
-            WindowSpec::All => return Ok(Self { spec, kind: Kind::All }),
+            WindowSpec::Session(gap) => return described(Sessions::with_gap(gap).into(), None),
+            WindowSpec::All => return described(AllTime.into(), None),
             WindowSpec::Tumbling(size) => Calendar::tumbling(size, zone),
             WindowSpec::Sliding(size, slide) => Calendar::sliding(size, slide, zone),
             WindowSpec::Day => Calendar::days(zone),
@@ -135,50 +142,16 @@ impl Windowing {
         let calendar =
             if offset < 0 { calendar.offset_back(shift) } else { calendar.offset(shift) };
         let grid = calendar.grid()?;
-        Ok(Self { spec, kind: Kind::Calendar(calendar, grid) })
-    }
-
-    /// Where the windows lie, if there are many and that does not depend on the rows.
-    pub(crate) fn grid(&self) -> Option<&Grid> {
-        match &self.kind {
-            Kind::Calendar(_, grid) => Some(grid),
-            Kind::Sessions(_) | Kind::All => None,
-        }
+        described(calendar.into(), Some(grid))
     }
 
     /// The end of the last window that holds `time`: a row is late once the watermark is there.
     /// A session may end later, where other rows extend it.
-    pub(crate) fn last_end(&self, time: i64) -> i64 {
-        match &self.kind {
-            Kind::Calendar(_, grid) => {
-                grid.windows_of(time).next_back().map_or(time + 1, |it| it.end)
-            }
-            Kind::Sessions(gap) => time.saturating_add(gap.as_millis() as i64),
-            Kind::All => i64::MAX,
-        }
-    }
-}
-
-/// Checkpoints hold this text, and refuse another.
-impl fmt::Display for Windowing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.spec, &self.kind) {
-            (WindowSpec::Day, Kind::Calendar(days, _)) => days.fmt(f),
-            (spec, _) => spec.fmt(f),
-        }
-    }
-}
-
-impl Windows for Windowing {
-    fn operator<K: weirline::Key, T: Send + 'static, A: Aggregate<T>>(
-        &self,
-        aggregate: Arc<A>,
-        options: &WindowOptions,
-    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        match &self.kind {
-            Kind::Calendar(calendar, _) => calendar.operator(aggregate, options),
-            Kind::Sessions(gap) => Sessions::with_gap(*gap).operator(aggregate, options),
-            Kind::All => AllTime.operator(aggregate, options),
+    pub fn last_end(&self, time: i64) -> i64 {
+        match (&self.grid, self.spec) {
+            (Some(grid), _) => grid.windows_of(time).next_back().map_or(time + 1, |it| it.end),
+            (None, WindowSpec::Session(gap)) => time.saturating_add(gap.as_millis() as i64),
+            (None, _) => i64::MAX,
         }
     }
 }

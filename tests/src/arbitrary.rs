@@ -1,14 +1,15 @@
-//! Random input for property tests. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` override their defaults.
+//! Random input for property tests.
 
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
-use weirline::operators::watermark::Emission;
+use weirline_operators::watermark::Emission;
 
 use crate::{
     Setup,
     model::{Event, Feed, Promise, Shape},
 };
 
-/// So many cases, the same on every run.
+/// So many cases, the same on every run. The `proptest!` macro lets `PROPTEST_CASES` and
+/// `PROPTEST_RNG_SEED` override both.
 pub fn cases(cases: u32) -> ProptestConfig {
     let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
     ProptestConfig {

@@ -1,6 +1,7 @@
 //! The settings that must never change an answer.
 
-use weirline::{Job, Source, Stream, Watermarks, millis, operators::watermark::Emission, source};
+use weirline::{Job, Source, Stream, Watermarks, millis, source};
+use weirline_operators::watermark::Emission;
 
 use crate::model::{Event, Feed};
 

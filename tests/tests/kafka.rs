@@ -113,7 +113,7 @@ fn watermarks() -> Watermarks<Event> {
 
 fn windows(job: &Job<Durable>, topic: &Topic, watermarks: Watermarks<Event>) -> Collected<Line> {
     let events = job.read(topic.read(decode).unwrap(), watermarks);
-    let mut windows = events.key_by(|event| event.key).window(SHAPE);
+    let mut windows = events.key_by(|event| event.key).window(SHAPE.windows());
     let late = windows.late().map(|late| Line::Late(late.record, late.watermark));
     let results = windows.aggregate((Count, Sum::of(|event: &Event| event.value)));
     results.map(|r| Line::Result(r.key, r.window, r.firing, r.value)).union(late).collect()

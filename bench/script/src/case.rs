@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weirline::{
-    ConfigError, Count, END_OF_TIME, Either, Sessions, Sliding, Sum, Windowed, millis,
-    operators::{InputState, IntervalJoin},
-    window::{WindowOptions, Windows},
+    AnyWindows, ConfigError, Count, END_OF_TIME, Either, Sessions, Sliding, Sum, Windowed, millis,
+};
+use weirline_operators::{
+    InputState, IntervalJoin,
+    window::{MakeOperator, WindowOptions},
 };
 
 use crate::{Effects, Error, Player, Record, Step};
@@ -29,7 +31,7 @@ pub struct Case {
     pub steps: Vec<Step>,
 }
 
-/// A kind of window.
+/// A kind of window, as a script writes it.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum WindowKind {
@@ -56,6 +58,18 @@ pub enum WindowKind {
         /// The silence that ends one.
         gap: u64,
     },
+}
+
+impl From<WindowKind> for AnyWindows {
+    fn from(kind: WindowKind) -> Self {
+        let (size, slide, offset) = match kind {
+            WindowKind::Tumbling { size, offset } => (size, size, offset),
+            WindowKind::Sliding { size, slide, offset } => (size, slide, offset),
+            WindowKind::Session { gap } => return Sessions::with_gap(millis(gap)).into(),
+        };
+        let offset = i128::from(offset).rem_euclid(slide.max(1).into()) as u64;
+        Sliding::of(millis(size), millis(slide)).offset(millis(offset)).into()
+    }
 }
 
 /// Records join where the right time minus the left is within these, both included.
@@ -111,18 +125,8 @@ impl Case {
     }
 
     fn dispatch(&self, restarts: bool) -> Result<Vec<Outcome>, Error> {
-        let sliding = |size, slide: u64, offset: i64| {
-            let offset = i128::from(offset).rem_euclid(slide.max(1).into()) as u64;
-            self.windows(Sliding::of(millis(size), millis(slide)).offset(millis(offset)), restarts)
-        };
         match (self.window, self.join) {
-            (Some(WindowKind::Tumbling { size, offset }), None) => sliding(size, size, offset),
-            (Some(WindowKind::Sliding { size, slide, offset }), None) => {
-                sliding(size, slide, offset)
-            }
-            (Some(WindowKind::Session { gap }), None) => {
-                self.windows(Sessions::with_gap(millis(gap)), restarts)
-            }
+            (Some(kind), None) => self.windows(kind.into(), restarts),
             (None, Some(join)) if self.inputs == 2 => self.pairs(join, restarts),
             _ => {
                 let problem = "a case has either a window, or a join and two inputs";
@@ -131,7 +135,7 @@ impl Case {
         }
     }
 
-    fn windows(&self, windows: impl Windows, restarts: bool) -> Result<Vec<Outcome>, Error> {
+    fn windows(&self, windows: AnyWindows, restarts: bool) -> Result<Vec<Outcome>, Error> {
         let aggregate = Arc::new((Count, Sum::of(|record: &Record| i128::from(record.2))));
         let allowed_lateness = millis(self.allowed_lateness);
         let options = WindowOptions { allowed_lateness, ..WindowOptions::default() };
@@ -151,7 +155,10 @@ impl Case {
         let pair = |l: &Record, r: &Record| (l.0.clone(), l.1, l.2, r.1, r.2);
         let side =
             |input, record| if input == 0 { Either::Left(record) } else { Either::Right(record) };
-        let operator = move || Ok(Box::new(IntervalJoin::new(lower..=upper, Arc::new(pair))?) as _);
+        let copy: fn(&Record) -> Record = Record::clone;
+        let operator = move || {
+            Ok(Box::new(IntervalJoin::new(lower..=upper, Arc::new(pair), Some((copy, copy)))?) as _)
+        };
         self.run(Player::new(2, side, operator)?, restarts, |Effects { mut results, late }| {
             results.sort();
             let late = late.into_iter().map(Either::into_inner).collect();

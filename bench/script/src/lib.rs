@@ -1,4 +1,4 @@
-//! Steps scripts of records and watermarks through the [`Task`](weirline::operators::Task) that a
+//! Steps scripts of records and watermarks through the [`Task`](weirline_operators::Task) that a
 //! worker runs, under the arrival rule. `weirline trace` and the conformance tests share it.
 
 mod case;

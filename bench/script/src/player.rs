@@ -1,11 +1,8 @@
 //! One worker, stepped by hand.
 
 use serde::{Serialize, de::DeserializeOwned};
-use weirline::{
-    Bookmark, ConfigError, END_OF_TIME, Late,
-    limits::MAX_PARTITIONS,
-    operators::{BoxOperator, Emit, InputState, Item, Output, Place, Saved, Task},
-};
+use weirline::{Bookmark, ConfigError, END_OF_TIME, Late, limits::MAX_PARTITIONS};
+use weirline_operators::{BoxOperator, Emit, InputState, Item, Output, Place, Saved, Task};
 
 use crate::{Action, Error, Record, Step};
 
@@ -36,13 +33,13 @@ impl<T, O> Output<T, O> for Effects<T, O> {
     }
 }
 
-type MakeOperator<T, S, O> = dyn Fn() -> Result<BoxOperator<String, T, S, O>, ConfigError>;
+type NewOperator<T, S, O> = dyn Fn() -> Result<BoxOperator<String, T, S, O>, ConfigError>;
 
 /// Plays steps to an operator that turns records `T` into results `O`, keeping states `S`.
 pub struct Player<T, S, O> {
     /// The worker.
     pub task: Task<String, T, S, O>,
-    operator: Box<MakeOperator<T, S, O>>,
+    operator: Box<NewOperator<T, S, O>>,
     convert: fn(usize, Record) -> T,
 }
 

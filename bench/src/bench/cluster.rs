@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use compact_str::CompactString;
 use serde_json::json;
-use weirline::{Aggregate, Contents, Count, Source, Sum, source, window::TimeZone};
+use weirline::{Aggregate, Contents, Count, Source, Sum, source};
 use weirline_cluster::{Cluster, Data, Report};
 
 use super::{
@@ -99,7 +99,7 @@ fn share<K: EventKey>(
     let report = cluster
         .read(partitions, setup.mode.apply(setup.conditions.watermarks(setup.workload.disorder)))
         .key_by(|event| event.key.clone())
-        .window(weirline_query::Windowing::new(setup.workload.window, TimeZone::UTC, 0)?)
+        .window(setup.workload.windows()?)
         .aggregate(aggregate)
         .run(|rows| {
             let terms = rows.iter().map(|row| checksum(&row.key, row.window, row.value));

@@ -9,12 +9,8 @@ use anyhow::Result;
 use compact_str::CompactString;
 use parking_lot::Mutex;
 use weirline::{
-    Checkpoints, Contents, Count, Days, Job, Late, Sessions, Sliding, Source, Status, Stream, Sum,
-    Tumbling, Windowed,
-    aggregate::ChunkedVec,
-    checkpoint::Keeps,
-    millis, source,
-    window::{TimeZone, Windows},
+    Checkpoints, Contents, Count, Job, Late, Source, Status, Stream, Sum, Windowed,
+    aggregate::ChunkedVec, checkpoint::Keeps, millis, source,
 };
 
 use super::{
@@ -25,7 +21,6 @@ use super::{
     spell,
     workload::{Event, EventKey, Workload, checksum, median},
 };
-use crate::args::WindowSpec;
 
 fn peak_memory_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
@@ -99,7 +94,7 @@ impl Setup {
             job.read(partitions, self.mode.apply(conditions.watermarks(workload.disorder)));
         let tally = Arc::<Mutex<Tally>>::default();
         let (sink, spell) = (Arc::clone(&tally), spell(self.planned_seconds()));
-        query(stream, self, &tally).for_each_batch(move |results| {
+        query(stream, self, &tally)?.for_each_batch(move |results| {
             count(results, schedule.is_some(), &sink);
             let in_spell = |_: &Duration| spell.contains(&start.elapsed().as_secs_f64());
             if let Some(pause) = conditions.sink_pause.filter(in_spell) {
@@ -177,7 +172,7 @@ fn query<K: EventKey, M: Runs<K>>(
     events: Stream<Event<K>, M>,
     setup: Setup,
     tally: &Arc<Mutex<Tally>>,
-) -> Stream<Row<K>, M> {
+) -> Result<Stream<Row<K>, M>> {
     // These are not closures, so that jobs with and without checkpoints share their operators' code.
     fn key<K>(event: &Event<K>) -> &K {
         &event.key
@@ -185,30 +180,15 @@ fn query<K: EventKey, M: Runs<K>>(
     fn value<K>(event: &Event<K>) -> u64 {
         event.value
     }
-    fn over<K: EventKey, M: Runs<K>>(
-        events: Stream<Event<K>, M>,
-        windows: impl Windows,
-        setup: Setup,
-        tally: Arc<Mutex<Tally>>,
-    ) -> Stream<Row<K>, M> {
-        let mut windows = events.key_by_ref(key).window(windows);
-        if setup.conditions.may_be_late() {
-            note_late(windows.late(), tally);
-        }
-        if setup.workload.median {
-            windows.aggregate(Contents::of(value, median))
-        } else {
-            windows.aggregate((Count, Sum::of(value)))
-        }
+    let mut windows = events.key_by_ref(key).window(setup.workload.windows()?);
+    if setup.conditions.may_be_late() {
+        note_late(windows.late(), Arc::clone(tally));
     }
-    let tally = Arc::clone(tally);
-    match setup.workload.window {
-        WindowSpec::Tumbling(size) => over(events, Tumbling::of(size), setup, tally),
-        WindowSpec::Sliding(size, slide) => over(events, Sliding::of(size, slide), setup, tally),
-        WindowSpec::Session(gap) => over(events, Sessions::with_gap(gap), setup, tally),
-        WindowSpec::Day => over(events, Days::in_zone(TimeZone::UTC), setup, tally),
-        _ => unreachable!("--window refuses the calendar"),
-    }
+    Ok(if setup.workload.median {
+        windows.aggregate(Contents::of(value, median))
+    } else {
+        windows.aggregate((Count, Sum::of(value)))
+    })
 }
 
 fn note_late<K: EventKey, M>(late: Stream<Late<Event<K>>, M>, tally: Arc<Mutex<Tally>>) {

@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weirline::{Key, Window, secs};
+use weirline::{AnyWindows, ConfigError, Key, Window, secs, window::TimeZone};
 
 use crate::args::{WindowSpec, as_text};
 
@@ -70,6 +70,10 @@ pub struct Event<K> {
 }
 
 impl Workload {
+    pub fn windows(&self) -> Result<AnyWindows, ConfigError> {
+        self.window.in_zone(TimeZone::UTC, 0)
+    }
+
     /// The events of one source.
     pub fn events<K: EventKey>(
         self,

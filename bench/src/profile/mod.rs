@@ -5,7 +5,7 @@ mod report;
 use std::io::{Write, stdout};
 
 use anyhow::Result;
-use weirline::files::printable;
+use weirline::internal::printable;
 use weirline_query::profile::Profiler;
 
 use self::report::Report;

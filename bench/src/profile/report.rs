@@ -111,7 +111,7 @@ impl Report {
         )?;
         writeln!(f, "by p50 {p50}, p90 {p90}, p99 {p99}, max {max}\n\nBehind by up to")?;
         let most = self.profile.histogram.iter().map(|bar| bar.rows).max().unwrap_or(1);
-        for &Bar { up_to_ms, rows } in &self.profile.histogram {
+        for &Bar { up_to_ms, rows, .. } in &self.profile.histogram {
             let bar = "#".repeat((rows * BAR_WIDTH).div_ceil(most) as usize);
             let line =
                 format!("{:>12} {:>13}  {bar}", roughly(up_to_ms), HumanCount(rows).to_string());
@@ -157,7 +157,7 @@ impl fmt::Display for Report {
             "\n --max-delay   rows {what}{}",
             if self.profile.exact { "" } else { ", at most" }
         )?;
-        for &Loss { max_delay_ms, lost } in &self.profile.delays {
+        for &Loss { max_delay_ms, lost, .. } in &self.profile.delays {
             let delay = if lost == 0 { round_up(max_delay_ms) } else { show(millis(max_delay_ms)) };
             writeln!(
                 f,

@@ -9,7 +9,8 @@ use std::{
 use anyhow::anyhow;
 use weirline::{
     SinkError,
-    files::{Cause, FileError, RowError, printable},
+    files::{Cause, FileError, RowError},
+    internal::printable,
 };
 use weirline_query::is_time;
 
@@ -40,7 +41,7 @@ pub fn query_error(error: weirline_query::Error, tolerance: &str) -> anyhow::Err
 pub fn sink_error(error: SinkError) -> anyhow::Error {
     match error {
         SinkError::Fail(cause) => explain(&*cause),
-        SinkError::Retry(_) => unreachable!("a file asks for no retry"),
+        _ => unreachable!("a file asks for no retry"),
     }
 }
 

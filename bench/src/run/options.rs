@@ -143,7 +143,11 @@ impl Args {
             None if is_named(&["tsv"]) => Format::Tsv,
             Some(FileFormat::Csv) | None => Format::Csv,
         };
-        Style { format, epoch_ms: self.epoch_ms, verbatim: self.verbatim }
+        let mut style = Style::default();
+        style.format = format;
+        style.epoch_ms = self.epoch_ms;
+        style.verbatim = self.verbatim;
+        style
     }
 
     /// Refuses outputs that would overwrite an input or each other, under whatever name.

@@ -62,7 +62,6 @@ pub fn lines(summary: &Summary, query: &Query) -> Vec<String> {
         ));
     }
     lines.extend(match summary.outcome {
-        Outcome::Ended => None,
         Outcome::Drained => {
             Some(format!("interrupted: {} cut short", counted(summary.partial, "window")))
         }
@@ -70,6 +69,7 @@ pub fn lines(summary: &Summary, query: &Query) -> Vec<String> {
             "stopped: {} left open in the checkpoint; the same command goes on from here",
             counted(summary.left_open as u64, "window"),
         )),
+        _ => None,
     });
     lines
 }

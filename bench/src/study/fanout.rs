@@ -63,7 +63,8 @@ fn model(mode: Mode, rises: f64) -> f64 {
             (1.0 / interval.as_secs_f64()).max(rises / records as f64)
         }
         Mode::Punctuated => 1.0 / FLUSH_INTERVAL,
-        Mode::Immediate => rises,
+        // Immediate delivery sends every rise.
+        _ => rises,
     })
 }
 

@@ -2,7 +2,8 @@
 
 use std::{any::Any, io, net::SocketAddr, time::Duration};
 
-use weirline::{BoxError, ConfigError, operators::Failure};
+use weirline::{BoxError, ConfigError};
+use weirline_operators::Failure;
 
 /// Why a process did not start or did not finish. Of several causes, it is the first.
 #[derive(Debug, thiserror::Error)]

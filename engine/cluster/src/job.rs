@@ -5,11 +5,9 @@ use std::{any::type_name, net::SocketAddr, sync::Arc, time::Duration};
 use serde::{Serialize, de::DeserializeOwned};
 use weirline::{
     Aggregate, BoxError, ConfigError, Contents, Key, Late, Reduce, Source, Watermarks, Windowed,
-    limits::MAX_PARALLELISM,
-    secs,
-    source::Stamped,
-    window::{WindowOptions, Windows},
+    internal::Stamped, limits::MAX_PARALLELISM, secs, window::Windows,
 };
+use weirline_operators::window::WindowOptions;
 
 use crate::{Error, launch::launch, worker::Stage};
 

@@ -19,12 +19,14 @@ use timely::{
     worker::Worker,
 };
 use weirline::{
-    BoxError, Clock, END_OF_TIME, Key, Late, SystemClock, millis,
-    operators::{
-        Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, MOST_FRAGMENTS, Output, Place,
-        PreAggregator, Span, Task, TimedState,
-    },
-    source::{Flow, Stamped, thread_waker},
+    BoxError, Clock, END_OF_TIME, Key, Late, SystemClock,
+    internal::{Stamped, thread_waker},
+    millis,
+    source::Flow,
+};
+use weirline_operators::{
+    Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, MOST_FRAGMENTS, Output, Place,
+    PreAggregator, Span, Task, TimedState,
 };
 
 use crate::{Data, Error, Report, launch::Halt, meet::hash};
@@ -134,8 +136,8 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 match flow.map_err(Error::Failed)? {
                     Flow::More => {}
                     Flow::Quiet(due) | Flow::Stalled(due) => wait = due.unwrap_or(NAP).min(NAP),
-                    Flow::Idle(_) => return Err(Error::Failed(IDLE.into())),
                     Flow::End => state = InputState::Ended,
+                    _ => return Err(Error::Failed(IDLE.into())),
                 }
                 aligner.update(slowest, partition.frontier(), state);
             }

@@ -74,7 +74,7 @@ fn processes_together_give_the_canonical_run() {
                 .filter(keep)
                 .map(double)
                 .key_by(|event| event.key)
-                .window(shape)
+                .window(shape.windows())
                 .allowed_lateness(millis(lateness))
                 .aggregate(Sum::of(|event: &Event| event.value))
                 .run_with_late(|batch| keep_in(&results, batch), |batch| keep_in(&late, batch))
@@ -92,7 +92,7 @@ fn processes_together_give_the_canonical_run() {
         );
         let [late, expected] =
             [late, expected.late].map(|all| sorted(all.iter().map(|it| (it.record, it.watermark))));
-        assert!(!late.is_empty() && late == expected, "{shape}");
+        assert!(!late.is_empty() && late == expected, "{shape:?}");
         let total = |count: fn(&Report) -> u64| reports.iter().map(count).sum::<u64>() as usize;
         assert_eq!(
             [total(|r| r.records), total(|r| r.results), total(|r| r.late)],
@@ -137,7 +137,7 @@ fn a_job_changes_only_in_how_it_is_started() {
         .reduce(|sum, pair| sum.1 += pair.1)
     );
     assert_same_results!(
-        .key_by(|event| event.key).window(Shape::Sessions { gap: 12 }).apply(|all| all.len())
+        .key_by(|event| event.key).window(Shape::Sessions { gap: 12 }.windows()).apply(|all| all.len())
     );
 }
 

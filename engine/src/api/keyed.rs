@@ -11,7 +11,7 @@ use weirline_operators::{
 use super::{Stream, WindowedStream};
 use crate::{
     KeyOf, Volatile,
-    checkpoint::Keeps,
+    checkpoint::{Copies, Keeps},
     graph::{Edge, Kind},
     runtime::{Stage, TypedEdge},
 };
@@ -61,8 +61,10 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         M: Keeps<K, P::State, T>,
     {
         let (function, in_time_order) = (Arc::new(function), self.in_time_order);
+        let copy_state = M::copier();
         let stage = Stage::new("process", M::codec(), move || {
-            let process: BoxOperator<K, T, _, _> = Box::new(Process::new(Arc::clone(&function)));
+            let process: BoxOperator<K, T, _, _> =
+                Box::new(Process::new(Arc::clone(&function), copy_state));
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
         });
         self.attach(stage)
@@ -105,8 +107,8 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
 
 impl<L, R, K: Key, F, M> KeyedStream<Either<L, R>, F, M>
 where
-    L: Clone + Send + 'static,
-    R: Clone + Send + 'static,
+    L: Send + 'static,
+    R: Send + 'static,
     F: KeyOf<Either<L, R>, Key = K>,
 {
     /// Calls `join` for each left and right record of one key whose times differ, right minus
@@ -117,11 +119,12 @@ where
         join: impl Fn(&L, &R) -> O + Send + Sync + 'static,
     ) -> Stream<O, M>
     where
-        M: Keeps<K, (), Either<L, R>>,
+        M: Keeps<K, (), Either<L, R>> + Copies<L> + Copies<R>,
     {
         let (shape, join) = (format!("a join over {interval:?} ms"), Arc::new(join));
+        let copiers = <M as Copies<L>>::copier().zip(<M as Copies<R>>::copier());
         let stage = Stage::new("join", M::codec(), move || {
-            Ok(Box::new(IntervalJoin::new(interval.clone(), Arc::clone(&join))?))
+            Ok(Box::new(IntervalJoin::new(interval.clone(), Arc::clone(&join), copiers)?))
         });
         self.attach(Stage { shape, ..stage })
     }

@@ -136,6 +136,9 @@ where
     }
 
     /// Calls `join` for each pair of a left and a right record that share a key and a window.
+    ///
+    /// Each window and firing gets its own copy of a record. For records that are not `Clone`, put
+    /// `.map(Arc::new)` before `key_by`.
     pub fn join<V: Send + 'static>(
         self,
         join: impl Fn(&L, &R) -> V + Clone + Send + Sync + 'static,

@@ -113,6 +113,7 @@ impl CheckpointError {
 /// A checkpoint that is not as it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("the checkpoint {path:?} is damaged: {problem}")]
+#[non_exhaustive]
 pub struct Damage {
     /// The file.
     pub path: PathBuf,

@@ -30,11 +30,31 @@ pub enum Volatile {}
 /// Marks a job with checkpoints.
 pub enum Durable {}
 
+/// A kind of job that can hold a `T` in its state. A checkpoint copies it, so only a job with
+/// checkpoints needs `T: Clone`.
+pub trait Copies<T> {
+    /// How a checkpoint copies a `T`, if the job takes any.
+    #[doc(hidden)]
+    fn copier() -> Option<fn(&T) -> T>;
+}
+
+impl<T> Copies<T> for Volatile {
+    fn copier() -> Option<fn(&T) -> T> {
+        None
+    }
+}
+
+impl<T: Clone> Copies<T> for Durable {
+    fn copier() -> Option<fn(&T) -> T> {
+        Some(T::clone)
+    }
+}
+
 /// A kind of job that can run a stage with keys `K`, states `S` and records `T`.
 #[diagnostic::on_unimplemented(
     note = "in a job with checkpoints, keys, states and records must be Clone, Serialize and Deserialize"
 )]
-pub trait Keeps<K, S, T> {
+pub trait Keeps<K, S, T>: Copies<S> {
     /// How the stage's state is saved, if it is.
     fn codec() -> Option<Codec<K, S, T>>;
 }
@@ -48,7 +68,7 @@ impl<K, S, T> Keeps<K, S, T> for Volatile {
 impl<K, S, T> Keeps<K, S, T> for Durable
 where
     K: Serialize + DeserializeOwned + Send + 'static,
-    S: Serialize + DeserializeOwned + Send + 'static,
+    S: Serialize + DeserializeOwned + Clone + Send + 'static,
     T: Serialize + DeserializeOwned + Clone + Send + 'static,
 {
     fn codec() -> Option<Codec<K, S, T>> {

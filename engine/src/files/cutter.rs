@@ -8,12 +8,13 @@ use std::{
 };
 
 use super::{
-    Cause, Decode, FileError, Input, MAX_ROW, Preview,
+    Cause, Decode, FileError, Input, MAX_ROW,
     chunk::{Chunk, Extent},
     compression::{Bytes, read_once},
     disk::Disk,
     input::Origin,
     layout::{Head, Layout, Search},
+    row::Preview,
     text,
 };
 

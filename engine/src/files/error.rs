@@ -8,6 +8,7 @@ use super::{Gap, MAX_ROW};
 
 /// Why a file could not be read or written, and where.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub struct FileError {
     /// The file's name.
     pub file: String,
@@ -18,7 +19,8 @@ pub struct FileError {
 }
 
 impl FileError {
-    pub(super) fn new(file: &str, line: Option<u64>, cause: impl Into<Cause>) -> Self {
+    /// An error in `file`, and at `line` if it concerns one row.
+    pub fn new(file: &str, line: Option<u64>, cause: impl Into<Cause>) -> Self {
         Self { file: file.to_owned(), line, cause: cause.into() }
     }
 }
@@ -85,6 +87,7 @@ pub enum Cause {
 
 /// Why a [`Decode`](super::Decode) made no record of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RowError {
     /// This row is bad, which [`Decode::recover`](super::Decode::recover) may forgive.
     Bad(String),
@@ -102,6 +105,7 @@ impl RowError {
 
 /// A row that could not be read, whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BadRow {
     /// The file's name.
     pub file: String,

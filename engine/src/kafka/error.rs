@@ -7,6 +7,7 @@ use crate::BoxError;
 /// Why a topic could not be read or written. It never holds the value of a client property.
 #[derive(Debug, thiserror::Error)]
 #[error("topic {topic:?}: {cause}")]
+#[non_exhaustive]
 pub struct KafkaError {
     /// The topic's name.
     pub topic: String,

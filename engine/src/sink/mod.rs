@@ -62,6 +62,7 @@ pub trait Sink<T>: Send + 'static {
 
 /// Why a call to a [`Sink`] did not succeed. `?` turns any error into `Fail`.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum SinkError {
     /// Make the same call again after this long. The wait acts as backpressure.
     Retry(Duration),

@@ -196,6 +196,7 @@ impl<T> Input<T> {
 
 /// Why an [`Input`] takes no more records.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Closed {
     /// [`Input::end`] was called.
     #[error("the input has ended")]

@@ -16,7 +16,6 @@ pub use input::{Abandoned, Closed, Input, Pushed, SendError, TrySendError, input
 pub use iter::{Collection, Iter, collection, iter};
 
 use crate::{Bookmark, BoxError, Error, gates::Gates, pool::Pool};
-pub use crate::{api::Stamped, queue::thread_waker};
 
 /// One partition of a job's input.
 ///
@@ -98,6 +97,7 @@ pub trait Source: Send + 'static {
 
 /// When a [`Source`] wants its next poll. The records of this poll count in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flow {
     /// At once.
     More,

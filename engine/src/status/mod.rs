@@ -71,6 +71,7 @@ pub struct PartitionStatus {
 /// What a partition is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum PartitionState {
     /// It has records.
     #[default]
@@ -137,6 +138,7 @@ pub struct Blockage {
 /// A kind of thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Role {
     /// It reads partitions.
     Source,
@@ -147,6 +149,7 @@ pub enum Role {
 /// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Activity {
     /// Working.
     Busy,
@@ -220,6 +223,7 @@ pub struct ChannelStatus {
 
 /// A summary of a histogram, in microseconds.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Percentiles {
     /// How many samples it rests on.
     pub count: u64,

@@ -24,6 +24,7 @@ pub struct Report {
 /// How a job finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Outcome {
     /// Every input ended, and every window fired.
     Ended,
@@ -35,6 +36,7 @@ pub enum Outcome {
 
 /// A record whose time was too far ahead to be believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Outlier {
     /// A position in [`Status::partitions`].
     pub partition: usize,
@@ -56,6 +58,7 @@ pub struct OperatorCounts {
 /// What became of an operator's records. Once none is in flight, `received` is the sum of the five
 /// counts after it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Counts {
     /// Records in.
     pub received: u64,
@@ -107,11 +110,11 @@ impl Report {
     }
 
     fn state_of(&self, chosen: impl Fn(&&WorkerStatus) -> bool) -> StateSize {
-        self.status.workers.iter().filter(chosen).fold(StateSize::default(), |all, worker| {
-            StateSize {
-                panes: all.panes + worker.open.panes,
-                entries: all.entries + worker.open.entries + worker.held,
-            }
-        })
+        let mut size = StateSize::default();
+        for worker in self.status.workers.iter().filter(chosen) {
+            size.panes += worker.open.panes;
+            size.entries += worker.open.entries + worker.held;
+        }
+        size
     }
 }

@@ -30,6 +30,7 @@ impl Default for Guard {
 
 /// A record whose time was not believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Suspect {
     /// How many records its partition had yielded before.
     pub sequence: u64,

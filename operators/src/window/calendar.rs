@@ -5,7 +5,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Grid, WindowOperator, WindowOptions, Windows,
+    Grid,
+    kinds::{MakeOperator, WindowOperator, WindowOptions, Windows},
     wall_clock::{DAY, Unit, WallClock, YEAR_9000},
 };
 use crate::{ConfigError, Key, aggregate::Aggregate, millis_of, positive_millis_of};
@@ -161,7 +162,9 @@ impl fmt::Debug for Calendar {
     }
 }
 
-impl Windows for Calendar {
+impl Windows for Calendar {}
+
+impl MakeOperator for Calendar {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,
@@ -174,7 +177,7 @@ impl Windows for Calendar {
 /// Calendar days in a time zone, which last 23 or 25 hours when its clocks change: the same windows
 /// as [`Calendar::days`].
 #[derive(Clone, Debug)]
-pub struct Days(Calendar);
+pub struct Days(pub(super) Calendar);
 
 impl Days {
     /// Days from midnight to midnight in `zone`.
@@ -194,7 +197,9 @@ impl fmt::Display for Days {
     }
 }
 
-impl Windows for Days {
+impl Windows for Days {}
+
+impl MakeOperator for Days {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,
@@ -222,7 +227,9 @@ impl fmt::Display for AllTime {
     }
 }
 
-impl Windows for AllTime {
+impl Windows for AllTime {}
+
+impl MakeOperator for AllTime {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,

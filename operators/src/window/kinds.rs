@@ -21,7 +21,13 @@ pub type WindowOperator<K, T, A> =
     BoxOperator<K, T, <A as Aggregate<T>>::State, Windowed<K, <A as Aggregate<T>>::Output>>;
 
 /// A kind of window. It displays as everything that its state depends on.
-pub trait Windows: fmt::Display + Send + Sync + 'static {
+///
+/// The trait is sealed. To choose a kind at run time, use `AnyWindows`.
+pub trait Windows: MakeOperator + fmt::Display + Send + Sync + 'static {}
+
+/// How a kind of window is run. The `weirline` crate does not export this, which seals [`Windows`].
+#[doc(hidden)]
+pub trait MakeOperator {
     /// Checks the settings and makes one worker's operator.
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
@@ -105,7 +111,7 @@ impl WindowOptions {
 
 /// Windows of one size that follow each other, aligned to the Unix epoch.
 #[derive(Clone, Copy, Debug)]
-pub struct Tumbling(Sliding);
+pub struct Tumbling(pub(super) Sliding);
 
 impl Tumbling {
     /// Windows of `size`.
@@ -130,7 +136,9 @@ impl fmt::Display for Tumbling {
     }
 }
 
-impl Windows for Tumbling {
+impl Windows for Tumbling {}
+
+impl MakeOperator for Tumbling {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,
@@ -174,7 +182,9 @@ impl fmt::Display for Sliding {
     }
 }
 
-impl Windows for Sliding {
+impl Windows for Sliding {}
+
+impl MakeOperator for Sliding {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,
@@ -202,7 +212,9 @@ impl fmt::Display for Sessions {
     }
 }
 
-impl Windows for Sessions {
+impl Windows for Sessions {}
+
+impl MakeOperator for Sessions {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,
@@ -239,7 +251,9 @@ impl fmt::Display for Counted {
     }
 }
 
-impl Windows for Counted {
+impl Windows for Counted {}
+
+impl MakeOperator for Counted {
     fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
         &self,
         aggregate: Arc<A>,

@@ -1,5 +1,6 @@
 //! Windows: the kinds there are, and what they give.
 
+mod any;
 mod calendar;
 mod count;
 mod early;
@@ -13,10 +14,13 @@ mod wall_clock;
 
 use serde::{Deserialize, Serialize};
 
+pub use any::AnyWindows;
 pub use calendar::{AllTime, Calendar, Days};
 pub use grid::{Grid, MAX_OVERLAP};
 pub use jiff::tz::TimeZone;
-pub use kinds::{Counted, Sessions, Sliding, Tumbling, WindowOperator, WindowOptions, Windows};
+pub use kinds::{
+    Counted, MakeOperator, Sessions, Sliding, Tumbling, WindowOperator, WindowOptions, Windows,
+};
 
 use crate::{Emit, aggregate::Aggregate};
 
@@ -45,6 +49,7 @@ impl Window {
 /// Why a window gave a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Firing {
     /// Early firing: the window is still open.
     Early,

@@ -3,10 +3,8 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use hdrhistogram::Histogram;
-use weirline::{
-    Clock, NO_WATERMARK, SystemClock,
-    operators::watermark::{Bounded, Guard, Timeline},
-};
+use weirline::{Clock, NO_WATERMARK, SystemClock};
+use weirline_operators::watermark::{Bounded, Guard, Timeline};
 
 use crate::{
     read::MaxJump,

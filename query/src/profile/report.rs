@@ -48,6 +48,7 @@ pub struct Profile {
 
 /// The rows that are further behind than those of the bar before.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Bar {
     /// How far they are behind at most.
     pub up_to_ms: u64,
@@ -57,6 +58,7 @@ pub struct Bar {
 
 /// A row that is far from the largest time before it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Outlier {
     /// The name of its input.
     pub file: String,
@@ -70,6 +72,7 @@ pub struct Outlier {
 
 /// What one delay of the watermark would cost.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Loss {
     /// The delay.
     pub max_delay_ms: u64,

@@ -87,6 +87,7 @@ pub enum MaxJump {
 
 /// How dates are written.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TimeFormat {
     /// Any known form, with the day before the month where the year is last.
     DayFirst,

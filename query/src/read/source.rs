@@ -55,10 +55,9 @@ impl InOrder {
     fn settle_time(&mut self, row: &mut Row) -> Result<(), FileError> {
         let (Some(civil), reading) = (row.open_time(), &self.schema.reading) else { return Ok(()) };
         let instant = self.carry.instant(civil, reading.date, &reading.zone.rules);
-        let instant = instant.map_err(|why| FileError {
-            file: self.schema.input_name(self.file).into(),
-            line: Some(row.origin.line()),
-            cause: Cause::Row(RowError::Fatal(format!("the time {why}"))),
+        let instant = instant.map_err(|why| {
+            let cause = Cause::Row(RowError::Fatal(format!("the time {why}")));
+            FileError::new(self.schema.input_name(self.file), Some(row.origin.line()), cause)
         })?;
         row.close_time(match instant {
             Instant::Repeated(first, second) if !reading.is_of_first_release => {

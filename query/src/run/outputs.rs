@@ -29,6 +29,7 @@ impl Outputs {
 }
 
 /// What takes the results.
+#[non_exhaustive]
 pub enum Results {
     /// Standard output, as text.
     Stdout(Style),

@@ -163,7 +163,9 @@ impl Plan {
         is_live: bool,
         has_checkpoints: bool,
     ) -> Box<dyn Sink<Outcome>> {
-        let Some(grid) = self.windowing.grid().filter(|_| self.query.fill) else { return next };
+        let Some(grid) = self.windowing.grid.as_ref().filter(|_| self.query.fill) else {
+            return next;
+        };
         let (empty, added) = (self.totals.finish(self.totals.empty()), self.tallies.filled.clone());
         Box::new(Fill {
             next,
@@ -233,7 +235,8 @@ fn aggregate<M: JobKind>(
     rows: Stream<Row, M>,
 ) -> (Stream<Outcome, M>, Stream<Late<Row>, M>) {
     let keyed = rows.key_by_ref(|row| &row.key);
-    let mut windows = keyed.window(windowing.clone()).allowed_lateness(query.allowed_lateness);
+    let mut windows =
+        keyed.window(windowing.windows.clone()).allowed_lateness(query.allowed_lateness);
     let late = windows.late();
     let results = match totals.clone() {
         totals if totals.grows() => windows.aggregate(Growing(totals)),

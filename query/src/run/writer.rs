@@ -28,6 +28,7 @@ pub enum Format {
 
 /// How results are written as text.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Style {
     /// The format.
     pub format: Format,

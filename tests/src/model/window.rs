@@ -1,16 +1,13 @@
 //! Windows that each keep a list of their records.
 
-use std::{fmt, sync::Arc};
-
 use weirline::{
-    Aggregate, ConfigError, END_OF_TIME, Firing, Key, Late, NO_WATERMARK, Sessions, Sliding,
-    Tumbling, Window, Windowed, millis,
-    window::{WindowOperator, WindowOptions, Windows},
+    AnyWindows, END_OF_TIME, Firing, Late, NO_WATERMARK, Sessions, Sliding, Tumbling, Window,
+    Windowed, millis,
 };
 
 use super::{Element, Event, Run, Stage};
 
-/// A kind of window, in milliseconds. Jobs and the model both take it.
+/// A kind of window, as the milliseconds from which the model works out its own windows.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub enum Shape {
@@ -19,31 +16,20 @@ pub enum Shape {
     Sessions { gap: u64 },
 }
 
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:?}")
-    }
-}
-
-impl Windows for Shape {
-    fn operator<K: Key, T: Send + 'static, A: Aggregate<T>>(
-        &self,
-        aggregate: Arc<A>,
-        options: &WindowOptions,
-    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        match *self {
+impl Shape {
+    /// The same windows, for a job.
+    pub fn windows(self) -> AnyWindows {
+        match self {
             Self::Tumbling { size, offset } => {
-                Tumbling::of(millis(size)).offset(millis(offset)).operator(aggregate, options)
+                Tumbling::of(millis(size)).offset(millis(offset)).into()
             }
-            Self::Sliding { size, slide, offset } => Sliding::of(millis(size), millis(slide))
-                .offset(millis(offset))
-                .operator(aggregate, options),
-            Self::Sessions { gap } => Sessions::with_gap(millis(gap)).operator(aggregate, options),
+            Self::Sliding { size, slide, offset } => {
+                Sliding::of(millis(size), millis(slide)).offset(millis(offset)).into()
+            }
+            Self::Sessions { gap } => Sessions::with_gap(millis(gap)).into(),
         }
     }
-}
 
-impl Shape {
     /// The start and end of each window of a record at `time`, before any merging.
     fn spans(self, time: i128) -> Vec<(i128, i128)> {
         let [size, slide, offset] = match self {

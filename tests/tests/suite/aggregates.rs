@@ -7,8 +7,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use tempfile::tempdir;
 use weirline::{
     Aggregate, Bookmark, Checkpoints, Count, First, Job, Last, Max, Min, Sliding, Sum, Tumbling,
-    Variance, Watermarks, aggregate::Number, millis, operators::Failure, source,
+    Variance, Watermarks, aggregate::Number, millis, source,
 };
+use weirline_operators::Failure;
 use weirline_tests::{arbitrary::cases, finish};
 
 /// Folds the records in a tree whose shape `cuts` choose, storing and reading back each branch.

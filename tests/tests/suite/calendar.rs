@@ -7,8 +7,9 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use weirline::{
     AllTime, Calendar, Count, Days, Firing, Job, Sliding, Watermarks, Window, millis, minutes,
     source,
-    window::{Grid, TimeZone, WindowOptions, Windows},
+    window::{Grid, TimeZone, Windows},
 };
+use weirline_operators::window::{MakeOperator, WindowOptions};
 use weirline_script::{Action, Player, Record, Step};
 use weirline_tests::{arbitrary::cases, finish};
 

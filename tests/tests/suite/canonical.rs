@@ -50,7 +50,8 @@ impl Windowing {
     fn engine(self, events: Stream<Event>) -> (Results, Stream<Late<Event>>) {
         let keyed = events.key_by(|event| event.key);
         let keyed = if self.in_time_order { keyed.in_time_order() } else { keyed };
-        let mut windowed = keyed.window(self.shape).allowed_lateness(millis(self.lateness));
+        let mut windowed =
+            keyed.window(self.shape.windows()).allowed_lateness(millis(self.lateness));
         let (late, value) = (windowed.late(), |event: &Event| event.value);
         let results = if self.contents {
             windowed.aggregate(Contents::of(Event::clone, |events| summary(&events)))
@@ -150,13 +151,14 @@ fn half_a_million_keys_with_late_data() {
         let job = Job::new().source_threads(2).workers(2);
         let partitions = feed.partitions.iter().cloned().map(source::collection);
         let events = job.read(partitions, Watermarks::bounded(|e: &Event| e.time, millis(3)));
-        let windows = events.key_by(|e| (e.key, e.value)).window(shape).allowed_lateness(millis(9));
+        let windows =
+            events.key_by(|e| (e.key, e.value)).window(shape.windows()).allowed_lateness(millis(9));
         let counts = windows.aggregate(Count).filter(|count| count.key.1 == 7).ordered();
         let counts = counts.map(|c| (c.key.0, c.window, c.firing, c.value)).collect();
         finish(job);
         let expected = model::windows(&sample, shape, 9).results;
         let expected = expected.map(|r| (r.key, r.window, r.firing, r.value.len() as u64));
-        assert_eq!(counts.take(), Vec::from_iter(expected.records().copied()), "{shape}");
+        assert_eq!(counts.take(), Vec::from_iter(expected.records().copied()), "{shape:?}");
     }
 }
 
@@ -273,7 +275,7 @@ proptest! {
     ) {
         let job = setup.job();
         let [left, right] = feeds.each_ref().map(|feed| setup.read(&job, feed).key_by(|e| e.key));
-        let mut windowed = left.connect(right).window(shape).allowed_lateness(millis(lateness));
+        let mut windowed = left.connect(right).window(shape.windows()).allowed_lateness(millis(lateness));
         let late = unsided(windowed.late());
         let pairs = windowed.join(|left, right| (left.value, right.value)).collect();
         let report = finish(job);

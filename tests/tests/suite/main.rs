@@ -25,3 +25,4 @@ mod storage;
 mod time_order;
 mod watermarks;
 mod windows;
+mod without_clone;

@@ -64,7 +64,7 @@ impl Outputs {
     fn attach(&self, query: Query, events: Stream<Event, Durable>) {
         let sums = |events: Stream<Event, Durable>, shape: Shape, lateness| {
             let mut windows =
-                events.key_by(|e| e.key).window(shape).allowed_lateness(millis(lateness));
+                events.key_by(|e| e.key).window(shape.windows()).allowed_lateness(millis(lateness));
             (windows.late(), windows.aggregate((Count, Sum::of(|e: &Event| e.value))))
         };
         match query {

@@ -4,13 +4,10 @@
 use std::sync::Arc;
 
 use proptest::{collection::vec, prelude::*};
-use weirline::{
-    Count, END_OF_TIME, Job, Sum, Tumbling, Watermarks, Windowed, millis,
-    operators::{
-        BoxOperator, Columns, InputState, Item, Keys, Place, Router, Span, Task,
-        window::{WindowOptions, Windows},
-    },
-    source,
+use weirline::{Count, END_OF_TIME, Job, Sum, Tumbling, Watermarks, Windowed, millis, source};
+use weirline_operators::{
+    BoxOperator, Columns, InputState, Item, Keys, Place, Router, Span, Task,
+    window::{MakeOperator, WindowOptions},
 };
 use weirline_script::Effects;
 use weirline_tests::{
@@ -52,14 +49,17 @@ fn batches() -> impl Strategy<Value = Vec<Batch>> {
 fn agree(shape: Shape, lateness: u64, batches: &[Batch]) {
     let options = WindowOptions { allowed_lateness: millis(lateness), ..Default::default() };
     let operator = || -> BoxOperator<u32, i64, Sums, Outcome> {
-        shape.operator(Arc::new((Count, Sum::of(|value: &i64| *value))), &options).unwrap()
+        shape
+            .windows()
+            .operator(Arc::new((Count, Sum::of(|value: &i64| *value))), &options)
+            .unwrap()
     };
     let router = Router::new(1);
     let (Some(mut combiner), Some(mut sorter)) =
         (operator().combiner(), operator().sorter(router.clone()))
     else {
         let has_gaps = matches!(shape, Shape::Sliding { size, slide, .. } if slide > size);
-        return assert!(has_gaps, "{shape} has lost a short cut");
+        return assert!(has_gaps, "{shape:?} has lost a short cut");
     };
     let (mut tasks, mut watermark) = ([Task::new(operator(), 1), Task::new(operator(), 1)], 0);
     let last = Batch { records: Vec::new(), way: Way::Whole, rise: END_OF_TIME, restart: false };
@@ -102,7 +102,7 @@ fn agree(shape: Shape, lateness: u64, batches: &[Batch]) {
             results.sort();
             (results, std::mem::take(&mut effects.late))
         });
-        assert_eq!(got, expected, "{shape} at step {step}");
+        assert_eq!(got, expected, "{shape:?} at step {step}");
         watermark = risen;
         if batch.restart {
             if step % 2 == 0 {

@@ -7,10 +7,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use weirline::{
     ConfigError, Contents, Context, Counted, Firing, KeyedFunction, Max, Min, Timer, Window,
     Windowed, millis,
-    operators::{
-        BoxOperator, InResultOrder, InTimeOrder, InputState, Item, Place, Task, process::Process,
-    },
-    window::{WindowOptions, Windows},
+};
+use weirline_operators::{
+    BoxOperator, InResultOrder, InTimeOrder, InputState, Item, Place, Task,
+    process::Process,
+    window::{MakeOperator, WindowOptions},
 };
 use weirline_script::{Action, Effects, Player, Record, Step};
 use weirline_tests::{
@@ -121,9 +122,9 @@ proptest! {
         let allowed_lateness = millis(lateness);
         let options = WindowOptions { allowed_lateness, early_records, in_time_order, early_interval: None };
         let (extremes, same) = (Arc::new((Min::of(value), Max::of(value))), options.clone());
-        survives(&steps, stamped, move || shape.operator(Arc::clone(&extremes), &same));
+        survives(&steps, stamped, move || shape.windows().operator(Arc::clone(&extremes), &same));
         let contents = Arc::new(Contents::of(value, |values| values));
-        survives(&steps, stamped, move || shape.operator(Arc::clone(&contents), &options));
+        survives(&steps, stamped, move || shape.windows().operator(Arc::clone(&contents), &options));
     }
 
     #[test]
@@ -139,7 +140,8 @@ proptest! {
     #[test]
     fn keyed_functions_and_their_timers(steps in script(), stamped: bool, in_time_order: bool) {
         survives(&steps, stamped, move || {
-            let process: BoxOperator<_, _, _, _> = Box::new(Process::new(Arc::new(Diary)));
+            let diary = Process::new(Arc::new(Diary), Some(Clone::clone));
+            let process: BoxOperator<_, _, _, _> = Box::new(diary);
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
         });
     }
@@ -148,7 +150,7 @@ proptest! {
 #[test]
 fn an_early_result_that_was_owed_comes_after_a_restart() {
     let options = WindowOptions { early_interval: Some(millis(100)), ..WindowOptions::default() };
-    let windows = Shape::Tumbling { size: 10, offset: 0 };
+    let windows = Shape::Tumbling { size: 10, offset: 0 }.windows();
     let operator = move || windows.operator(Arc::new(Max::of(value)), &options);
     let mut player = Player::new(1, |_, record| record, operator).unwrap();
     let mut effects = Effects::default();
@@ -204,7 +206,7 @@ fn large_panes_with_stragglers_and_a_restart_give_the_results_of_the_model() {
     for (shape, lateness) in [(sessions, 0), (sessions, 9), (tumbling, 0)] {
         let options = WindowOptions { allowed_lateness: millis(lateness), ..Default::default() };
         let contents = Arc::new(Contents::of(value, BTreeSet::from_iter));
-        let operator = move || shape.operator(Arc::clone(&contents), &options);
+        let operator = move || shape.windows().operator(Arc::clone(&contents), &options);
         let mut player = Player::new(1, |_, record| record, operator).unwrap();
         let (mut effects, mut next) = (Effects::default(), Place::FIRST);
         for batch in events.chunks(5000) {
@@ -236,7 +238,7 @@ fn large_panes_with_stragglers_and_a_restart_give_the_results_of_the_model() {
             (Vec::from_iter(got.map(|r| (r.window, r.firing, r.value))), Vec::from_iter(rows));
         got.sort();
         rows.sort();
-        assert_eq!(got, rows, "{shape}, lateness {lateness}");
+        assert_eq!(got, rows, "{shape:?}, lateness {lateness}");
         let late = effects.late.iter().map(value).filter(|&value| followed(value));
         assert!(late.eq(expected.late.iter().map(|late| late.record.value)));
     }

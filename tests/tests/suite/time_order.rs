@@ -72,7 +72,7 @@ fn windows_of_thousands_of_records_keep_their_order() {
         let job = Job::new();
         let times = [0, 1].map(|odd| source::collection((0..5000).rev().map(move |n| 2 * n + odd)));
         let keyed = job.read(times, Watermarks::at_end(|&time: &i64| time)).key_by(|_| ());
-        let lists = keyed.in_time_order().window(shape).apply(|times| times).collect();
+        let lists = keyed.in_time_order().window(shape.windows()).apply(|times| times).collect();
         finish(job);
         let lists = lists.take();
         assert!(!lists.is_empty());
@@ -145,7 +145,7 @@ proptest! {
     fn the_contents_of_windows(setup in setup(), feed in punctual_feed(), shape in shape()) {
         let job = setup.job();
         let keyed = setup.read(&job, &feed).key_by(|event| event.key).in_time_order();
-        let lists = keyed.window(shape).apply(|events| events).ordered().collect();
+        let lists = keyed.window(shape.windows()).apply(|events| events).ordered().collect();
         finish(job);
         let mut expected = Vec::from_iter(model::windows(&feed.run(), shape, 0).results.records().cloned());
         expected.iter_mut().for_each(|list| list.value.sort_by_key(|event| event.time));
@@ -169,7 +169,7 @@ proptest! {
     #[test]
     fn window_results_that_were_ordered_first(setup in setup(), feed in punctual_feed(), shape in shape()) {
         let job = setup.job();
-        let windows = setup.read(&job, &feed).key_by(|event| event.key).window(shape);
+        let windows = setup.read(&job, &feed).key_by(|event| event.key).window(shape.windows());
         let row = |key, window: weirline::Window| Event { key, time: window.end - 1, value: window.start };
         let results = windows.aggregate(weirline::Count).ordered().map(move |r| row(r.key, r.window));
         let seen = results.key_by(|_| 0).in_time_order().process(Echo).collect();

@@ -1,8 +1,8 @@
 //! Calendar days, count windows, early firing and the built-in aggregates.
 
 use weirline::{
-    Contents, Count, Counted, Days, Error, Firing, Job, Max, Mean, Min, Sessions, Sliding, Stream,
-    Sum, Tumbling, Watermarks, Windowed, millis,
+    AllTime, AnyWindows, Calendar, Contents, Count, Counted, Days, Error, Firing, Job, Max, Mean,
+    Min, Sessions, Sliding, Stream, Sum, Tumbling, Watermarks, Windowed, millis,
     sink::Collected,
     source,
     window::{TimeZone, Windows},
@@ -194,4 +194,36 @@ fn co_group_sees_windows_with_one_side_empty() {
     let groups = groups.map(|group| group.value).collect();
     finish(job);
     assert_eq!(groups.take(), [[vec![1], vec![2]], [vec![11], vec![]], [vec![], vec![21]]]);
+}
+
+/// The job's graph, whose text is what a checkpoint compares, and its results.
+fn graph_and_counts(windows: impl Windows) -> (String, Vec<(i64, i64, u64, Firing)>) {
+    let job = Job::new();
+    let keyed = read(&job, [1, 4, 12, 30, 86_400_000]).key_by(|_| ());
+    let results = rows(keyed.window(windows).aggregate(Count));
+    let graph = job.graph().to_string();
+    finish(job);
+    (graph, results.take())
+}
+
+#[test]
+fn windows_chosen_at_run_time_equal_those_they_were_made_from() {
+    fn check(windows: impl Windows + Clone + Into<AnyWindows>) {
+        assert_eq!(graph_and_counts(windows.clone().into()), graph_and_counts(windows));
+    }
+    check(Tumbling::of(millis(10)).offset(millis(3)));
+    check(Sliding::of(millis(10), millis(5)));
+    check(Sessions::with_gap(millis(9)));
+    check(Counted::of(2));
+    check(Days::in_zone(TimeZone::UTC));
+    check(Calendar::weeks(TimeZone::UTC));
+    check(AllTime);
+}
+
+#[test]
+fn a_description_replaces_the_text_of_windows_and_not_their_results() {
+    let windows = Tumbling::of(millis(10));
+    let (graph, counts) = graph_and_counts(AnyWindows::from(windows).described_as("tens"));
+    assert!(graph.contains(": tens in event time"), "{graph}");
+    assert_eq!(counts, graph_and_counts(windows).1);
 }

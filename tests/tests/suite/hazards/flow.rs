@@ -7,15 +7,14 @@ use std::sync::{
 
 use weirline::{
     BoxError, Count, Error, Firing, Input, Job, Outcome, Site, Source, Tumbling, Watermarks,
-    millis,
-    operators::{Aligner, InputState, Place},
-    secs,
+    millis, secs,
     source::{self, Batch, Flow},
     status::{
         Activity,
         PartitionState::{Paused, Quiet},
     },
 };
+use weirline_operators::{Aligner, InputState, Place};
 use weirline_tests::{eventually, finish, join};
 
 use super::gate;
@@ -45,7 +44,7 @@ fn only_an_end_or_a_drain_fires_the_last_window() {
         match outcome {
             Outcome::Ended => input.end(),
             Outcome::Drained => job.drain(),
-            Outcome::Stopped => job.stop(),
+            _ => job.stop(),
         }
         assert_eq!((join(job).unwrap().outcome, counts.take()), (outcome, expected));
     }

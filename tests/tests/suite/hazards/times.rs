@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use weirline::{
     Count, Job, ManualClock, Sum, Tumbling, Watermarks, Windowed, millis, source,
-    status::{Outlier, PartitionState::Quiet, Suspect},
+    status::PartitionState::Quiet,
 };
 use weirline_tests::{finish, join, model::Shape};
 
@@ -27,8 +27,9 @@ fn one_wild_time_makes_nothing_late_and_is_named() {
         let tally = read(&job, [1, 2, EIGHTY_YEARS, 3, 4, 11]);
         let report = finish(job);
         assert_eq!((tally.fired(), report.late()), (vec![(0, 4), (10, 1), (EIGHTY_YEARS, 1)], 0));
-        let record = Suspect { sequence: 2, time: EIGHTY_YEARS };
-        assert_eq!(report.outliers, [Outlier { partition: 0, record }]);
+        let outliers =
+            report.outliers.iter().map(|it| (it.partition, it.record.sequence, it.record.time));
+        assert_eq!(Vec::from_iter(outliers), [(0, 2, EIGHTY_YEARS)]);
     }
 }
 
@@ -85,11 +86,11 @@ fn the_largest_settings_and_times_overflow_nothing() {
             let job = Job::new().batch_size(1);
             let watermarks = Watermarks::bounded(|&time: &i64| time, bound).max_drift(drift);
             let records = job.read([times; 2].map(source::collection), watermarks.max_jump(None));
-            let windows = records.key_by(|_| ()).window(shape).allowed_lateness(lateness);
+            let windows = records.key_by(|_| ()).window(shape.windows()).allowed_lateness(lateness);
             let counts = windows.aggregate(Count).ordered().collect();
-            assert_eq!(finish(job).late(), 0, "{shape}, bound {bound:?}");
+            assert_eq!(finish(job).late(), 0, "{shape:?}, bound {bound:?}");
             let total = counts.take().iter().map(|count| count.value).sum::<u64>();
-            assert_eq!(total, 2 * expected, "{shape}, bound {bound:?}");
+            assert_eq!(total, 2 * expected, "{shape:?}, bound {bound:?}");
         }
     }
     let job = Job::new();
