@@ -1,20 +1,61 @@
 //! Streams that are grouped by key.
 
-use std::{fmt, ops::RangeInclusive, sync::Arc};
+use std::{fmt, marker::PhantomData, ops::RangeInclusive, sync::Arc};
 
 use weirline_operators::{
     BoxOperator, Either, InTimeOrder, IntervalJoin, Key, Late,
     process::{KeyedFunction, Process},
-    window::Windows,
 };
 
-use super::{Stream, WindowedStream};
+use super::Stream;
 use crate::{
     KeyOf, Volatile,
     checkpoint::{Copies, Keeps},
     graph::{Edge, Kind},
-    runtime::{Stage, TypedEdge},
+    runtime::{ByRef, Stage, TypedEdge},
 };
+
+impl<T: Send + 'static, M> Stream<T, M> {
+    /// Groups records by a key. All those of one key go to the same worker.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let counts = times.key_by(|t| t % 2).window(AllTime).aggregate(Count);
+    /// let counts = counts.ordered().map(|count| (count.key, count.value)).collect();
+    /// job.run()?;
+    /// assert_eq!(counts.take(), [(0, 1), (1, 2)]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn key_by<K: Key, F: Fn(&T) -> K + Send + Sync + 'static>(
+        self,
+        key: F,
+    ) -> KeyedStream<T, F, M> {
+        KeyedStream::new(self, key)
+    }
+
+    /// As [`key_by`](Self::key_by), for a key such as a `String` that is a part of the record.
+    /// It spares pre-aggregation a copy of the key for each record.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let visits = [("home".to_owned(), 1), ("home".to_owned(), 2)];
+    /// let watermarks = Watermarks::ascending(|visit: &(String, i64)| visit.1);
+    /// let by_page = job.read([source::collection(visits)], watermarks).key_by_ref(|v| &v.0);
+    /// let counts = by_page.window(AllTime).aggregate(Count).collect();
+    /// job.run()?;
+    /// assert_eq!(counts.take()[0].value, 2);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn key_by_ref<K: Key, F: Fn(&T) -> &K + Send + Sync + 'static>(
+        self,
+        key: F,
+    ) -> KeyedStream<T, ByRef<F, K>, M> {
+        KeyedStream::new(self, ByRef(key, PhantomData))
+    }
+}
 
 /// A stream grouped by the key that `F` gives. What is done to it next runs on workers of its own.
 #[must_use = "a stream that nothing consumes is discarded"]
@@ -27,7 +68,7 @@ pub struct KeyedStream<T, F, M = Volatile> {
 }
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
-    pub(super) fn new(stream: Stream<T, M>, key: F) -> Self {
+    fn new(stream: Stream<T, M>, key: F) -> Self {
         Self { stream, key, late: None, in_time_order: false }
     }
 
@@ -36,12 +77,35 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     ///
     /// A record behind the watermark has missed its turn. A keyed function or count window finds it
     /// late, and a window in time that is not closed adds it when it comes.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let watermarks = Watermarks::bounded(|&t: &i64| t, millis(5));
+    /// let keyed = job.read([source::collection([3, 1, 2])], watermarks).key_by(|_| ());
+    /// let lists = keyed.in_time_order().window(AllTime).apply(|times| times).collect();
+    /// job.run()?;
+    /// assert_eq!(lists.take()[0].value, [1, 2, 3]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn in_time_order(self) -> Self {
         Self { in_time_order: true, ..self }
     }
 
     /// The records that the next operator finds late. Without this they are only counted.
     /// Call it once, and for a join after [`connect`](Self::connect).
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 20, 2])], Watermarks::ascending(|&t: &i64| t));
+    /// let mut keyed = times.key_by(|_| ());
+    /// let late = keyed.late().collect();
+    /// keyed.window(Tumbling::of(millis(10))).aggregate(Count).for_each(drop);
+    /// job.run()?;
+    /// assert_eq!(late.take(), [Late { record: 2, time: 2, watermark: 20 }]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn late(&mut self) -> Stream<Late<T>, M> {
         let node = self.stream.description.lock().graph.add("late", Kind::Late, Vec::new());
         let late = Stream::new(&self.stream.description, node);
@@ -49,13 +113,31 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         late
     }
 
-    /// Groups each key's records into windows.
-    pub fn window<W: Windows>(self, windows: W) -> WindowedStream<T, F, W, M> {
-        WindowedStream::new(self, windows)
-    }
-
     /// Runs a function with state and timers for each key. For side outputs, emit an enum and
     /// [`split`](Stream::split) the result.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// struct RunningTotal;
+    ///
+    /// impl KeyedFunction<(), i64> for RunningTotal {
+    ///     type State = i64;
+    ///     type Output = i64;
+    ///
+    ///     fn on_record(&self, value: i64, total: &mut Option<i64>, cx: &mut Context<(), i64>) {
+    ///         let total = total.get_or_insert(0);
+    ///         *total += value;
+    ///         cx.emit(*total);
+    ///     }
+    /// }
+    ///
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let totals = times.key_by(|_| ()).process(RunningTotal).collect();
+    /// job.run()?;
+    /// assert_eq!(totals.take(), [1, 3, 6]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn process<P: KeyedFunction<K, T>>(self, function: P) -> Stream<P::Output, M>
     where
         M: Keeps<K, P::State, T>,
@@ -72,7 +154,20 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
 
     /// Merges two streams with keys of one type, keeping track of which side each record is from.
     /// Follow it with [`interval_join`](Self::interval_join), with a window and
-    /// [`join`](WindowedStream::join), or with any other keyed operator.
+    /// [`join`](crate::WindowedStream::join), or with any other keyed operator.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let left = job.read([source::collection([1, 2])], Watermarks::ascending(|&t: &i64| t));
+    /// let right = job.read([source::collection([3])], Watermarks::ascending(|&t: &i64| t));
+    /// let both = left.key_by(|_| ()).connect(right.key_by(|_| ()));
+    /// let lefts = Sum::of(|side: &Either<i64, i64>| u64::from(side.is_left()));
+    /// let counts = both.window(AllTime).aggregate((lefts, Count)).collect();
+    /// job.run()?;
+    /// assert_eq!(counts.take()[0].value, (2, 3));
+    /// # Ok::<(), BoxError>(())
+    /// ```
     #[allow(clippy::type_complexity)]
     pub fn connect<R: Send + 'static, G: KeyOf<R, Key = K>>(
         self,
@@ -113,6 +208,18 @@ where
 {
     /// Calls `join` for each left and right record of one key whose times differ, right minus
     /// left, by a number of milliseconds in `interval`. The result has the later of the two times.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let left = job.read([source::collection([10])], Watermarks::ascending(|&t: &i64| t));
+    /// let right = job.read([source::collection([12, 16])], Watermarks::ascending(|&t: &i64| t));
+    /// let both = left.key_by(|_| ()).connect(right.key_by(|_| ()));
+    /// let pairs = both.interval_join(0..=5, |&l, &r| (l, r)).collect();
+    /// job.run()?;
+    /// assert_eq!(pairs.take(), [(10, 12)]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn interval_join<O: Send + 'static>(
         self,
         interval: RangeInclusive<i64>,

@@ -3,6 +3,7 @@
 mod description;
 mod job;
 mod keyed;
+mod outputs;
 mod stamped;
 mod stream;
 mod watermarks;

@@ -2,21 +2,16 @@
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
-use weirline_operators::{
-    ConfigError, Either, InResultOrder, Key, OrderRequirement, PassThrough, window::Windowed,
-};
+use weirline_operators::{ConfigError, Either, Key};
 
-use super::{KeyedStream, description::SharedDescription};
+use super::description::SharedDescription;
 use crate::{
-    BoxError, KeyOf, Sink, Volatile,
-    checkpoint::Keeps,
-    gates::Gate,
+    BoxError, KeyOf, Volatile,
     graph::{Edge, Kind},
     runtime::{
-        ByRef, Stage, TypedEdge,
+        Stage, TypedEdge,
         steps::{self, Divide, Transform},
     },
-    sink::{Collected, OutboxReader, Results, SinkConsumer, outbox},
 };
 
 /// Records of type `T`, each with an event time. Functions given to a stream run on the threads
@@ -28,7 +23,7 @@ pub struct Stream<T, M = Volatile> {
     /// The operator that produces it.
     pub(super) node: usize,
     /// Whether one thread produces all of it.
-    is_gathered: bool,
+    pub(super) is_gathered: bool,
     mode: PhantomData<fn() -> M>,
 }
 
@@ -39,7 +34,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// Adds a step that takes this stream, and returns its node.
-    fn add_step(&self, label: &'static str) -> usize {
+    pub(super) fn add_step(&self, label: &'static str) -> usize {
         self.description.lock().graph.add(label, Kind::Step, vec![Edge::local(self.node)])
     }
 
@@ -48,7 +43,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         Stream { is_gathered: self.is_gathered, ..Stream::new(&self.description, node) }
     }
 
-    fn transform<U: Send + 'static>(
+    pub(super) fn transform<U: Send + 'static>(
         self,
         label: &'static str,
         transform: impl Transform<T, U>,
@@ -89,6 +84,15 @@ impl<T: Send + 'static, M> Stream<T, M> {
 
     /// Names the operator that produces this stream, in errors, the status and checkpoints.
     /// A named operator's state is still found after operators are added before it.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// times.filter(|t| t % 2 == 1).named("odd").for_each(drop);
+    /// assert_eq!(job.run()?.counts("odd").unwrap().filtered, 1);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn named(self, name: impl Into<String>) -> Self {
         self.description.lock().graph.change(self.node, |node| node.name = name.into());
         self
@@ -96,12 +100,34 @@ impl<T: Send + 'static, M> Stream<T, M> {
 
     /// Gives the state of the operator that produces this stream a version, by default 0.
     /// A checkpoint of another version is restored only through a migration.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let dir = tempfile::tempdir()?;
+    /// let job = Job::new().checkpoints(Checkpoints::in_dir(dir.path()));
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let counts = times.key_by(|_| ()).window(Tumbling::of(millis(10))).aggregate(Count);
+    /// counts.named("counts").version(2).for_each(drop);
+    /// job.run()?;
+    /// assert_eq!(Checkpoints::in_dir(dir.path()).stored_version("counts")?, Some(2));
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn version(self, version: u32) -> Self {
         self.description.lock().graph.change(self.node, |node| node.version = version);
         self
     }
 
     /// Makes one record of each. It keeps its time.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let doubled = times.map(|t| 2 * t).collect();
+    /// job.run()?;
+    /// assert_eq!(doubled.take(), [2, 4, 6]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn map<U: Send + 'static>(
         self,
         map: impl Fn(T) -> U + Send + Sync + 'static,
@@ -110,6 +136,14 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// As [`map`](Self::map), but an error fails the job.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 300])], Watermarks::ascending(|&t: &i64| t));
+    /// times.try_map(u8::try_from).for_each(drop);
+    /// assert!(matches!(job.run(), Err(Error::Failed { .. })));
+    /// ```
     pub fn try_map<U: Send + 'static, E: Into<BoxError>>(
         self,
         map: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
@@ -118,11 +152,31 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// Keeps the records for which `keep` is true. The others have still moved the watermark.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let odd = times.filter(|t| t % 2 == 1).collect();
+    /// job.run()?;
+    /// assert_eq!(odd.take(), [1, 3]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.transform("filter", steps::filter(keep))
     }
 
     /// Makes any number of records of each. They keep its time.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2])], Watermarks::ascending(|&t: &i64| t));
+    /// let both = times.flat_map(|t| [t, -t]).collect();
+    /// job.run()?;
+    /// assert_eq!(both.take(), [1, -1, 2, -2]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn flat_map<I: IntoIterator<Item: Send + 'static>>(
         self,
         map: impl Fn(T) -> I + Send + Sync + 'static,
@@ -131,6 +185,19 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// Sends each record to one of two streams. This gives any operator side outputs.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let side = |t| if t < 3 { Either::Left(t) } else { Either::Right(format!("{t}!")) };
+    /// let (small, large) = times.split(side);
+    /// let (small, large) = (small.collect(), large.collect());
+    /// job.run()?;
+    /// assert_eq!(small.take(), [1, 2]);
+    /// assert_eq!(large.take(), ["3!"]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn split<L: Send + 'static, R: Send + 'static>(
         self,
         side: impl Fn(T) -> Either<L, R> + Send + Sync + 'static,
@@ -139,6 +206,17 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// As [`split`](Self::split), but the errors are counted as rejected.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 300])], Watermarks::ascending(|&t: &i64| t));
+    /// let (bytes, errors) = times.reject(u8::try_from);
+    /// let (bytes, errors) = (bytes.collect(), errors.collect());
+    /// job.run()?;
+    /// assert_eq!((bytes.take(), errors.take().len()), (vec![1], 1));
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn reject<U: Send + 'static, E: Send + 'static>(
         self,
         check: impl Fn(T) -> Result<U, E> + Send + Sync + 'static,
@@ -147,6 +225,17 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// Gives two consumers every record.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 2])], Watermarks::ascending(|&t: &i64| t));
+    /// let (one, other) = times.fork();
+    /// let (same, negated) = (one.collect(), other.map(|t| -t).collect());
+    /// job.run()?;
+    /// assert_eq!((same.take(), negated.take()), (vec![1, 2], vec![-1, -2]));
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn fork(self) -> (Self, Self)
     where
         T: Clone,
@@ -155,6 +244,17 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// Merges two streams of one job. The next stage takes the minimum watermark over both.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let odd = job.read([source::collection([1, 3])], Watermarks::ascending(|&t: &i64| t));
+    /// let even = job.read([source::collection([2])], Watermarks::ascending(|&t: &i64| t));
+    /// let all = odd.union(even).collect();
+    /// job.run()?;
+    /// assert_eq!(all.take().iter().sum::<i64>(), 6);
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn union(self, other: Self) -> Self {
         let graph = &mut self.description.lock().graph;
         let mut inputs = vec![Edge::local(self.node)];
@@ -169,104 +269,6 @@ impl<T: Send + 'static, M> Stream<T, M> {
             input.edge.connect(move |build, context| edge.consumer(build, context));
         }
         union
-    }
-
-    /// Groups records by a key. All those of one key go to the same worker.
-    pub fn key_by<K: Key, F: Fn(&T) -> K + Send + Sync + 'static>(
-        self,
-        key: F,
-    ) -> KeyedStream<T, F, M> {
-        KeyedStream::new(self, key)
-    }
-
-    /// As [`key_by`](Self::key_by), for a key such as a `String` that is a part of the record.
-    /// It spares pre-aggregation a copy of the key for each record.
-    pub fn key_by_ref<K: Key, F: Fn(&T) -> &K + Send + Sync + 'static>(
-        self,
-        key: F,
-    ) -> KeyedStream<T, ByRef<F, K>, M> {
-        KeyedStream::new(self, ByRef(key, PhantomData))
-    }
-
-    /// Gathers the stream on one thread, in the order of the canonical run. That makes the order of
-    /// late or rejected records the same every time.
-    pub fn in_read_order(self) -> Self
-    where
-        M: Keeps<(), (), T>,
-    {
-        let stage = Stage::new("read-order", M::codec(), || {
-            Ok(Box::new(PassThrough(OrderRequirement::Canonical)))
-        });
-        self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
-    }
-
-    /// Calls `consume` with each batch of records, on the threads that produce them.
-    pub fn for_each_batch(self, consume: impl Fn(&mut Vec<T>) + Send + Sync + 'static) {
-        _ = self.transform("callback", steps::callback(consume));
-    }
-
-    /// Calls `consume` with each record, on the threads that produce them.
-    pub fn for_each(self, consume: impl Fn(T) + Send + Sync + 'static) {
-        self.for_each_batch(move |batch| batch.drain(..).for_each(&consume));
-    }
-
-    /// Keeps every record in memory, to be taken when the job has run. A checkpoint holds those
-    /// that have not been taken, and a restored job gives them first.
-    pub fn collect(self) -> Collected<T>
-    where
-        M: Keeps<(), (), T>,
-    {
-        Collected(self.outbox("callback", None))
-    }
-
-    /// An iterator over the records. A checkpoint holds those that have not been read, and a
-    /// restored job gives them first.
-    ///
-    /// The job waits while the iterator is some thousands of records behind, unless the reader is
-    /// itself waiting for the job, as in [`run`](crate::Job::run). Then records gather in memory.
-    pub fn results(self) -> Results<T>
-    where
-        M: Keeps<(), (), T>,
-    {
-        Results::new(self.outbox("results", Some(Gate::new())))
-    }
-
-    fn outbox(self, label: &'static str, gate: Option<Arc<Gate>>) -> OutboxReader<T>
-    where
-        M: Keeps<(), (), T>,
-    {
-        let node = self.add_step(label);
-        let (reader, writer) = outbox(node, gate, M::codec());
-        self.edge.connect(move |build, context| Ok(Box::new(writer.consumer(build, context)?)));
-        reader
-    }
-
-    /// Writes the whole stream to `sink`, on one thread.
-    pub fn sink(self, sink: impl Sink<T>) {
-        if !self.is_gathered {
-            let stage =
-                Stage::new("gather", None, || Ok(Box::new(PassThrough(OrderRequirement::Arrival))));
-            let stage = Stage { is_gathered: true, holds_records: false, ..stage };
-            return self.stage(stage, |_: &_| ()).sink(sink);
-        }
-        let (node, mut sink) = (self.add_step("sink"), Some(sink));
-        self.edge.connect(move |build, context| {
-            let sink = sink.take().expect("one thread produces the stream");
-            Ok(Box::new(SinkConsumer::new(sink, node, context.clone(), build.store.as_mut())?))
-        });
-    }
-}
-
-impl<K: Ord + Send + 'static, V: Send + 'static, M> Stream<Windowed<K, V>, M> {
-    /// Gathers window results on one thread, in order of end, start and key. Early results and
-    /// late updates come where they happen.
-    pub fn ordered(self) -> Self
-    where
-        M: Keeps<(), (), Windowed<K, V>>,
-    {
-        let stage =
-            Stage::new("result-order", M::codec(), || Ok(Box::new(InResultOrder::default())));
-        self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
     }
 }
 
