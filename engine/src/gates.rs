@@ -54,9 +54,9 @@ impl Waiter {
 }
 
 /// Where the job waits for the reader of one queue.
-pub(crate) struct Gate(Mutex<State>);
+pub(crate) struct Gate(Mutex<GateState>);
 
-struct State {
+struct GateState {
     is_full: bool,
     /// The thread that described the job.
     creator: ThreadId,
@@ -70,7 +70,7 @@ struct State {
     parked: Vec<Thread>,
 }
 
-impl State {
+impl GateState {
     fn is_reader_waiting(&self) -> bool {
         Arc::strong_count(&self.waits) > 1
     }
@@ -82,7 +82,7 @@ impl State {
 
 impl Gate {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State {
+        Arc::new(Self(Mutex::new(GateState {
             is_full: false,
             creator: thread::current().id(),
             reader: None,
@@ -119,8 +119,8 @@ impl Gate {
     pub fn wait_until_open(&self, give_up: impl Fn() -> bool) -> bool {
         loop {
             let mut state = self.0.lock();
-            let patience = state.closed_until.checked_duration_since(Instant::now());
-            let is_held_up = state.is_reader_waiting() && patience.is_none();
+            let closed_for = state.closed_until.checked_duration_since(Instant::now());
+            let is_held_up = state.is_reader_waiting() && closed_for.is_none();
             if !state.is_full || is_held_up {
                 return true;
             }
@@ -128,9 +128,9 @@ impl Gate {
                 state.parked.push(thread::current());
             }
             drop(state);
-            match patience {
+            match closed_for {
                 _ if give_up() => return false,
-                Some(patience) => thread::park_timeout(patience),
+                Some(closed_for) => thread::park_timeout(closed_for),
                 None => thread::park(),
             }
         }
@@ -172,7 +172,7 @@ impl Gates {
         })
     }
 
-    fn open(&self, is_held_up: impl Fn(&Gate, &State) -> bool) -> Wait {
+    fn open(&self, is_held_up: impl Fn(&Gate, &GateState) -> bool) -> Wait {
         let mut open = Vec::new();
         for gate in self.all.lock().iter() {
             let mut state = gate.0.lock();

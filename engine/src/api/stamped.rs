@@ -8,7 +8,7 @@ use super::Watermarks;
 use crate::{
     BoxError, Source,
     pool::Pool,
-    runtime::{Chunk, Stamper, Timestamps},
+    runtime::{Chunk, Stamper},
     source::{Batch, Flow},
 };
 
@@ -16,8 +16,7 @@ use crate::{
 /// the [`Place`] that a job would.
 pub struct Stamped<T> {
     source: Box<dyn Source<Record = T>>,
-    timeline: Box<dyn Stamper<T>>,
-    timestamps: Timestamps<T>,
+    timeline: Box<dyn Stamper>,
     pool: Arc<Pool>,
     chunk: Chunk<T>,
     stamps: Vec<i64>,
@@ -42,9 +41,8 @@ impl<T: Send + 'static> Stamped<T> {
             return Err(ConfigError::Invalid(format!("{what} {reason}")));
         }
         let each = partitions.into_iter().zip(0..).map(|(source, number)| Self {
-            timeline: strategy.timeline(number, &source),
+            timeline: strategy.stamper(number, source.is_live(), source.is_stored()),
             source: Box::new(source),
-            timestamps: Arc::clone(&strategy.timestamps),
             pool: Arc::clone(&pool),
             chunk: Chunk::default(),
             stamps: Vec::new(),
@@ -75,7 +73,7 @@ impl<T: Send + 'static> Stamped<T> {
         let flow = self.source.poll(&mut Batch::new(records, Chunk::<T>::FULL, waker, pool))?;
         let first = timeline.frontier();
         times.clear();
-        (self.timestamps)(records, now, times);
+        timeline.times(records, now, times);
         timeline.stamp(records, times, now, stamps);
         let places = stamps.iter().zip(first.sequence..);
         for ((record, &time), (&stamp, sequence)) in records.drain(..).zip(&*times).zip(places) {

@@ -1,13 +1,13 @@
 //! A stream's times and watermarks. Flink calls this a `WatermarkStrategy`.
 
-use std::{sync::Arc, time::Duration};
+use std::{marker::PhantomData, time::Duration};
 
 use weirline_operators::{
-    ConfigError, Span, millis_of, positive_millis_of,
-    watermark::{Adaptive, AtEnd, Bounded, ClockLag, Emission, Generator, Guard, Marker, Timeline},
+    ConfigError, millis_of, positive_millis_of,
+    watermark::{Adaptive, AtEnd, Bounded, ClockLag, Emission, Generator, Marker},
 };
 
-use crate::runtime::{Strategy, Timing};
+use crate::runtime::Strategy;
 
 /// Where a stream's records get their times, what each partition's watermark is, and when it is
 /// emitted. Times are milliseconds since the Unix epoch.
@@ -23,29 +23,14 @@ use crate::runtime::{Strategy, Timing};
 ///     .idle_after(secs(60));
 /// ```
 #[must_use]
-pub struct Watermarks<T>(Result<Strategy<T>, ConfigError>);
+pub struct Watermarks<T>(Result<Strategy, ConfigError>, PhantomData<fn(&T)>);
 
 impl<T: 'static> Watermarks<T> {
     fn new<G: Generator<T> + Clone>(
         time: impl Fn(&T, i64) -> i64 + Send + Sync + 'static,
         generator: Result<G, ConfigError>,
     ) -> Self {
-        Self(generator.map(|generator| Strategy {
-            timestamps: Arc::new(move |records: &[T], now, times: &mut Vec<i64>| {
-                Span::collect(records.iter().map(|record| time(record, now)), times)
-            }),
-            timeline: Box::new(move |partition, guard| {
-                Box::new(Timeline::new(partition, generator.clone(), guard))
-            }),
-            guard: Guard::default(),
-            timing: Timing {
-                emission: Emission::Punctuated,
-                idle_after: None,
-                follow_clock_after: None,
-                max_drift: None,
-                reads_clock: G::READS_CLOCK,
-            },
-        }))
+        Self(generator.map(|generator| Strategy::new(time, generator)), PhantomData)
     }
 
     /// The largest time seen, minus `bound`: records may be that far out of order.
@@ -100,8 +85,8 @@ impl<T: 'static> Watermarks<T> {
         Self::new(|_, now| now, Ok(ClockLag::new(0))).max_future(None)
     }
 
-    fn set(self, change: impl FnOnce(&mut Strategy<T>) -> Result<(), ConfigError>) -> Self {
-        Self(self.0.and_then(|mut strategy| change(&mut strategy).map(|()| strategy)))
+    fn set(self, change: impl FnOnce(&mut Strategy) -> Result<(), ConfigError>) -> Self {
+        Self(self.0.and_then(|mut strategy| change(&mut strategy).map(|()| strategy)), PhantomData)
     }
 
     fn emit(self, emission: Result<Emission, ConfigError>) -> Self {
@@ -169,7 +154,7 @@ impl<T: 'static> Watermarks<T> {
         self.set(|strategy| future.map(|future| strategy.guard.max_future = future))
     }
 
-    pub(super) fn check(self) -> Result<Strategy<T>, ConfigError> {
+    pub(super) fn check(self) -> Result<Strategy, ConfigError> {
         self.0
     }
 }

@@ -12,13 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     CheckpointError, Damage,
     codec::{Blocks, decode, encode},
+    header::{FORMAT, header},
     layout::Layout,
 };
 use crate::{NO_WATERMARK, status::Counts};
-
-/// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
-const MAGIC: &[u8; 8] = b"WEIRLINE";
 
 /// Everything but the blocks is the manifest. The order of the fields is part of the format.
 #[derive(Serialize, Deserialize)]
@@ -55,12 +52,6 @@ pub(super) fn pack(counts: Counts) -> [u64; 7] {
 pub(super) fn unpack(counts: [u64; 7]) -> Counts {
     let [received, accepted, filtered, late, rejected, in_no_window, emitted] = counts;
     Counts { received, accepted, filtered, late, rejected, in_no_window, emitted }
-}
-
-/// The header has a checksum of its own, which tells a newer format from a damaged number.
-fn header(format: u32) -> Vec<u8> {
-    let start = [&MAGIC[..], &format.to_le_bytes()].concat();
-    [&start[..], &crc32fast::hash(&start).to_le_bytes()].concat()
 }
 
 impl Checkpoint {

@@ -18,7 +18,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(10);
 pub(super) struct Lock(File);
 
 impl Lock {
-    fn take(dir: &Path, patience: Duration) -> Result<Self, CheckpointError> {
+    fn take(dir: &Path, lock_timeout: Duration) -> Result<Self, CheckpointError> {
         let (path, start) = (dir.join("lock"), Instant::now());
         let failed = CheckpointError::io("lock", &path);
         let file = File::create(&path).map_err(&failed)?;
@@ -26,7 +26,7 @@ impl Lock {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
-                Err(_) if start.elapsed() < patience => thread::sleep(LOCK_RETRY),
+                Err(_) if start.elapsed() < lock_timeout => thread::sleep(LOCK_RETRY),
                 Err(_) => return Err(CheckpointError::Locked { dir: dir.into() }),
             }
         }
@@ -70,7 +70,7 @@ impl Folder {
         // The program may change its working directory while the job runs.
         let dir = std::path::absolute(&settings.dir).map_err(&failed)?;
         create_dir(&dir).map_err(&failed)?;
-        let lock = Arc::new(Lock::take(&dir, settings.patience)?);
+        let lock = Arc::new(Lock::take(&dir, settings.lock_timeout)?);
         let mut files = Vec::new();
         for entry in fs::read_dir(&dir).map_err(&failed)? {
             let name = entry.map_err(&failed)?.file_name();

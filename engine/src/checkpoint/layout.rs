@@ -14,11 +14,11 @@ use crate::limits::MAX_LAYOUT_PARTS;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Layout(Vec<(String, String)>);
 
-/// A type, as the two things that are done with it here. This keeps the walk free of generics.
-struct Subject {
+/// The two things that the walk does with a type, so that the walk itself is not generic.
+struct ErasedType {
     describe: fn(&[usize]) -> Option<Part>,
     /// Whether a value with this part is written in a way that cannot be read.
-    is_lopsided: fn(&[usize]) -> bool,
+    fails_round_trip: fn(&[usize]) -> bool,
 }
 
 impl Layout {
@@ -34,17 +34,17 @@ impl Layout {
 
     /// Adds the parts of `T` under the path `root`, or says why `T` could not be read back.
     pub fn with<T: Serialize + DeserializeOwned>(self, root: &str) -> Result<Self, String> {
-        let is_lopsided = |route: &[usize]| {
+        let fails_round_trip = |route: &[usize]| {
             let bytes = probe::sample::<T>(route).and_then(|value| codec::encode(&value).ok());
             bytes.is_some_and(|bytes| codec::decode::<T>(&bytes).is_err())
         };
-        self.walk(root, &Subject { describe: probe::describe::<T>, is_lopsided })
+        self.walk(root, &ErasedType { describe: probe::describe::<T>, fails_round_trip })
     }
 
-    fn walk(mut self, root: &str, subject: &Subject) -> Result<Self, String> {
+    fn walk(mut self, root: &str, erased: &ErasedType) -> Result<Self, String> {
         let mut routes = VecDeque::from([(Vec::new(), root.to_owned())]);
         while let Some((route, path)) = routes.pop_front() {
-            let (description, parts) = match (subject.describe)(&route) {
+            let (description, parts) = match (erased.describe)(&route) {
                 Some(Part::Known(description, parts)) => (description, parts),
                 Some(Part::Any) => {
                     return Err(format!(
@@ -59,7 +59,7 @@ impl Layout {
                     ));
                 }
             };
-            if (subject.is_lopsided)(&route) {
+            if (erased.fails_round_trip)(&route) {
                 return Err(format!(
                     "`{path}` is not read as it is written, as with serde's `skip_serializing_if`"
                 ));

@@ -57,7 +57,8 @@ fn search<T: DeserializeOwned, R>(
 ) -> Option<R> {
     let mut choices = Vec::new();
     for _ in 0..ATTEMPTS {
-        let mut attempt = Attempt { describes, choices, made: 0, above: Vec::new(), found: None };
+        let mut attempt =
+            Attempt { describes, choices, choices_made: 0, enclosing: Vec::new(), found: None };
         let probe = Probe { attempt: &mut attempt, route: Some(route), depth: 0 };
         let value = catch_unwind(AssertUnwindSafe(|| T::deserialize(probe).ok()));
         if let Some(outcome) = outcome(value.ok().flatten(), &mut attempt) {
@@ -76,19 +77,19 @@ struct Attempt {
     describes: bool,
     /// Which option each choice takes, and of how many.
     choices: Vec<(usize, usize)>,
-    made: usize,
+    choices_made: usize,
     /// The visitors of the values that hold the current one. Their names only reveal recursion, and are never stored.
-    above: Vec<&'static str>,
+    enclosing: Vec<&'static str>,
     found: Option<Part>,
 }
 
 impl Attempt {
     fn choose(&mut self, options: usize) -> usize {
-        if self.made == self.choices.len() {
+        if self.choices_made == self.choices.len() {
             self.choices.push((0, options));
         }
-        self.made += 1;
-        self.choices[self.made - 1].0
+        self.choices_made += 1;
+        self.choices[self.choices_made - 1].0
     }
 }
 
@@ -114,10 +115,10 @@ fn named(kind: &str, names: &[&str], joint: &str) -> Part {
 
 impl<'a> Probe<'a> {
     /// Notes what visitor `V` asks for. Returns which of its parts the route goes on to.
-    fn meet<V>(&mut self, part: impl FnOnce() -> Part) -> Result<Option<usize>, Error> {
-        let (visitor, above) = (type_name::<V>(), &mut self.attempt.above);
-        above.truncate(self.depth);
-        let mut again = (1..).zip(above.iter().rev()).filter(|(_, other)| **other == visitor);
+    fn visit_part<V>(&mut self, part: impl FnOnce() -> Part) -> Result<Option<usize>, Error> {
+        let (visitor, enclosing) = (type_name::<V>(), &mut self.attempt.enclosing);
+        enclosing.truncate(self.depth);
+        let mut again = (1..).zip(enclosing.iter().rev()).filter(|(_, other)| **other == visitor);
         let next = match self.route {
             Some([next, ..]) => Some(*next),
             Some([]) if self.attempt.describes => {
@@ -130,13 +131,13 @@ impl<'a> Probe<'a> {
             _ if again.count() > 1 => return give_up(),
             _ => None,
         };
-        above.push(visitor);
+        enclosing.push(visitor);
         Ok(next)
     }
 
-    /// Meets a value without parts, and chooses among so many `options` for it.
+    /// Visits a value without parts, and chooses among so many `options` for it.
     fn leaf(mut self, description: &str, options: usize) -> Result<usize, Error> {
-        self.meet::<()>(|| known(description, &[]))?;
+        self.visit_part::<()>(|| known(description, &[]))?;
         Ok(self.attempt.choose(options))
     }
 
@@ -217,7 +218,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
-        match self.meet::<V>(|| known("an option", &["?"]))? {
+        match self.visit_part::<V>(|| known("an option", &["?"]))? {
             Some(_) => visitor.visit_some(self.part(0)),
             None => visitor.visit_none(),
         }
@@ -238,13 +239,13 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
-        let next = self.meet::<V>(|| known("a list", &["[]"]))?;
+        let next = self.visit_part::<V>(|| known("a list", &["[]"]))?;
         let length = next.map_or_else(|| self.attempt.choose(2), |_| 1);
         visitor.visit_seq(self.parts(0..length, None))
     }
 
     fn deserialize_map<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Error> {
-        let next = self.meet::<V>(|| known("a map", &["[key]", "[value]"]))?;
+        let next = self.visit_part::<V>(|| known("a map", &["[key]", "[value]"]))?;
         visitor.visit_map(self.parts(0..next.map_or(0, |_| 2), None))
     }
 
@@ -254,7 +255,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let parts = (0..length).map(|index| format!(".{index}"));
-        self.meet::<V>(|| Part::Known(format!("a tuple of {length}"), parts.collect()))?;
+        self.visit_part::<V>(|| Part::Known(format!("a tuple of {length}"), parts.collect()))?;
         visitor.visit_seq(self.parts(0..length, None))
     }
 
@@ -273,7 +274,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.meet::<V>(|| named("a struct", fields, "."))? {
+        match self.visit_part::<V>(|| named("a struct", fields, "."))? {
             // Most structs also take a field by name, and then those before it need no values.
             Some(next) if self.attempt.describes && self.attempt.choose(2) == 0 => {
                 visitor.visit_map(self.parts(next..next + 1, Some(fields[next])))
@@ -288,7 +289,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let next = self.meet::<V>(|| named("an enum", variants, "::"))?;
+        let next = self.visit_part::<V>(|| named("an enum", variants, "::"))?;
         let index = next.unwrap_or_else(|| self.attempt.choose(variants.len()));
         let Some(&name) = variants.get(index) else { return give_up() };
         visitor.visit_enum(Variant(name, self.part(index)))

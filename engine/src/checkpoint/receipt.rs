@@ -16,7 +16,7 @@ use super::{Snapshot, codec::decode, file::Checkpoint};
 
 /// The unread results of one operator that a checkpoint holds.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Stored {
+pub(crate) struct StoredResults {
     /// A random number, so that no receipt can be taken for that of other results.
     id: u64,
     len: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Stored {
     in_receipt: u64,
 }
 
-impl Stored {
+impl StoredResults {
     /// The name of the supplement that holds it.
     pub const SUPPLEMENT: &str = "id";
 
@@ -63,19 +63,19 @@ impl Receipt {
     }
 
     /// `stored`, with as many read as the receipt says, if it is whole and is of those results.
-    pub fn apply(&self, stored: Stored) -> Stored {
+    pub fn apply(&self, stored: StoredResults) -> StoredResults {
         let bytes = fs::read(&self.0).unwrap_or_default();
         let count = bytes.get(8..).and_then(<[u8]>::first_chunk);
         let read = count.map_or(0, |count| u64::from_le_bytes(*count));
         if bytes == contents(stored.id, read) {
-            Stored { read, in_receipt: read, ..stored }
+            StoredResults { read, in_receipt: read, ..stored }
         } else {
             stored
         }
     }
 
     /// Brings the receipt up to date, if more have been read.
-    pub fn write(&self, stored: &mut Stored) {
+    pub fn write(&self, stored: &mut StoredResults) {
         if std::mem::replace(&mut stored.in_receipt, stored.read) == stored.read {
             return;
         }
@@ -93,13 +93,15 @@ impl Receipt {
 
 /// Removes the results that have all been read, so that the job is free to change their type.
 pub(super) fn remove_read_results(checkpoint: &mut Checkpoint, dir: &Path) {
-    let suffix = format!("#{}", Stored::SUPPLEMENT);
+    let suffix = format!("#{}", StoredResults::SUPPLEMENT);
     let mut read = Vec::new();
     for (name, section) in &checkpoint.sections {
         if let Some(operator) = name.strip_suffix(&suffix)
-            && let Some(Ok(stored)) = section.blocks.first().map(|it| decode::<Vec<Stored>>(it))
+            && let Some(Ok(stored)) =
+                section.blocks.first().map(|it| decode::<Vec<StoredResults>>(it))
             && let Some(stored) = stored.into_iter().next()
-            && let Stored { read: count, len, .. } = Receipt::new(dir, operator).apply(stored)
+            && let StoredResults { read: count, len, .. } =
+                Receipt::new(dir, operator).apply(stored)
             && count == len
         {
             read.extend([name.clone(), operator.to_owned()]);

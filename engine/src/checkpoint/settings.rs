@@ -23,7 +23,7 @@ pub struct Checkpoints {
     pub(super) dir: PathBuf,
     pub(super) interval: Duration,
     pub(super) keep: usize,
-    pub(super) patience: Duration,
+    pub(super) lock_timeout: Duration,
     pub(super) allows_unseekable: bool,
     /// By operator and old version.
     pub(super) migrations: BTreeMap<(String, u32), Arc<Migration>>,
@@ -36,7 +36,7 @@ impl Checkpoints {
             dir: dir.into(),
             interval: Duration::from_secs(10),
             keep: 3,
-            patience: Duration::ZERO,
+            lock_timeout: Duration::ZERO,
             allows_unseekable: false,
             migrations: BTreeMap::new(),
         }
@@ -56,7 +56,7 @@ impl Checkpoints {
     /// If another job has the folder, waits up to `limit` for it to let go. By default the job is
     /// refused at once.
     pub fn wait_for_folder(self, limit: Duration) -> Self {
-        Self { patience: limit, ..self }
+        Self { lock_timeout: limit, ..self }
     }
 
     /// Accepts sources that cannot seek, which are otherwise refused. After a restart such a source

@@ -224,7 +224,7 @@ impl CheckpointStore {
         old.map_or(Ok(Vec::new()), |old| self.read(node, old, codec.decode))
     }
 
-    /// Where it is noted how many of those the program has read since.
+    /// The file that counts how many of those unread results the program has read since.
     pub fn receipt(&self, node: usize) -> Receipt {
         Receipt::new(&self.folder.dir, &self.nodes[node].name)
     }

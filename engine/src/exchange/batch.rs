@@ -5,6 +5,8 @@ use std::time::Instant;
 use crossbeam_channel::Receiver;
 use weirline_operators::{InputState, Item, Parcel, Place, TimedState};
 
+use crate::runtime::Barrier;
+
 /// The records of a batch, in the four forms that they can take.
 pub(crate) struct Buffer<K, T, S> {
     pub items: Vec<Item<K, T>>,
@@ -106,5 +108,5 @@ pub(crate) struct Message<K, T, S> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
     Drain,
-    Barrier,
+    Barrier(Barrier),
 }

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst},
     },
     task::Wake,
 };
@@ -48,14 +48,12 @@ pub(crate) struct Exchange<K, T, S> {
     /// Emptied buffers, on their way back.
     pub spare: Channel<Box<Buffer<K, T, S>>>,
     pub router: Router,
-    /// The highest watermark that a worker has reached with an idle input, or at a barrier.
+    /// The highest watermark that a worker has reached with an idle input.
     pub high: AtomicI64,
     /// The largest event time that the senders which have ended saw.
     pub last_time: AtomicI64,
     /// How many times a worker has yet to hear that an idle input woke.
     pub unheard_wakes: AtomicUsize,
-    /// How many times a worker has reached a barrier.
-    pub at_barriers: AtomicU64,
 }
 
 impl<K, T, S> Exchange<K, T, S> {
@@ -70,7 +68,6 @@ impl<K, T, S> Exchange<K, T, S> {
             high: NO_WATERMARK.into(),
             last_time: NO_WATERMARK.into(),
             unheard_wakes: 0.into(),
-            at_barriers: 0.into(),
         }
     }
 

@@ -256,7 +256,7 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Consumer<T> for Shuffle<K, 
             Signal::Tick { now, pace } => self.tick(now, pace),
             Signal::LastTime(time) => _ = self.output.exchange.last_time.fetch_max(time, SeqCst),
             Signal::Drain => self.flush(END_OF_TIME, Some(Mark::Drain)),
-            Signal::Barrier => self.flush(END_OF_TIME, Some(Mark::Barrier)),
+            Signal::Barrier(barrier) => self.flush(END_OF_TIME, Some(Mark::Barrier(barrier))),
             Signal::Open | Signal::Commit | Signal::Close => {}
         }
     }

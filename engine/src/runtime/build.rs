@@ -28,7 +28,7 @@ pub(crate) struct Build {
     pub(super) pacers: BTreeMap<usize, Arc<Pacer>>,
     /// Whether some source could not find its starting point again after a crash, as when a
     /// followed file is rotated meanwhile.
-    pub has_moving_start: bool,
+    pub needs_checkpoint_at_start: bool,
     threads: Vec<Unstarted>,
 }
 
@@ -45,7 +45,7 @@ impl Build {
             store,
             pacers: plan.group_threads.iter().map(pacer).collect(),
             plan,
-            has_moving_start: false,
+            needs_checkpoint_at_start: false,
             threads: Vec::new(),
         })
     }
@@ -56,7 +56,7 @@ impl Build {
 
     pub fn context(&self, node: usize, role: Role, index: usize) -> ThreadContext {
         let meter = self.control.registry.meter(node, role, index);
-        ThreadContext { control: Arc::clone(&self.control), meter, hindered: Arc::default() }
+        ThreadContext::new(Arc::clone(&self.control), meter)
     }
 
     pub fn thread(&mut self, context: ThreadContext, work: impl FnOnce() + Send + 'static) {
@@ -68,7 +68,7 @@ impl Build {
         let (control, order) = (Arc::clone(&self.control), self.plan.order.clone());
         let make = |node| makers.remove(&node).map_or(Ok(()), |make| make(&mut self, node));
         control.catch(0, || order.into_iter().try_for_each(make))??;
-        let Self { mut store, threads, pool, has_moving_start, .. } = self;
+        let Self { mut store, threads, pool, needs_checkpoint_at_start, .. } = self;
         // The pool's threads are to end with those of the job.
         drop(pool);
         let mut is_first_run = false;
@@ -79,11 +79,11 @@ impl Build {
             state.checkpoint = restored.as_ref().map(|restored| restored.checkpoint);
             state.restored = restored;
         }
-        let coordinator = Coordinator::new(Arc::clone(&control), store);
-        if is_first_run && has_moving_start {
+        let mut coordinator = Coordinator::new(Arc::clone(&control), store, threads);
+        if is_first_run && needs_checkpoint_at_start {
             coordinator.checkpoint_at_start();
         }
-        let thread = spawn("weirline-coordinator".into(), move || coordinator.run(threads))?;
+        let thread = spawn("weirline-coordinator".into(), move || coordinator.run())?;
         Ok(Running::new(control, thread))
     }
 }

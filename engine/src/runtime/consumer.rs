@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use weirline_operators::{InputState, Place};
 
-use super::Chunk;
+use super::{Barrier, Chunk};
 
 /// Takes one thread's share of a stream.
 ///
@@ -39,7 +39,7 @@ pub(crate) enum Signal {
     /// The thread has finished a step.
     Tick { now: Instant, pace: Pace },
     /// Everything so far belongs to a checkpoint.
-    Barrier,
+    Barrier(Barrier),
     /// That checkpoint is stored.
     Commit,
     /// The job is over, and has not failed.
@@ -58,8 +58,8 @@ impl Signal {
 pub(crate) enum Pace {
     /// Take more input.
     Busy,
-    /// Wait, though there is more input.
-    Held,
+    /// Wait, though there is more input: a partition is paused or stalled.
+    Delayed,
     /// Wait for input.
     Quiet,
 }

@@ -4,27 +4,27 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
     task::{Wake, Waker},
     thread::ThreadId,
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Settings;
+use super::{Barrier, Settings, barrier::Barriers};
 use crate::{
     BoxError, Error, Origin, Report, Site,
     checkpoint::{Restored, Snapshot},
     error::ErrorContext,
     gates::Gates,
-    status::{Activity, Counters, Meter, Registry},
+    status::Registry,
 };
 
-/// Holding more records than this is worth making partitions take turns.
-const CROWD: usize = 1 << 16;
+/// Once a worker holds more records than this, partitions are kept closer in step.
+const MANY_HELD: usize = 1 << 16;
 
 /// A way to finish before the input does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,66 +33,70 @@ pub(crate) enum Ending {
     Stop,
 }
 
-/// What the threads are commanded to do. Barriers are numbered from 1.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Commands {
-    pub ending: Option<Ending>,
-    /// The last barrier that was commanded before the ending.
-    pub ending_after: u64,
-    pub barrier: u64,
-    /// Whether that barrier is the job's last.
-    pub is_last: bool,
-    pub committed: u64,
-    pub exit: bool,
+/// What the coordinator or a handle tells the threads. All get the same commands in the same order,
+/// so that no checkpoint can hold half a drain.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Command {
+    /// Source threads send this barrier downstream, and save their positions.
+    Checkpoint(Barrier),
+    /// The checkpoint is stored: tell the sources and sinks.
+    Commit,
+    /// Source threads stop reading.
+    End(Ending),
+    Exit,
 }
 
+/// All that changes under the job's lock.
 #[derive(Default)]
-pub(super) struct State {
-    pub commands: Commands,
-    pub error: Option<Error>,
-    /// The thread that asked for the ending.
-    pub ended_by: Option<ThreadId>,
-    pub stop_by: Option<Instant>,
-    /// Source threads that will read no more, and whether any was cut short.
-    pub settled: usize,
-    pub cut_short: bool,
-    /// Threads that wait at the current barrier, and what they have saved.
-    pub arrived: usize,
-    pub snapshots: Vec<Snapshot>,
-    pub released: u64,
-    /// The last barrier that a handle has asked for, and the last checkpoint stored.
-    pub wanted: u64,
+pub(super) struct JobState {
+    /// The way to each thread.
+    commands: Vec<Sender<Command>>,
+    pub barriers: Barriers,
+    /// The number of the last checkpoint that was stored or restored.
     pub checkpoint: Option<u64>,
     pub restored: Option<Restored>,
-    /// Threads that have committed it, and the last barrier that all have.
-    pub commits: usize,
-    pub confirmed: u64,
-    pub exited: usize,
+    /// The stop or drain that was asked for first, and the thread that asked.
+    pub ending: Option<(Ending, ThreadId)>,
+    pub stop_by: Option<Instant>,
+    /// How many source threads will read no more.
+    pub finished_source_threads: usize,
+    /// Whether any of them finished before its input did.
+    pub is_cut_short: bool,
+    pub exited_threads: usize,
+    pub error: Option<Error>,
     pub result: Option<Result<Report, Error>>,
     pub awaiting_result: Vec<Waker>,
+}
+
+impl JobState {
+    /// Queues a command for every thread. Call it within [`Control::update_and_wake`].
+    pub fn command(&self, command: Command) {
+        for thread in &self.commands {
+            // Only a thread that has exited refuses it.
+            _ = thread.send(command);
+        }
+    }
 }
 
 pub(crate) struct Control {
     pub settings: Settings,
     pub registry: Registry,
     pub gates: Arc<Gates>,
-    state: Mutex<State>,
+    state: Mutex<JobState>,
     changed: Condvar,
-    /// Counts changes of the commands, so that looking for one takes no lock.
-    epoch: AtomicU64,
-    halted: AtomicBool,
-    /// Whether a worker has ever held very many records for their turn.
-    crowded: AtomicBool,
-    /// Disconnects when the job halts.
-    halt: (Mutex<Option<Sender<()>>>, Receiver<()>),
-    threads: Arc<Threads>,
+    is_halted: AtomicBool,
+    has_held_many: AtomicBool,
+    /// Dropped when the job halts, which disconnects `halt_signal`.
+    halt_sender: Mutex<Option<Sender<()>>>,
+    halt_signal: Receiver<()>,
+    wakers: Arc<ThreadWakers>,
 }
 
 /// Wakes every thread of the job.
 #[derive(Default)]
-struct Threads(Mutex<Vec<Waker>>);
+struct ThreadWakers(Mutex<Vec<Waker>>);
 
-impl Wake for Threads {
+impl Wake for ThreadWakers {
     fn wake(self: Arc<Self>) {
         self.0.lock().iter().for_each(Waker::wake_by_ref);
     }
@@ -100,13 +104,21 @@ impl Wake for Threads {
 
 impl Control {
     pub fn new(settings: Settings, registry: Registry) -> Self {
-        let threads = Arc::<Threads>::default();
-        settings.clock.subscribe(Arc::clone(&threads).into());
-        let (sender, receiver) = bounded(0);
-        let (state, changed, epoch, halted, crowded) = Default::default();
-        let halt = (Mutex::new(Some(sender)), receiver);
-        let gates = Arc::default();
-        Self { settings, registry, gates, state, changed, epoch, halted, crowded, halt, threads }
+        let wakers = Arc::<ThreadWakers>::default();
+        settings.clock.subscribe(Arc::clone(&wakers).into());
+        let (halt_sender, halt_signal) = bounded(0);
+        Self {
+            settings,
+            registry,
+            gates: Arc::default(),
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            is_halted: false.into(),
+            has_held_many: false.into(),
+            halt_sender: Mutex::new(Some(halt_sender)),
+            halt_signal,
+            wakers,
+        }
     }
 
     pub fn is_durable(&self) -> bool {
@@ -116,66 +128,67 @@ impl Control {
     /// Whether the program has asked for a checkpoint, stop or drain that is not yet complete.
     pub fn is_flushing(&self) -> bool {
         let state = self.lock();
-        state.wanted > state.confirmed || state.commands.ending.is_some()
+        state.barriers.is_awaited() || state.ending.is_some()
     }
 
     /// The thread that asked for a stop or drain, if any has.
     pub fn ended_by(&self) -> Option<ThreadId> {
-        self.lock().ended_by
+        self.lock().ending.map(|(_, thread)| thread)
     }
 
-    /// Hears how many records a worker holds for their turn.
+    /// Notes how many records a worker holds until their turn in the canonical run.
     pub fn note_held(&self, records: usize) {
-        if records > CROWD && !self.is_crowded() {
-            self.crowded.store(true, Ordering::Relaxed);
+        if records > MANY_HELD && !self.has_held_many() {
+            self.has_held_many.store(true, Ordering::Relaxed);
         }
     }
 
-    /// Whether any record may be one that a worker has to hold, and not only an out-of-order record.
-    pub fn is_crowded(&self) -> bool {
-        self.crowded.load(Ordering::Relaxed)
+    /// Whether a worker has ever held very many records. Then even a partition that is in order is
+    /// paced as one whose records have to be held.
+    pub fn has_held_many(&self) -> bool {
+        self.has_held_many.load(Ordering::Relaxed)
+    }
+
+    /// The queue of commands for a new thread. Call it before the job starts, to miss none.
+    pub(super) fn commands(&self) -> Receiver<Command> {
+        let (sender, receiver) = unbounded();
+        self.lock().commands.push(sender);
+        receiver
     }
 
     /// Has `waker` woken by each command, by a halt and by a manual clock.
     pub fn subscribe(&self, waker: Waker) {
-        self.threads.0.lock().push(waker);
+        self.wakers.0.lock().push(waker);
     }
 
     pub(super) fn unsubscribe_all(&self) {
-        self.threads.0.lock().clear();
+        self.wakers.0.lock().clear();
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, JobState> {
         self.state.lock()
     }
 
     /// Changes the state, and wakes those that wait on it.
-    pub(super) fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut JobState) -> R) -> R {
         let result = change(&mut self.lock());
         self.changed.notify_all();
         result
     }
 
     /// As `update`, and wakes every thread as well.
-    pub(super) fn command<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(super) fn update_and_wake<R>(&self, change: impl FnOnce(&mut JobState) -> R) -> R {
         let result = self.update(change);
-        self.epoch.fetch_add(1, Ordering::Release);
-        Arc::clone(&self.threads).wake();
+        Arc::clone(&self.wakers).wake();
         result
-    }
-
-    /// The commands, if they have changed since `epoch`.
-    pub fn new_commands(&self, epoch: &mut u64) -> Option<Commands> {
-        let current = self.epoch.load(Ordering::Acquire);
-        (std::mem::replace(epoch, current) != current).then(|| self.lock().commands)
     }
 
     /// Waits until `done`, or until the moment that `deadline` gives.
     pub(super) fn wait(
         &self,
-        deadline: impl Fn(&State) -> Option<Instant>,
-        done: impl Fn(&State) -> bool,
-    ) -> MutexGuard<'_, State> {
+        deadline: impl Fn(&JobState) -> Option<Instant>,
+        done: impl Fn(&JobState) -> bool,
+    ) -> MutexGuard<'_, JobState> {
         let mut state = self.lock();
         while !done(&state) {
             match deadline(&state) {
@@ -188,40 +201,45 @@ impl Control {
     }
 
     /// Waits until `done`, or until the job halts.
-    pub(super) fn wait_until(&self, done: impl Fn(&State) -> bool) {
+    pub(super) fn wait_until(&self, done: impl Fn(&JobState) -> bool) {
         drop(self.wait(|_| None, |state| state.error.is_some() || done(state)));
     }
 
     /// Sleeps, but not past a halt.
     pub fn sleep(&self, duration: Duration) {
-        _ = self.halt.1.recv_timeout(duration);
+        _ = self.halt_signal.recv_timeout(duration);
     }
 
     pub fn add_snapshot(&self, snapshot: Snapshot) {
-        self.lock().snapshots.push(snapshot);
+        self.lock().barriers.add_snapshot(snapshot);
     }
 
     /// A thread has told its sources and sinks that the last checkpoint is stored.
     pub fn confirm_commit(&self) {
-        self.update(|state| state.commits += 1);
+        self.update(|state| {
+            // One of them may have failed to commit, and then the checkpoint is not complete.
+            if state.error.is_none() {
+                state.barriers.thread_committed();
+            }
+        });
     }
 
     #[inline]
     pub fn is_halted(&self) -> bool {
-        self.halted.load(Ordering::Acquire)
+        self.is_halted.load(Ordering::Acquire)
     }
 
     /// A channel that is ready once the job has halted.
     pub fn halt_signal(&self) -> &Receiver<()> {
-        &self.halt.1
+        &self.halt_signal
     }
 
     /// Ends the job with `error`, unless it already has one.
     pub fn halt(&self, error: Error) {
-        self.command(|state| {
+        self.update_and_wake(|state| {
             state.error.get_or_insert(error);
-            self.halted.store(true, Ordering::Release);
-            self.halt.0.lock().take();
+            self.is_halted.store(true, Ordering::Release);
+            self.halt_sender.lock().take();
         });
     }
 
@@ -245,44 +263,5 @@ impl Control {
                 ErrorContext::taken().unwrap_or(ErrorContext::new(Site::Engine, node));
             Error::unwound(self.origin(error_context), payload)
         })
-    }
-}
-
-/// What one thread knows of its job, and how it books its time.
-#[derive(Clone)]
-pub(crate) struct ThreadContext {
-    pub control: Arc<Control>,
-    pub meter: Arc<Meter>,
-    /// Milliseconds of the job's clock that the thread has been kept from its input.
-    pub hindered: Arc<AtomicI64>,
-}
-
-impl ThreadContext {
-    /// New counters that add to a node's.
-    pub fn counters(&self, node: usize) -> Arc<Counters> {
-        self.control.registry.counters(node)
-    }
-
-    /// Runs `work`, and books its time as `activity`.
-    pub fn spend<R>(&self, activity: Activity, work: impl FnOnce() -> R) -> R {
-        let clock = &self.control.settings.clock;
-        let hinders = !matches!(activity, Activity::Waiting | Activity::Paused);
-        let start = hinders.then(|| clock.elapsed());
-        self.meter.switch(activity);
-        let result = work();
-        self.meter.switch(Activity::Busy);
-        if let Some(start) = start {
-            self.hindered.fetch_add(clock.elapsed() - start, Ordering::Relaxed);
-        }
-        result
-    }
-
-    /// Waits until every thread has saved its state. No record moves meanwhile, so barriers need
-    /// no aligning.
-    pub fn pass_barrier(&self, barrier: u64) {
-        self.control.update(|state| state.arrived += 1);
-        self.spend(Activity::Checkpointing, || {
-            self.control.wait_until(|state| state.released >= barrier);
-        });
     }
 }

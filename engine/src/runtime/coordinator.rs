@@ -1,7 +1,7 @@
 //! The thread that takes checkpoints and ends the job.
 //!
-//! Every orderly end is the same: the source threads settle, one last barrier flushes each stage,
-//! its checkpoint is stored and committed, and the threads are told to exit.
+//! Every orderly end is the same: the source threads stop reading, one last barrier flushes each
+//! stage, its checkpoint is stored and committed, and the threads are told to exit.
 
 use std::{
     sync::Arc,
@@ -10,7 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Control, Ending, control::State, thread::Unstarted};
+use super::{
+    Barrier, Control, Ending,
+    control::{Command, JobState},
+    thread::Unstarted,
+};
 use crate::{Error, Outcome, Report, checkpoint::CheckpointStore};
 
 /// How long a halted job waits for threads that are in the user's code, before it lets them go.
@@ -19,23 +23,31 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Coordinator {
     control: Arc<Control>,
     store: Option<CheckpointStore>,
+    unstarted: Vec<Unstarted>,
     threads: Vec<JoinHandle<()>>,
+    /// A barrier that was started before the threads were.
+    first_barrier: Option<Barrier>,
 }
 
 impl Coordinator {
-    pub fn new(control: Arc<Control>, store: Option<CheckpointStore>) -> Self {
-        Self { control, store, threads: Vec::new() }
+    pub fn new(
+        control: Arc<Control>,
+        store: Option<CheckpointStore>,
+        unstarted: Vec<Unstarted>,
+    ) -> Self {
+        Self { control, store, unstarted, threads: Vec::new(), first_barrier: None }
     }
 
     /// Has the first checkpoint taken before any source is polled. Call it before `run`.
-    pub fn checkpoint_at_start(&self) {
-        self.control.command(|state| (state.wanted, state.commands.barrier) = (1, 1));
+    pub fn checkpoint_at_start(&mut self) {
+        self.control.lock().barriers.request();
+        self.first_barrier = Some(self.start_barrier(self.unstarted.len(), false));
     }
 
-    pub fn run(mut self, threads: Vec<Unstarted>) {
+    pub fn run(mut self) {
         let control = Arc::clone(&self.control);
         control.guard(0, || {
-            if let Err(error) = self.supervise(threads) {
+            if let Err(error) = self.supervise() {
                 control.halt(error);
             }
         });
@@ -48,33 +60,64 @@ impl Coordinator {
         awaiting.into_iter().for_each(Waker::wake);
     }
 
-    fn supervise(&mut self, threads: Vec<Unstarted>) -> Result<(), Error> {
-        let sources = threads.iter().filter(|thread| thread.is_source()).count();
+    fn supervise(&mut self) -> Result<(), Error> {
+        let sources = self.unstarted.iter().filter(|thread| thread.is_source()).count();
         // Workers first, so that no source finds its channels unread.
-        for thread in threads.into_iter().rev() {
+        for thread in std::mem::take(&mut self.unstarted).into_iter().rev() {
             self.threads.push(thread.start(self.store.as_ref().map(CheckpointStore::lease))?);
         }
+        if let Some(barrier) = self.first_barrier {
+            self.finish_checkpoint(barrier)?;
+        }
         let interval = self.store.as_ref().map(CheckpointStore::interval);
-        for barrier in 1.. {
+        let is_input_over = |state: &JobState| state.finished_source_threads == sources;
+        loop {
             let due = interval.and_then(|interval| Instant::now().checked_add(interval));
-            self.wait(due, |state| state.settled == sources || state.wanted >= barrier)?;
-            let is_last = self.control.lock().settled == sources;
-            self.checkpoint(barrier, is_last)?;
+            self.wait(due, |state| is_input_over(state) || state.barriers.is_requested())?;
+            let is_last = is_input_over(&self.control.lock());
+            let barrier = self.start_barrier(self.threads.len(), is_last);
+            self.finish_checkpoint(barrier)?;
             if is_last {
                 break;
             }
         }
-        self.control.command(|state| state.commands.exit = true);
-        self.wait(None, |state| state.exited == self.threads.len())
+        self.control.update_and_wake(|state| state.command(Command::Exit));
+        self.wait(None, |state| state.exited_threads == self.threads.len())
+    }
+
+    /// Starts a checkpoint, by giving the source threads a barrier to send.
+    fn start_barrier(&self, threads: usize, is_last: bool) -> Barrier {
+        self.control.update_and_wake(|state| {
+            let barrier = state.barriers.start(threads, is_last);
+            state.command(Command::Checkpoint(barrier));
+            barrier
+        })
+    }
+
+    /// Waits until `barrier` has reached every thread, stores their snapshots, and has them commit.
+    fn finish_checkpoint(&mut self, barrier: Barrier) -> Result<(), Error> {
+        self.wait(None, |state| state.barriers.have_all_saved())?;
+        let counts = self.control.registry.counts();
+        let snapshots = self.control.update(|state| state.barriers.release());
+        // The job runs on while the copies of its state are encoded and written.
+        let Some(store) = &mut self.store else { return Ok(()) };
+        let id = store.store(snapshots, counts)?;
+        self.control.update_and_wake(|state| {
+            state.checkpoint = Some(id);
+            state.barriers.start_commit(self.threads.len());
+            state.command(Command::Commit);
+        });
+        self.wait(None, |state| state.barriers.is_complete(barrier.number))
     }
 
     /// Waits until `done` or `until`. Fails if the job halts or overruns the deadline of a stop.
-    fn wait(&self, until: Option<Instant>, done: impl Fn(&State) -> bool) -> Result<(), Error> {
-        let deadline = |state: &State| until.into_iter().chain(state.stop_by).min();
-        let over = |state: &State| state.error.is_some() || done(state);
+    fn wait(&self, until: Option<Instant>, done: impl Fn(&JobState) -> bool) -> Result<(), Error> {
+        let deadline = |state: &JobState| until.into_iter().chain(state.stop_by).min();
+        let over = |state: &JobState| state.error.is_some() || done(state);
         let state = loop {
-            let round = self.control.registry.tick(self.control.settings.clock.elapsed());
-            let state = self.control.wait(|s| deadline(s).into_iter().chain([round]).min(), over);
+            let next_tick = self.control.registry.tick(self.control.settings.clock.elapsed());
+            let state =
+                self.control.wait(|s| deadline(s).into_iter().chain([next_tick]).min(), over);
             if over(&state) || deadline(&state).is_some_and(|due| Instant::now() >= due) {
                 break state;
             }
@@ -88,33 +131,14 @@ impl Coordinator {
         }
     }
 
-    fn checkpoint(&mut self, barrier: u64, is_last: bool) -> Result<(), Error> {
-        self.control
-            .command(|state| (state.commands.barrier, state.commands.is_last) = (barrier, is_last));
-        self.wait(None, |state| state.arrived == self.threads.len())?;
-        let counts = self.control.registry.counts();
-        let snapshots = self.control.update(|state| {
-            (state.arrived, state.released) = (0, barrier);
-            std::mem::take(&mut state.snapshots)
-        });
-        // The job runs on while the copies of its state are encoded and written.
-        let Some(store) = &mut self.store else { return Ok(()) };
-        let id = store.store(snapshots, counts)?;
-        self.control
-            .command(|state| (state.commands.committed, state.checkpoint) = (barrier, Some(id)));
-        self.wait(None, |state| state.commits == self.threads.len())?;
-        self.control.update(|state| (state.commits, state.confirmed) = (0, barrier));
-        Ok(())
-    }
-
     fn finish(self) -> Result<Report, Error> {
         let (given_up, threads) = (Instant::now() + GRACE, self.threads.len());
-        let state = self.control.wait(|_| Some(given_up), |state| state.exited == threads);
-        let (all_exited, error) = (state.exited == threads, state.error.clone());
-        let outcome = match state.commands.ending.filter(|_| state.cut_short) {
+        let state = self.control.wait(|_| Some(given_up), |state| state.exited_threads == threads);
+        let (all_exited, error) = (state.exited_threads == threads, state.error.clone());
+        let outcome = match state.ending.filter(|_| state.is_cut_short) {
             None => Outcome::Ended,
-            Some(Ending::Drain) => Outcome::Drained,
-            Some(Ending::Stop) => Outcome::Stopped,
+            Some((Ending::Drain, _)) => Outcome::Drained,
+            Some((Ending::Stop, _)) => Outcome::Stopped,
         };
         let (checkpoint, restored) = (state.checkpoint, state.restored.clone());
         drop(state);

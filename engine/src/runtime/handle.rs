@@ -10,7 +10,7 @@ use std::{
 
 use weirline_operators::ConfigError;
 
-use super::{Control, Ending, control::State};
+use super::{Control, Ending, control::Command};
 use crate::{Error, Report, Status, checkpoint::Restored, gates::Waiter, status::Diagnosis};
 
 /// Watches and steers a job from any thread. The ways to finish only ask, and return at once;
@@ -25,7 +25,7 @@ impl Handle {
     }
 
     /// Why the next window has not fired, going by the last one to two seconds. To choose the
-    /// stretch of time, use [`Status::diagnose`].
+    /// period, use [`Status::diagnose`].
     pub fn diagnosis(&self) -> Diagnosis {
         self.0.registry.diagnosed_status().1
     }
@@ -51,10 +51,10 @@ impl Handle {
     }
 
     fn end(&self, ending: Ending) {
-        self.0.command(|State { commands, ended_by, .. }| {
-            if commands.ending.is_none() {
-                *ended_by = Some(thread::current().id());
-                (commands.ending, commands.ending_after) = (Some(ending), commands.barrier);
+        self.0.update_and_wake(|state| {
+            if state.ending.is_none() {
+                state.ending = Some((ending, thread::current().id()));
+                state.command(Command::End(ending));
             }
         });
     }
@@ -78,13 +78,12 @@ impl Handle {
         if !self.0.is_durable() {
             return Err(ConfigError::Invalid("this job has no checkpoints".into()).into());
         }
-        let barrier = self.0.command(|state| {
-            state.wanted = state.commands.barrier + 1;
-            state.wanted
-        });
-        let state = self.0.wait(|_| None, |s| s.confirmed >= barrier || s.result.is_some());
+        let barrier = self.0.update_and_wake(|state| state.barriers.request());
+        let state = self
+            .0
+            .wait(|_| None, |state| state.barriers.is_complete(barrier) || state.result.is_some());
         match &state.result {
-            Some(Err(error)) if state.confirmed < barrier => Err(error.clone()),
+            Some(Err(error)) if !state.barriers.is_complete(barrier) => Err(error.clone()),
             _ => Ok(state.checkpoint.expect("a job that did not fail stored its last checkpoint")),
         }
     }

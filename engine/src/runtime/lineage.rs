@@ -16,8 +16,8 @@ impl Lineage {
     /// The place of the `n`th record that stems from the one at `parent`.
     pub fn child(&self, parent: Place, n: u32) -> Place {
         let mut child = parent.child(n);
-        if let Some((elder, branch)) = self.last.get()
-            && (elder..=Place { branch: u32::MAX, ..elder }).contains(&parent)
+        if let Some((last_parent, branch)) = self.last.get()
+            && (last_parent..=Place { branch: u32::MAX, ..last_parent }).contains(&parent)
         {
             // Records of one place keep the order of their arrival, so saturating loses nothing.
             child.branch = child.branch.max(branch.saturating_add(1));

@@ -158,8 +158,8 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
                 codec: stage.codec,
                 told: (Place::FIRST, InputState::Active),
                 single: Vec::new(),
-                barriers: 0,
-                inputs_at_barrier: 0,
+                commands: control.commands(),
+                at_barrier: Default::default(),
                 is_finished: false,
             };
             build

@@ -23,16 +23,16 @@ impl Unstarted {
         self.context.meter.role == Role::Source
     }
 
-    /// Starts the thread, which keeps `held` until it exits.
-    pub fn start(self, held: impl Send + 'static) -> Result<thread::JoinHandle<()>, Error> {
+    /// Starts the thread, which holds the `lease` on the checkpoint folder until it exits.
+    pub fn start(self, lease: impl Send + 'static) -> Result<thread::JoinHandle<()>, Error> {
         let Self { context: ThreadContext { control, meter, .. }, work } = self;
         let role = if meter.role == Role::Source { "source" } else { "worker" };
         spawn(format!("weirline-{role}-{}", meter.index), move || {
             control.subscribe(thread_waker());
             control.guard(meter.node, work);
             meter.finish();
-            drop(held);
-            control.update(|state| state.exited += 1);
+            drop(lease);
+            control.update(|state| state.exited_threads += 1);
         })
     }
 }

@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crossbeam_channel::Receiver;
 use weirline_operators::{InputState, Item, Key, Place, Task};
 
-use super::{Emitter, Pace, Signal, ThreadContext};
+use super::{Arrivals, Barrier, Emitter, Pace, Signal, ThreadContext, control::Command};
 use crate::{
     Site,
     checkpoint::{Codec, StateEntries},
@@ -31,8 +32,8 @@ pub(crate) struct Worker<K, T, S, O> {
     pub told: (Place, InputState),
     /// Room for a record that came alone.
     pub single: Vec<Item<K, T>>,
-    pub barriers: u64,
-    pub inputs_at_barrier: usize,
+    pub(super) commands: Receiver<Command>,
+    pub at_barrier: Arrivals,
     /// Set at the job's last barrier. Whatever the clock fired after that would be in no checkpoint,
     /// and would fire again after a restart.
     pub is_finished: bool,
@@ -62,17 +63,19 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         let channel = Arc::clone(&self.exchange.channels[self.context.meter.index]);
         control.subscribe(Arc::clone(&channel).into());
         self.out.signal(Signal::Open);
-        let (mut epoch, mut committed, mut burst) = (0, 0, Vec::new());
+        let mut burst = Vec::new();
         // Emptying a part of the channel at once wakes a blocked sender once, not for each batch.
         let longest_burst = self.exchange.delivery.capacity.div_ceil(8);
         loop {
-            if let Some(commands) = control.new_commands(&mut epoch) {
-                if commands.committed > std::mem::replace(&mut committed, commands.committed) {
-                    self.out.signal(Signal::Commit);
-                    control.confirm_commit();
-                }
-                if commands.exit {
-                    return self.out.signal(Signal::Close);
+            while let Ok(command) = self.commands.try_recv() {
+                match command {
+                    Command::Commit => {
+                        self.out.signal(Signal::Commit);
+                        control.confirm_commit();
+                    }
+                    Command::Exit => return self.out.signal(Signal::Close),
+                    // These reach a worker with its input.
+                    Command::Checkpoint(_) | Command::End(_) => {}
                 }
             }
             if control.is_halted() {
@@ -151,7 +154,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         self.task.progress(input, frontier, state, &mut self.out);
         match mark {
             Some(Mark::Drain) => self.task.drain(&mut self.out),
-            Some(Mark::Barrier) => self.barrier(),
+            Some(Mark::Barrier(barrier)) => self.barrier(barrier),
             None => {}
         }
         self.announce();
@@ -201,12 +204,10 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         now
     }
 
-    fn barrier(&mut self) {
-        self.inputs_at_barrier += 1;
-        if self.inputs_at_barrier < self.task.aligner().inputs().len() {
+    fn barrier(&mut self, barrier: Barrier) {
+        if !self.at_barrier.is_last_of(self.task.aligner().inputs().len()) {
             return;
         }
-        (self.inputs_at_barrier, self.barriers) = (0, self.barriers + 1);
         if let Some(codec) = self.codec {
             self.agree_on_watermark();
             self.task.compact();
@@ -219,23 +220,23 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
         }
         self.announce();
         self.publish(None);
-        self.is_finished = self.context.control.lock().commands.is_last;
-        self.out.signal(Signal::Barrier);
-        self.context.pass_barrier(self.barriers);
+        self.is_finished = barrier.is_last;
+        self.out.signal(Signal::Barrier(barrier));
+        self.context.wait_at(barrier);
     }
 
     /// Idleness can leave a stage's workers at different watermarks, but keys may move between
     /// them on a restore, so a checkpoint has one for all: the highest.
     fn agree_on_watermark(&mut self) {
-        let Exchange { high, at_barriers, channels, .. } = &*self.exchange;
-        high.fetch_max(self.task.watermark(), SeqCst);
-        self.context.control.update(|_| at_barriers.fetch_add(1, SeqCst));
-        let all = self.barriers * channels.len() as u64;
+        let (control, stage) = (&self.context.control, self.exchange.node);
+        let workers = self.exchange.channels.len();
+        control.update(|state| state.barriers.add_watermark(stage, self.task.watermark()));
         self.context.spend(Activity::Checkpointing, || {
-            self.context.control.wait_until(|_| at_barriers.load(SeqCst) >= all);
+            control.wait_until(|state| state.barriers.stage_watermark(stage, workers).is_some());
         });
-        if high.load(SeqCst) > self.task.watermark() && !self.context.control.is_halted() {
-            self.task.rise_to(Place::at(high.load(SeqCst)), &mut self.out);
+        let highest = control.lock().barriers.stage_watermark(stage, workers);
+        if let Some(highest) = highest.filter(|&highest| highest > self.task.watermark()) {
+            self.task.rise_to(Place::at(highest), &mut self.out);
         }
     }
 }

@@ -98,7 +98,7 @@ impl<T, S: Sink<T>> Consumer<T> for SinkConsumer<S> {
                 self.unflushed = false;
                 self.call(|sink| sink.flush());
             }
-            Signal::Barrier if self.context.control.is_durable() => {
+            Signal::Barrier(_) if self.context.control.is_durable() => {
                 if let Some(bookmark) = self.call(|sink| sink.prepare()) {
                     self.context.control.add_snapshot(Snapshot::of(self.node, vec![bookmark]));
                 }

@@ -12,12 +12,12 @@ use weirline_operators::Saved;
 
 use crate::{
     Error, NO_WATERMARK, Site,
-    checkpoint::{CheckpointStore, Codec, Receipt, Stored},
+    checkpoint::{CheckpointStore, Codec, Receipt, StoredResults},
     error::ErrorContext,
     gates::{Gate, Wait, Waiter},
     limits::MAX_ABANDONED_RESULTS,
     queue::CAPACITY,
-    runtime::{Build, Chunk, Consumer, Control, Signal, ThreadContext},
+    runtime::{Arrivals, Build, Chunk, Consumer, Control, Signal, ThreadContext},
     status::{Activity, Counters},
 };
 
@@ -27,28 +27,29 @@ struct Outbox<T> {
     gate: Option<Arc<Gate>>,
     /// `None` if the job has no checkpoints.
     codec: Option<Codec<(), (), T>>,
-    state: Mutex<State<T>>,
+    state: Mutex<OutboxState<T>>,
 }
 
-struct State<T> {
+struct OutboxState<T> {
     unread: VecDeque<T>,
     /// Whether the reader has been given a copy of the first of them. It stays until the reader
     /// comes back, so that a crash while it is being dealt with does not lose it.
-    is_first_given: bool,
-    /// The job's, once it has started.
+    is_first_lent: bool,
+    /// Set once the job has started.
     control: Option<Arc<Control>>,
-    reader: Reader,
+    reader: ReaderState,
     waker: Option<Waker>,
     is_finished: bool,
+    /// How many threads write results.
     consumers: usize,
-    consumers_at_barrier: usize,
+    at_barrier: Arrivals,
     receipt: Option<Receipt>,
     /// The results that were unread at the latest checkpoint.
-    stored: Option<Stored>,
+    stored: Option<StoredResults>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reader {
+enum ReaderState {
     Present,
     /// It was dropped, and results are discarded.
     Unwanted,
@@ -57,13 +58,13 @@ enum Reader {
     Lost,
 }
 
-impl<T> State<T> {
+impl<T> OutboxState<T> {
     fn count_as_read(&mut self, count: usize) {
         self.stored.iter_mut().for_each(|stored| stored.count_as_read(count));
     }
 
-    fn remove_given(&mut self) {
-        if std::mem::take(&mut self.is_first_given) {
+    fn remove_lent(&mut self) {
+        if std::mem::take(&mut self.is_first_lent) {
             self.unread.pop_front();
             self.count_as_read(1);
         }
@@ -82,9 +83,9 @@ impl<T> State<T> {
 
 impl<T> Outbox<T> {
     /// To be called whenever the number of unread results has changed.
-    fn update_gate(&self, state: &State<T>) {
+    fn update_gate(&self, state: &OutboxState<T>) {
         if let Some(gate) = &self.gate {
-            gate.set_full(state.reader == Reader::Present && state.unread.len() >= CAPACITY);
+            gate.set_full(state.reader == ReaderState::Present && state.unread.len() >= CAPACITY);
         }
     }
 }
@@ -95,15 +96,15 @@ pub(crate) fn outbox<T>(
     gate: Option<Arc<Gate>>,
     codec: Option<Codec<(), (), T>>,
 ) -> (OutboxReader<T>, Arc<OutboxWriter<T>>) {
-    let state = State {
+    let state = OutboxState {
         unread: VecDeque::new(),
-        is_first_given: false,
+        is_first_lent: false,
         control: None,
-        reader: Reader::Present,
+        reader: ReaderState::Present,
         waker: None,
         is_finished: false,
         consumers: 0,
-        consumers_at_barrier: 0,
+        at_barrier: Arrivals::default(),
         receipt: None,
         stored: None,
     };
@@ -122,9 +123,9 @@ impl<T> OutboxReader<T> {
             None => std::mem::swap(&mut state.unread, empty),
             // One at a time, since the next checkpoint must hold the rest.
             Some(codec) => {
-                state.remove_given();
+                state.remove_lent();
                 empty.extend(state.unread.front().map(codec.copy));
-                state.is_first_given = !empty.is_empty();
+                state.is_first_lent = !empty.is_empty();
             }
         }
         outbox.update_gate(&state);
@@ -159,17 +160,17 @@ impl<T> Drop for OutboxReader<T> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         if thread::panicking() {
-            state.is_first_given = false;
+            state.is_first_lent = false;
         }
         // Without a stop, this may be a reader that has failed on the result it was given.
         if state.control.as_ref().is_some_and(|control| control.ended_by().is_some()) {
-            state.remove_given();
+            state.remove_lent();
         }
         state.write_receipt();
         if state.receipt.is_some() {
-            state.reader = Reader::Lost;
+            state.reader = ReaderState::Lost;
         } else {
-            (state.reader, state.unread) = (Reader::Unwanted, VecDeque::new());
+            (state.reader, state.unread) = (ReaderState::Unwanted, VecDeque::new());
         }
         self.0.update_gate(&state);
     }
@@ -187,7 +188,7 @@ impl<T> Drop for OutboxWriter<T> {
 }
 
 impl<T: Send + 'static> OutboxWriter<T> {
-    /// The way in for one thread.
+    /// The consumer through which one thread writes.
     pub fn consumer(
         self: &Arc<Self>,
         build: &mut Build,
@@ -214,14 +215,14 @@ impl<T: Send + 'static> OutboxWriter<T> {
 }
 
 fn restore<T>(
-    state: &mut State<T>,
+    state: &mut OutboxState<T>,
     node: usize,
     store: &mut CheckpointStore,
     codec: &Codec<(), (), T>,
 ) -> Result<(), Error> {
     let (entries, receipt) = (store.claim_unread(node, codec)?, store.receipt(node));
-    let stored = store.claim_supplement(node, Stored::SUPPLEMENT)?.pop();
-    if let Some(stored) = stored.filter(|_| state.reader == Reader::Present) {
+    let stored = store.claim_supplement(node, StoredResults::SUPPLEMENT)?.pop();
+    if let Some(stored) = stored.filter(|_| state.reader == ReaderState::Present) {
         let stored = state.stored.insert(receipt.apply(stored));
         for ((), entry) in entries.into_iter().skip(stored.read()) {
             if let Saved::Record(_, result) = entry {
@@ -253,13 +254,13 @@ impl<T> OutboxConsumer<T> {
     /// The last thread to reach a barrier copies what is unread. No thread writes meanwhile.
     fn save(&self, codec: Codec<(), (), T>) {
         let (node, mut state) = (self.outbox.node, self.outbox.state.lock());
-        state.consumers_at_barrier = (state.consumers_at_barrier + 1) % state.consumers;
-        if state.consumers_at_barrier > 0 || state.unread.is_empty() {
+        let consumers = state.consumers;
+        if !state.at_barrier.is_last_of(consumers) || state.unread.is_empty() {
             return;
         }
         let entry = |result| ((), Saved::Record(NO_WATERMARK, (codec.copy)(result)));
         let entries = Vec::from_iter(state.unread.iter().map(entry));
-        let stored = state.stored.insert(Stored::new(entries.len()));
+        let stored = state.stored.insert(StoredResults::new(entries.len()));
         self.context.control.add_snapshot(stored.snapshot(node));
         self.context.control.add_snapshot(codec.snapshot(node, NO_WATERMARK, entries));
     }
@@ -270,8 +271,8 @@ impl<T> OutboxConsumer<T> {
         let Some(thread) = self.context.control.ended_by() else { return };
         let mut state = self.outbox.state.lock();
         let has_stopped_it = self.outbox.gate.iter().any(|gate| gate.was_last_read_on(thread));
-        if has_stopped_it || state.reader == Reader::Lost {
-            state.remove_given();
+        if has_stopped_it || state.reader == ReaderState::Lost {
+            state.remove_lent();
         }
     }
 }
@@ -281,12 +282,12 @@ impl<T: Send> Consumer<T> for OutboxConsumer<T> {
         self.counters.take(chunk.len());
         self.outbox.gate.iter().for_each(|gate| self.wait_for_reader(gate));
         let (control, mut state) = (&self.context.control, self.outbox.state.lock());
-        if state.reader != Reader::Unwanted && !control.is_halted() {
+        if state.reader != ReaderState::Unwanted && !control.is_halted() {
             state.unread.extend(chunk.records.drain(..));
             self.outbox.update_gate(&state);
             state.wake_reader();
         }
-        if state.reader == Reader::Lost && state.unread.len() as u64 > MAX_ABANDONED_RESULTS {
+        if state.reader == ReaderState::Lost && state.unread.len() as u64 > MAX_ABANDONED_RESULTS {
             let problem = format!(
                 "the program dropped these results, and no checkpoint may pass over them, but more \
                  than {MAX_ABANDONED_RESULTS} are now unread; read them to the end, or stop the job"
@@ -299,7 +300,7 @@ impl<T: Send> Consumer<T> for OutboxConsumer<T> {
 
     fn signal(&mut self, signal: Signal) {
         match (signal, self.outbox.codec) {
-            (Signal::Barrier, Some(codec)) => self.save(codec),
+            (Signal::Barrier(_), Some(codec)) => self.save(codec),
             (Signal::Close, _) => self.close(),
             _ => {}
         }

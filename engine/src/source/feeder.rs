@@ -14,7 +14,7 @@ use crate::BoxError;
 /// How long a side thread has to exit, before it is taken to be stuck.
 const GRACE: Duration = Duration::from_millis(200);
 /// How often a closed feeder's queue is emptied while its thread is awaited.
-const EMPTYING: Duration = Duration::from_micros(200);
+const EMPTY_EVERY: Duration = Duration::from_micros(200);
 
 /// What a feeder's thread does.
 pub(super) trait Feed: Send + 'static {
@@ -29,8 +29,10 @@ pub(super) trait Feed: Send + 'static {
 }
 
 pub(super) struct Feeder<F: Feed> {
+    /// The feed and its end of the queue, until the first poll starts the thread.
     pub unstarted: Option<(F, Input<F::Record>)>,
     always_returns: bool,
+    /// Holds a message once the source is closed.
     closed: (Sender<()>, Receiver<()>),
     pushed: Pushed<F::Record>,
     thread: Option<SideThread>,
@@ -74,7 +76,7 @@ impl<F: Feed> Feeder<F> {
                     return Ok(Flow::Quiet(None));
                 }
                 if batch.room() == room {
-                    _ = thread.alive.recv_timeout(EMPTYING);
+                    _ = thread.alive.recv_timeout(EMPTY_EVERY);
                 }
                 Ok(Flow::More)
             }
@@ -102,21 +104,24 @@ impl<F: Feed> Drop for Feeder<F> {
 /// A source's own thread. It is joined when dropped, unless it is stuck in the user's code.
 pub(crate) struct SideThread {
     thread: Option<JoinHandle<()>>,
+    /// Disconnects when the thread exits.
     alive: Receiver<()>,
+    /// When to give up waiting for that, once the thread has been told to exit.
     stuck_after: Option<Instant>,
 }
 
 impl SideThread {
     pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
-        let (living, alive) = bounded(0);
+        let (dropped_on_exit, alive) = bounded(0);
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let _living = living;
+            let _dropped_on_exit = dropped_on_exit;
             work();
         })?;
         Ok(Self { thread: Some(thread), alive, stuck_after: None })
     }
 
-    /// Returns when its time to exit is up. Starting before the drop lets many share one wait.
+    /// Starts the time that the thread has to exit, and returns when that is up. Starting it before
+    /// the drop lets the times of many threads run together.
     fn start_grace(&mut self) -> Instant {
         *self.stuck_after.get_or_insert_with(|| Instant::now() + GRACE)
     }

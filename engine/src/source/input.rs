@@ -17,8 +17,8 @@ use crate::{
     queue::Queue,
 };
 
-/// After taking records the reader comes back unasked, which spares a busy sender a system call
-/// for each record.
+/// After it has taken records, the source polls again this soon without being woken. That spares a
+/// busy sender a system call for each record.
 const LINGER: Duration = Duration::from_micros(50);
 
 /// Makes a partition that the program pushes records into: the handle, and the source to
@@ -39,13 +39,16 @@ pub fn input<T>() -> (Input<T>, Pushed<T>) {
 
 struct Inbox<T> {
     queue: Queue<T>,
+    /// How many records have been sent, counting those of earlier runs.
     accepted: u64,
+    /// How many of them the latest stored checkpoint covers.
     covered: u64,
-    /// `None` once no more will be covered.
+    /// The tasks that wait for `covered` to rise. `None` once it never will.
     awaiting_cover: Option<Vec<Waker>>,
     closed: Option<Closed>,
+    /// Whether every [`Input`] has been dropped.
     dropped: bool,
-    /// Those of the job, once it has polled.
+    /// The job's gates, known from the first poll.
     gates: Option<Arc<Gates>>,
 }
 

@@ -8,11 +8,11 @@ use weirline_operators::{
     watermark::{SavedTimeline, SavedUndecided},
 };
 
-use super::{Control, Partition};
+use super::partition::Partition;
 use crate::{
     Bookmark, BoxError, Error, Site,
     checkpoint::{CheckpointStore, Snapshot},
-    source::Flow,
+    runtime::Control,
     status::PartitionState,
 };
 
@@ -31,17 +31,13 @@ struct SavedPartition {
 }
 
 /// Saves one thread's partitions of the stream `node`.
-pub(super) fn save_partitions<T: Send + 'static>(
-    partitions: &mut [Partition<T>],
-    node: usize,
-    control: &Control,
-) {
+pub(super) fn save_partitions(partitions: &mut [Partition], node: usize, control: &Control) {
     let (mut saved, mut undecided, mut drained) = (Vec::new(), Vec::new(), Vec::new());
     for partition in partitions {
-        let (index, position) = (partition.index(), partition.position(control));
+        let (index, position) = (partition.index(), partition.position());
         let (timeline, record) =
-            partition.error_context(Site::Generator).run(|| partition.timeline.save());
-        saved.push(SavedPartition { index, position, timeline, ended: partition.ended });
+            partition.error_context(Site::Generator).run(|| partition.stamper.save());
+        saved.push(SavedPartition { index, position, timeline, ended: partition.has_ended });
         undecided.extend(record.map(|record| (index, record)));
         drained.extend(partition.is_drained.then_some(index));
     }
@@ -53,8 +49,8 @@ pub(super) fn save_partitions<T: Send + 'static>(
 /// Has all partitions of the stream `node` go on from the restored checkpoint, if there is one.
 /// Refuses a source that would then, or after a later restart, lose or repeat records.
 /// `stages` are those that the stream reaches.
-pub(crate) fn restore_partitions<T: Send + 'static>(
-    partitions: &mut [Partition<T>],
+pub(super) fn restore_partitions(
+    partitions: &mut [Partition],
     node: usize,
     stages: &[usize],
     store: &mut CheckpointStore,
@@ -64,7 +60,7 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
     let undecided = store.claim_supplement::<(usize, SavedUndecided)>(node, UNDECIDED)?;
     let undecided = BTreeMap::from_iter(undecided);
     let drained = BTreeSet::from_iter(store.claim_supplement::<usize>(node, DRAINED)?);
-    let failed = |partition: &Partition<T>, error| {
+    let failed = |partition: &Partition, error| {
         Error::failed(control.origin(partition.error_context(Site::Source)), error)
     };
 
@@ -77,8 +73,7 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
         }
         if let Some(saved) = saved.get(index) {
             let error_context = partition.error_context(Site::Generator);
-            error_context
-                .run(|| partition.timeline.restore(&saved.timeline, undecided.get(&index)));
+            error_context.run(|| partition.stamper.restore(&saved.timeline, undecided.get(&index)));
             partition.publish(PartitionState::Reading);
         }
     }
@@ -88,13 +83,11 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
     let reached = stages.iter().filter_map(|&stage| store.watermark_of(stage)).max();
     let reached = reached.unwrap_or(NO_WATERMARK);
     for (partition, saved) in partitions.iter_mut().zip(&saved).filter(|(_, saved)| saved.ended) {
-        let is_passed = reached > NO_WATERMARK && reached >= partition.timeline.frontier().stamp;
+        let is_passed = reached > NO_WATERMARK && reached >= partition.frontier().stamp;
         let was_drained = drained.contains(&saved.index);
         let stays_ended = match (is_passed, &saved.position) {
             (true, _) if was_drained => return Err(store.finished(node, saved.index, true)),
-            (true, Some(_))
-                if has_more(partition, control).map_err(|e| failed(partition, e))? =>
-            {
+            (true, Some(_)) if partition.has_record().map_err(|e| failed(partition, e))? => {
                 return Err(store.finished(node, saved.index, false));
             }
             (true, _) => true,
@@ -106,7 +99,7 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
         };
         if stays_ended {
             // It will not be read, so it must accept nothing.
-            partition.ended = true;
+            partition.has_ended = true;
             partition.close();
         }
     }
@@ -114,8 +107,8 @@ pub(crate) fn restore_partitions<T: Send + 'static>(
 }
 
 /// The saved partitions, in order. There are none if no checkpoint is restored.
-fn claim<T: Send + 'static>(
-    partitions: &[Partition<T>],
+fn claim(
+    partitions: &[Partition],
     node: usize,
     store: &mut CheckpointStore,
 ) -> Result<Vec<SavedPartition>, Error> {
@@ -135,23 +128,10 @@ fn claim<T: Send + 'static>(
 }
 
 /// Returns the source to its saved position, if it has one. Says whether it can seek.
-fn seek<T: Send + 'static>(
-    partition: &mut Partition<T>,
-    saved: Option<&SavedPartition>,
-) -> Result<bool, BoxError> {
+fn seek(partition: &mut Partition, saved: Option<&SavedPartition>) -> Result<bool, BoxError> {
     partition.error_context(Site::Source).run(|| match saved {
         None => partition.source.position().map(|position| position.is_some()),
         Some(SavedPartition { position: Some(at), .. }) => partition.source.seek(at).map(|()| true),
         Some(_) => Ok(false),
     })
-}
-
-/// Whether a source has a record ready. That record is lost, so the job must then be refused.
-fn has_more<T: Send + 'static>(
-    partition: &mut Partition<T>,
-    control: &Control,
-) -> Result<bool, BoxError> {
-    let mut records = Vec::new();
-    while partition.try_poll(&mut records, 1, control)? == Flow::More && records.is_empty() {}
-    Ok(!records.is_empty())
 }

@@ -1,0 +1,155 @@
+//! A source thread's loop: obeys commands, has its poller read between them, and sleeps when there is
+//! nothing to read.
+
+use std::{sync::Arc, thread, time::Instant};
+
+use crossbeam_channel::Receiver;
+
+use super::{
+    partition::Partition,
+    poller::{AfterTurn, Poller},
+    positions::save_partitions,
+};
+use crate::{
+    runtime::{Barrier, Ending, Pace, Signal, ThreadContext, control::Command},
+    source::Flow,
+    status::{Activity, PartitionState},
+};
+
+pub(super) struct SourceThread {
+    context: ThreadContext,
+    commands: Receiver<Command>,
+    poller: Poller,
+    /// Whether it will read no more. It still takes part in checkpoints until the job is over.
+    is_finished: bool,
+}
+
+impl SourceThread {
+    pub fn new(context: ThreadContext, commands: Receiver<Command>, poller: Poller) -> Self {
+        Self { context, commands, poller, is_finished: false }
+    }
+
+    pub fn run(mut self) {
+        let control = Arc::clone(&self.context.control);
+        control.guard(self.context.meter.node, || self.work());
+        let error = control.lock().error.clone();
+        if let Some(error) = error {
+            self.poller.partitions.iter_mut().for_each(|partition| partition.source.abort(&error));
+        }
+    }
+
+    fn work(&mut self) {
+        self.signal(Signal::Open);
+        while !self.context.control.is_halted() {
+            match self.commands.try_recv().ok() {
+                Some(Command::Checkpoint(barrier)) => self.checkpoint(barrier),
+                Some(Command::Commit) => self.commit(),
+                Some(Command::End(ending)) => self.end(ending),
+                Some(Command::Exit) => return self.signal(Signal::Close),
+                None if self.is_finished => self.sleep(None),
+                None if self.context.control.gates.is_overrun() => self.wait_for_result_readers(),
+                None => match self.poller.turn() {
+                    AfterTurn::Continue => {}
+                    AfterTurn::Sleep(deadline) => self.sleep(deadline),
+                    AfterTurn::Finish => self.finish(),
+                },
+            }
+        }
+    }
+
+    /// Sends the barrier after all that has been read, and saves where each partition stands.
+    fn checkpoint(&mut self, barrier: Barrier) {
+        self.poller.output.emit();
+        self.signal(Signal::Barrier(barrier));
+        let ThreadContext { control, meter, .. } = &self.context;
+        if control.is_durable() {
+            save_partitions(&mut self.poller.partitions, meter.node, control);
+        }
+        self.context.wait_at(barrier);
+    }
+
+    /// Tells the sources, and any sink on this thread, that the checkpoint is stored.
+    fn commit(&mut self) {
+        self.poller.partitions.iter_mut().for_each(Partition::commit);
+        self.signal(Signal::Commit);
+        self.context.control.confirm_commit();
+    }
+
+    /// Stops or drains: closes the sources, and reads what they had accepted.
+    fn end(&mut self, ending: Ending) {
+        if self.is_finished {
+            return;
+        }
+        let Poller { partitions, output, .. } = &mut self.poller;
+        // All are closed before any is read. One that a restore left ended is read to pass that on.
+        let mut to_read = Vec::new();
+        for (slot, partition) in partitions.iter_mut().enumerate() {
+            if !output.has_ended(slot) && (partition.close() || partition.has_ended) {
+                to_read.push(slot);
+            }
+        }
+        for slot in to_read {
+            while !self.context.control.is_halted() && self.poller.read(slot).flow == Flow::More {}
+        }
+
+        let Poller { partitions, output, .. } = &mut self.poller;
+        output.emit();
+        if ending == Ending::Drain && output.open_partitions() > 0 {
+            for (slot, partition) in partitions.iter_mut().enumerate() {
+                partition.drain();
+                output.advance(slot, partition.frontier());
+                output.note_last_time(partition.stamper.largest());
+            }
+            output.drain();
+        }
+        for partition in partitions {
+            let has_ended = partition.has_ended;
+            partition.publish(if has_ended {
+                PartitionState::Ended
+            } else {
+                PartitionState::Quiet
+            });
+        }
+        self.finish();
+    }
+
+    /// Tells the coordinator that this thread will read no more.
+    fn finish(&mut self) {
+        self.signal(Signal::Tick { now: Instant::now(), pace: Pace::Quiet });
+        self.is_finished = true;
+        self.context.control.update(|state| {
+            state.finished_source_threads += 1;
+            state.is_cut_short |= self.poller.output.open_partitions() > 0;
+        });
+    }
+
+    fn sleep(&mut self, deadline: Option<Instant>) {
+        // A blocked send may have used up a wake-up, so look again at all that sends one.
+        let has_work = self.poller.check_for_work() && !self.is_finished;
+        if has_work || self.is_interrupted() {
+            return;
+        }
+        let is_paused = self.poller.has_paused() && !self.is_finished;
+        let activity = if is_paused { Activity::Paused } else { Activity::Waiting };
+        self.context.spend(activity, || match deadline {
+            Some(deadline) => {
+                thread::park_timeout(deadline.saturating_duration_since(Instant::now()))
+            }
+            None => thread::park(),
+        });
+    }
+
+    /// Reads nothing while the program is behind with results that a checkpoint let past their gate.
+    fn wait_for_result_readers(&self) {
+        let gates = &self.context.control.gates;
+        self.context.spend(Activity::InSink, || gates.wait_until_open(|| self.is_interrupted()));
+    }
+
+    fn is_interrupted(&self) -> bool {
+        !self.commands.is_empty() || self.context.control.is_halted()
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        self.poller.output.downstream.signal(signal);
+    }
+}
