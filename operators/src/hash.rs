@@ -2,31 +2,41 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::fast::RandomState;
+use foldhash::{fast::RandomState, quality::FixedState};
 
-/// Each hashes differently. It is foldhash, except for a key that is one integer: foldhash takes
-/// the high half of a product, which vector instructions cannot.
+/// It is foldhash, except for a key that is one integer: foldhash takes the high half of a product,
+/// which vector instructions cannot.
 #[derive(Clone, Debug)]
-pub(crate) struct KeyHasher {
-    general: RandomState,
+pub(crate) struct KeyHasher<S = RandomState> {
+    general: S,
     seeds: [u64; 2],
 }
 
 impl Default for KeyHasher {
+    /// Each has seeds of its own, so chosen keys cannot flood a table.
     fn default() -> Self {
         let general = RandomState::default();
         Self { seeds: [0, 1].map(|number: u64| general.hash_one(number)), general }
     }
 }
 
-impl KeyHasher {
+impl KeyHasher<FixedState> {
+    /// The same in every run and process.
+    #[inline(always)]
+    pub fn stable() -> Self {
+        Self { general: FixedState::default(), seeds: [0x9E37_79B9_7F4A_7C15, 0] }
+    }
+}
+
+impl<S: BuildHasher> KeyHasher<S> {
     #[inline(always)]
     pub fn hash(&self, key: &impl Hash) -> u32 {
         // Once this is inlined, only one of the two ways is left.
-        let mut watch = Watch { general: self.general.build_hasher(), integer: None, writes: 0 };
-        key.hash(&mut watch);
-        let Some(integer) = watch.integer.filter(|_| watch.writes == 1) else {
-            return watch.finish() as u32;
+        let mut recorder =
+            Recorder { general: self.general.build_hasher(), integer: None, writes: 0 };
+        key.hash(&mut recorder);
+        let Some(integer) = recorder.integer.filter(|_| recorder.writes == 1) else {
+            return recorder.finish() as u32;
         };
         let seeded = integer ^ self.seeds[0];
         let mixed = (seeded ^ seeded >> 32).wrapping_mul(0xBF58_476D_1CE4_E5B9);
@@ -35,7 +45,7 @@ impl KeyHasher {
 }
 
 /// Passes a key on to a hasher, and notes what it is made of.
-struct Watch<H> {
+struct Recorder<H> {
     general: H,
     integer: Option<u64>,
     writes: usize,
@@ -51,7 +61,7 @@ macro_rules! integers {
     )*};
 }
 
-impl<H: Hasher> Hasher for Watch<H> {
+impl<H: Hasher> Hasher for Recorder<H> {
     integers!(write_u8 u8, write_u16 u16, write_u32 u32, write_u64 u64, write_usize usize);
 
     #[inline(always)]
@@ -78,7 +88,7 @@ mod tests {
 
     use super::*;
 
-    /// Tables go by a hash's low bits, and routers by its high ones.
+    /// Tables go by a hash's low bits, and key groups by its high ones.
     fn assert_spread<K: Hash>(hasher: &KeyHasher, key: impl Fn(u64) -> K) {
         let hashes = Vec::from_iter((0..4096).map(|number| hasher.hash(&key(number))));
         for shift in [0, 20] {

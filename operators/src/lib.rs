@@ -5,18 +5,17 @@
 
 pub mod aggregate;
 mod aligner;
-mod combiner;
+mod cache;
 mod error;
 mod hash;
 mod idle_inputs;
 mod join;
+mod key_groups;
 mod operator;
 mod order;
-mod pre_aggregator;
+mod partial;
 mod prefetch;
 pub mod process;
-mod router;
-mod sorter;
 mod state;
 mod task;
 mod time;
@@ -29,15 +28,14 @@ pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;
 pub use join::IntervalJoin;
+pub use key_groups::{KEY_GROUPS, Router, key_group};
 pub use operator::{
     BoxOperator, Cause, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Saved,
     StateSize, TimedState,
 };
 pub use order::{InResultOrder, InTimeOrder, PassThrough};
-pub use pre_aggregator::{Columns, Combine, Keys, MOST_FRAGMENTS, PreAggregator, Ship, Sort};
+pub use partial::{Columns, Keys, Partials, PreAggregator, SenderMode};
 pub use prefetch::push_prefetching;
-pub use router::Router;
-pub use sorter::Parcel;
 pub use task::Task;
 pub use time::{END_OF_TIME, NO_WATERMARK, Place, Span};
 use vector::vectorised;

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Combine, Parcel, Place, Router, Sort,
+    Partials, Place, PreAggregator, Router,
     process::Timer,
     window::{Firing, Grid, Window},
 };
@@ -26,12 +26,12 @@ pub struct Item<K, T> {
     pub record: T,
 }
 
-/// The aggregate of some records of one key, which all share their windows.
+/// The aggregate of a session or count window, or of a part of one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TimedState<S> {
-    /// For a session, the earliest time. Otherwise any time in the pane.
+    /// The earliest time of its records.
     pub first: i64,
-    /// For a session, the latest time. Otherwise any time in the pane.
+    /// The latest.
     pub last: i64,
     /// The aggregate's state.
     pub state: S,
@@ -188,8 +188,8 @@ impl<S, T> Saved<S, T> {
 pub struct StateSize {
     /// Stretches of time with data that has not fired. For tumbling windows, the open windows.
     pub panes: usize,
-    /// One for each key in each of them, or for each key, timer or record that is kept. A record
-    /// that waits in a parcel counts too.
+    /// One for each key in each of them, or for each key, timer or record that is kept. A partial
+    /// aggregate that waits to be merged counts too.
     pub entries: usize,
 }
 
@@ -214,24 +214,14 @@ pub trait Operator<K, T, S, O>: Send {
         false
     }
 
-    /// Something to pre-aggregate its input with, if that is possible.
-    fn combiner(&self) -> Option<Box<dyn Combine<K, T, S>>> {
+    /// What a sender can pre-aggregate its input with, if anything.
+    fn pre_aggregator(&self, _router: Router) -> Option<PreAggregator<K, T, S>> {
         None
     }
 
-    /// Takes all that its combiners made of records that cannot be late.
-    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
-        debug_assert!(fragments.is_empty(), "fragments come only from a combiner");
-    }
-
-    /// Something to sort its input with where keys seldom repeat, if that is possible.
-    fn sorter(&self, _router: Router) -> Option<Box<dyn Sort<K, T>>> {
-        None
-    }
-
-    /// Takes all that its sorters made for this worker. They must all have been given `router`.
-    fn parcels(&mut self, _router: &Router, parcels: &mut Vec<Parcel>) {
-        debug_assert!(parcels.is_empty(), "parcels come only from a sorter");
+    /// Takes what one of its pre-aggregators made for this worker. All must have been given `router`.
+    fn merge(&mut self, _router: Router, _partials: Partials<K, S>) {
+        unreachable!("partial aggregates come only from an operator's own pre-aggregator");
     }
 
     /// The watermark rose. Windows that this ends are marked with `firing`.

@@ -2,8 +2,8 @@
 
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
-    OrderRequirement, Output, Parcel, Place, Router, Saved, TimedState, Upstream,
-    idle_inputs::IdleInputs, state::Held, window::Firing,
+    OrderRequirement, Output, Partials, Place, Router, Saved, Upstream, idle_inputs::IdleInputs,
+    state::Held, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -91,14 +91,9 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         }
     }
 
-    /// Merges what was pre-aggregated.
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
-        self.operator.fragments(fragments);
-    }
-
-    /// Takes what was sorted by `router`.
-    pub fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
-        self.operator.parcels(router, parcels);
+    /// As [`Operator::merge`].
+    pub fn merge(&mut self, router: Router, partials: Partials<K, S>) {
+        self.operator.merge(router, partials);
     }
 
     /// Takes an input's frontier and state, and fires what that completes.

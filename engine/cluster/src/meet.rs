@@ -1,7 +1,7 @@
 //! Connects every process to every other. timely's own start-up would wait for ever, and print.
 
 use std::{
-    hash::{BuildHasher, Hash},
+    hash::BuildHasher,
     io::{self, Read, Write},
     net::{TcpListener, TcpStream},
     thread,
@@ -11,6 +11,7 @@ use std::{
 use foldhash::quality::FixedState;
 use socket2::{SockRef, TcpKeepalive};
 use weirline::{millis, secs};
+use weirline_operators::key_group;
 
 use crate::{Cluster, Error};
 
@@ -19,16 +20,15 @@ const RETRY: Duration = millis(20);
 /// How long a caller has to say who it is.
 const GREETING: Duration = secs(5);
 
-/// The hash by which keys are shared out. It may differ between builds and platforms, so the
-/// greeting holds a sample of it.
-pub(crate) fn hash(value: &impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
+/// Key groups may differ between builds and platforms, so the greeting covers a sample of them.
+fn job_digest(shape: &str) -> u64 {
+    FixedState::default().hash_one((shape, key_group(&1_u64), key_group(&(shape, 2_usize))))
 }
 
 /// A socket to each other process. Each calls those before it, and is called by those after.
 pub(crate) fn meet(cluster: &Cluster, shape: &str) -> Result<Vec<Option<TcpStream>>, Error> {
     let Cluster { ref hosts, process: own, patience, .. } = *cluster;
-    let (start, job) = (Instant::now(), hash(&(shape, 1_u64, 2_usize)));
+    let (start, job) = (Instant::now(), job_digest(shape));
     let left = |process: usize| {
         let left = patience.checked_sub(start.elapsed()).filter(|left| !left.is_zero());
         left.ok_or(Error::Absent { process, address: hosts[process], waited: patience })

@@ -25,11 +25,11 @@ use weirline::{
     source::Flow,
 };
 use weirline_operators::{
-    Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, MOST_FRAGMENTS, Output, Place,
-    PreAggregator, Span, Task, TimedState,
+    Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, Output, Partials, Place, Router,
+    Span, Task,
 };
 
-use crate::{Data, Error, Report, launch::Halt, meet::hash};
+use crate::{Data, Error, Report, launch::Halt};
 
 /// timely's queues have no bound, so a worker waits for what it sent this many rounds ago.
 const LEAD: usize = 32;
@@ -46,16 +46,16 @@ fn time(watermark: i64, round: u64) -> Time {
     Time::from(watermark) << 64 | Time::from(round)
 }
 
-/// What crosses the exchange, beside its key.
+/// What crosses the exchange.
 #[derive(Clone, Serialize, Deserialize)]
-enum Cargo<T, S> {
-    Record(i64, T),
+enum Message<K, T, S> {
+    Record(K, i64, T),
     /// A record whose fate depends on its place in the canonical run.
-    Placed(Place, i64, T),
-    Fragment(TimedState<S>),
+    Placed(Place, K, i64, T),
+    Partials(Partials<K, S>),
 }
 
-type Input<K, T, S> = InputHandle<Time, CapacityContainerBuilder<Vec<(K, Cargo<T, S>)>>>;
+type Input<K, T, S> = InputHandle<Time, CapacityContainerBuilder<Vec<Message<K, T, S>>>>;
 type Nothing = CapacityContainerBuilder<Vec<()>>;
 type Take<'a, T> = &'a (dyn Fn(&mut Vec<T>) -> Result<(), BoxError> + Sync);
 
@@ -96,10 +96,8 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
     where
         F: Fn(R) -> Option<(K, T)>,
     {
-        let (order, combiner) = (operator.order_requirement(), operator.combiner());
-        let mut pre_aggregator = combiner
-            .filter(|_| self.pre_aggregate)
-            .map(|combiner| PreAggregator::new(combiner, MOST_FRAGMENTS));
+        let (order, router) = (operator.order_requirement(), Router::new(worker.peers()));
+        let mut pre_aggregator = operator.pre_aggregator(router).filter(|_| self.pre_aggregate);
         let outbox = Rc::new(RefCell::new(Outbox { results: Vec::new(), late: Vec::new() }));
         let (input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
         let mut open = Unfinished(None);
@@ -125,7 +123,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 let flow = partition.poll(now, &waker, |record, time, place| {
                     let Some((key, record)) = (self.step)(record) else { return };
                     if order.keeps_places() || order.holds(time, place.stamp) {
-                        input.send((key, Cargo::Placed(place, time, record)));
+                        input.send(Message::Placed(place, key, time, record));
                     } else {
                         keys.push(key);
                         times.push(time);
@@ -142,28 +140,24 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 aligner.update(slowest, partition.frontier(), state);
             }
             let watermark = aligner.slowest().map_or(END_OF_TIME, |_| aligner.frontier().stamp);
-            let ship = &mut |fragments: &mut Vec<_>| {
-                fragments
-                    .drain(..)
-                    .for_each(|(key, fragment)| input.send((key, Cargo::Fragment(fragment))));
-            };
             if let Some(pre_aggregator) = &mut pre_aggregator {
-                if !records.is_empty() && pre_aggregator.wants(records.len()) {
-                    let span = Span::of(times.iter().copied());
-                    let columns = Columns {
-                        keys: Keys::Owned(&keys),
-                        times: &times,
-                        span,
-                        records: &records,
-                    };
-                    pre_aggregator.add(columns, ship);
+                let (mode, span) =
+                    (pre_aggregator.next_mode(records.len()), Span::of(times.iter().copied()));
+                let columns = Columns {
+                    keys: Keys::Owned(&mut keys),
+                    times: &times,
+                    span,
+                    records: &records,
+                };
+                if pre_aggregator.add(mode, columns) {
                     records.clear();
                 }
-                pre_aggregator.flush(watermark, ship);
+                pre_aggregator.flush(watermark);
+                pre_aggregator.take_ready().for_each(|each| input.send(Message::Partials(each)));
             }
             for ((key, time), record) in keys.drain(..).zip(times.drain(..)).zip(records.drain(..))
             {
-                input.send((key, Cargo::Record(time, record)));
+                input.send(Message::Record(key, time, record));
             }
             if watermark == END_OF_TIME {
                 break;
@@ -211,15 +205,18 @@ fn hand_on<T>(batch: &mut Vec<T>, take: Take<'_, T>) -> Result<u64, Error> {
     Ok(count)
 }
 
-/// Exchanges cargo by key, and feeds it to `task` with timely's frontier for a watermark.
+/// Exchanges messages by key, and feeds them to `task` with timely's frontier for a watermark.
 fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
     worker: &mut Worker,
     mut task: Task<K, T, S, O>,
     outbox: Rc<RefCell<Outbox<T, O>>>,
 ) -> (Input<K, T, S>, ProbeHandle<Time>) {
     let (mut input, probe) = (Input::new(), ProbeHandle::new());
-    let (mut items, mut fragments) = (Vec::new(), Vec::new());
-    let by_key = Exchange::new(|(key, _): &(K, Cargo<T, S>)| hash(key));
+    let (mut items, router) = (Vec::new(), Router::new(worker.peers()));
+    let by_key = Exchange::new(move |message: &Message<K, T, S>| match message {
+        Message::Record(key, ..) | Message::Placed(_, key, ..) => router.worker(key) as u64,
+        Message::Partials(partials) => partials.worker as u64,
+    });
     worker.dataflow(|scope| {
         let windows = input.to_stream(scope).unary_frontier::<Nothing, _, _, _>(
             by_key,
@@ -230,18 +227,17 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
                 move |(input, frontier), _| {
                     let out = &mut *outbox.borrow_mut();
                     input.for_each(|_, batch| {
-                        for (key, cargo) in batch.drain(..) {
-                            match cargo {
-                                Cargo::Record(time, record) => {
+                        for message in batch.drain(..) {
+                            match message {
+                                Message::Record(key, time, record) => {
                                     items.push(Item { key, time, record })
                                 }
-                                Cargo::Placed(place, time, record) => {
+                                Message::Placed(place, key, time, record) => {
                                     task.placed(place, Item { key, time, record }, out);
                                 }
-                                Cargo::Fragment(fragment) => fragments.push((key, fragment)),
+                                Message::Partials(partials) => task.merge(router, partials),
                             }
                         }
-                        task.fragments(&mut fragments);
                         task.records(&mut items, out);
                     });
                     match frontier.frontier().first() {

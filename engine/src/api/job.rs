@@ -151,7 +151,7 @@ impl<M> Job<M> {
         self.set(|settings| settings.flush_interval = interval)
     }
 
-    /// Whether records may be aggregated or sorted before the shuffle, while that pays. On by default.
+    /// Whether records may become partial aggregates before the shuffle, while that pays. On by default.
     ///
     /// ```
     /// # use weirline::*;

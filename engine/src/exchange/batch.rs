@@ -3,30 +3,42 @@
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
-use weirline_operators::{InputState, Item, Parcel, Place, TimedState};
+use weirline_operators::{InputState, Item, Partials, Place};
 
 use crate::runtime::Barrier;
 
-/// The records of a batch, in the four forms that they can take.
+/// The contents of a batch: whole records, and partial aggregates.
 pub(crate) struct Buffer<K, T, S> {
+    /// Records whose places do not matter.
     pub items: Vec<Item<K, T>>,
     pub placed: Vec<(Place, Item<K, T>)>,
-    pub fragments: Vec<(K, TimedState<S>)>,
-    pub parcels: Vec<Parcel>,
-    /// The records in the parcels.
-    pub sorted: usize,
+    pub partials: Vec<Partials<K, S>>,
+    /// How many rows those have.
+    pub partial_rows: usize,
 }
 
 impl<K, T, S> Default for Buffer<K, T, S> {
     fn default() -> Self {
-        let (items, placed, fragments, parcels, sorted) = Default::default();
-        Self { items, placed, fragments, parcels, sorted }
+        Self { items: Vec::new(), placed: Vec::new(), partials: Vec::new(), partial_rows: 0 }
     }
 }
 
 impl<K, T, S> Buffer<K, T, S> {
     pub fn len(&self) -> usize {
-        self.items.len() + self.placed.len() + self.fragments.len() + self.sorted
+        self.items.len() + self.placed.len() + self.partial_rows
+    }
+
+    fn key(&self, mut index: usize) -> Option<&K> {
+        for partials in &self.partials {
+            match index.checked_sub(partials.count()) {
+                Some(rest) => index = rest,
+                None => return partials.key(index),
+            }
+        }
+        match index.checked_sub(self.items.len()) {
+            Some(rest) => self.placed.get(rest).map(|(_, item)| &item.key),
+            None => Some(&self.items[index].key),
+        }
     }
 
     /// Moves the records out. A buffer that is nearly full is swapped for a `spare` one, and any
@@ -49,9 +61,8 @@ impl<K, T, S> Buffer<K, T, S> {
         let buffer = Box::new(Self {
             items: exact(&mut self.items),
             placed: exact(&mut self.placed),
-            fragments: exact(&mut self.fragments),
-            parcels: exact(&mut self.parcels),
-            sorted: std::mem::take(&mut self.sorted),
+            partials: exact(&mut self.partials),
+            partial_rows: std::mem::take(&mut self.partial_rows),
         });
         Payload::Few(buffer)
     }
@@ -69,28 +80,24 @@ pub(crate) enum Payload<K, T, S> {
 }
 
 impl<K, T, S> Payload<K, T, S> {
-    /// How many whole records and fragments it holds.
+    /// How many whole records and partial aggregates it holds.
     pub fn counts(&self) -> (usize, usize) {
         match self {
             Self::Nothing => (0, 0),
             Self::One(_) => (1, 0),
             Self::Few(buffer) | Self::Many(buffer) => {
-                (buffer.items.len() + buffer.placed.len(), buffer.fragments.len() + buffer.sorted)
+                (buffer.items.len() + buffer.placed.len(), buffer.partial_rows)
             }
         }
     }
 
-    /// The key of one of its whole records.
+    /// The key of any of those.
     pub fn key(&self, index: usize) -> Option<&K> {
-        let item = match self {
+        match self {
             Self::Nothing => None,
-            Self::One(item) => Some(item),
-            Self::Few(buffer) | Self::Many(buffer) => buffer
-                .items
-                .get(index)
-                .or_else(|| Some(&buffer.placed.get(index - buffer.items.len())?.1)),
-        };
-        item.map(|item| &item.key)
+            Self::One(item) => Some(&item.key),
+            Self::Few(buffer) | Self::Many(buffer) => buffer.key(index),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crossbeam_channel::{TrySendError, select};
-use weirline_operators::{InputState, Item, Key, Parcel, Place, TimedState, push_prefetching};
+use weirline_operators::{InputState, Item, Key, Partials, Place, push_prefetching};
 
 use super::{Buffer, Exchange, Mark, Message, channels::Channel};
 use crate::{
@@ -49,24 +49,10 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
         }
     }
 
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<S>)>) {
-        // They come in bursts, so smaller batches cost few wake-ups and spare much memory.
-        let part = size_of::<(K, TimedState<S>)>().div_ceil(16).min(4);
-        let (router, most) = (self.exchange.router.clone(), self.batch_size.div_ceil(part));
-        for fragment in fragments.drain(..) {
-            let worker = router.owner(&fragment.0);
-            let list = &mut self.buffers[worker].fragments;
-            push_prefetching(list, fragment);
-            if list.len() >= most {
-                self.send(worker, None);
-            }
-        }
-    }
-
-    pub fn parcel(&mut self, parcel: Parcel) {
-        let (worker, buffer) = (parcel.worker, &mut self.buffers[parcel.worker]);
-        buffer.sorted += parcel.records;
-        buffer.parcels.push(parcel);
+    pub fn partials(&mut self, partials: Partials<K, S>) {
+        let (worker, buffer) = (partials.worker, &mut self.buffers[partials.worker]);
+        buffer.partial_rows += partials.count();
+        buffer.partials.push(partials);
         if buffer.len() >= self.batch_size {
             self.send(worker, None);
         }
@@ -74,7 +60,7 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
 
     #[inline(always)]
     pub fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
-        let worker = self.exchange.router.owner(&item.key);
+        let worker = self.exchange.router.worker(&item.key);
         let buffer = &mut self.buffers[worker];
         let held = match place {
             None => {
@@ -94,10 +80,10 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
     /// As `item`, for a chunk that needs no places.
     #[inline(never)]
     pub fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
-        let (router, buffers) = (self.exchange.router.clone(), self.buffers.as_mut_slice());
+        let (router, buffers) = (self.exchange.router, self.buffers.as_mut_slice());
         chunk.drain_times(|record, time| {
             let item = item(record, time);
-            push_prefetching(&mut buffers[router.owner(&item.key)].items, item);
+            push_prefetching(&mut buffers[router.worker(&item.key)].items, item);
         });
         // A batch goes while it still has room, rather than grow its buffer for a last few.
         let slack = (2 * Chunk::<T>::FULL / self.buffers.len()).min(self.batch_size / 2);

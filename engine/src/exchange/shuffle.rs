@@ -8,7 +8,7 @@ use std::{
 
 use weirline_operators::{
     Columns, END_OF_TIME, InputState, Item, Key, Keys, NO_WATERMARK, OrderRequirement, Place,
-    PreAggregator, extend_vectorised,
+    PreAggregator, SenderMode, extend_vectorised,
 };
 
 use super::{Exchange, Mark, buffers::OutputBuffers};
@@ -16,7 +16,7 @@ use crate::{
     KeyOf, Site,
     error::ErrorContext,
     runtime::{Chunk, Consumer, Pace, Signal, ThreadContext},
-    status::Counters,
+    status::{Counters, SenderGauge},
 };
 
 /// While input flows, a watermark that ends no window waits this many flush intervals.
@@ -37,9 +37,10 @@ pub(crate) struct Shuffle<K, T, S, F> {
     pre_aggregator: Option<PreAggregator<K, T, S>>,
     output: OutputBuffers<K, T, S>,
     counters: Arc<Counters>,
+    gauge: Arc<SenderGauge>,
     keys: Vec<K>,
     on_time: Chunk<T>,
-    /// The thread's frontier. The output buffers get it once no fragment or parcel has to go first.
+    /// The thread's frontier. The output buffers get it once no partial aggregate has to go first.
     frontier: Place,
     /// No worker's watermark is above this or the frontier. `None` from waking until that is known.
     high: Option<i64>,
@@ -69,6 +70,7 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             stamped,
             pre_aggregator: pre_aggregator.filter(|_| combines),
             counters: context.counters(exchange.node),
+            gauge: context.control.registry.sender(&context.meter, exchange.node),
             keys: Vec::new(),
             on_time: Chunk::default(),
             frontier: Place::FIRST,
@@ -101,8 +103,8 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
         }
     }
 
-    /// Folds or sorts the records that cannot turn out late, wherever a worker's watermark is by now.
-    fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, high: i64) {
+    /// Pre-aggregates the records that cannot turn out late, wherever a worker's watermark is by now.
+    fn pre_aggregate(&mut self, chunk: &mut Chunk<T>, mode: SenderMode, high: i64) {
         let Self { key, order, output, on_time, keys, .. } = self;
         let (key, error_context) = (&**key, ErrorContext::new(Site::Key, output.exchange.node));
         let floor = high.max(self.frontier.stamp);
@@ -147,23 +149,30 @@ impl<K: Key, T, S, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
             Keys::Borrowed(&borrowed)
         });
         let columns = Columns { keys: keys_of_records, times, span: sure.span(), records };
-        if let Some(pre_aggregator) = self.pre_aggregator.as_mut().filter(|_| !records.is_empty()) {
-            ErrorContext::new(Site::Aggregate, output.exchange.node).run(|| {
-                pre_aggregator.add(columns, &mut |fragments| output.fragments(fragments));
-            });
-            pre_aggregator.parcels().for_each(|parcel| output.parcel(parcel));
-        }
-        self.counters.taken.add(sure.len());
+        let is_taken = ErrorContext::new(Site::Aggregate, output.exchange.node)
+            .run(|| self.pre_aggregator.as_mut().is_some_and(|pre| pre.add(mode, columns)));
         keys.clear();
-        sure.clear();
+        if is_taken {
+            self.counters.taken.add(sure.len());
+            return sure.clear();
+        }
+        sure.drain(|record, time, _| {
+            output.item(Item { key: error_context.run(|| key.key(&record)), time, record }, None);
+        });
     }
 
-    /// Sends all that is batched, the fragments and parcels due by `through`, and the frontier.
+    fn ship_partials(&mut self) {
+        for partials in self.pre_aggregator.iter_mut().flat_map(PreAggregator::take_ready) {
+            self.output.partials(partials);
+        }
+    }
+
+    /// Sends all that is batched, the partial aggregates due by `through`, and the frontier.
     fn flush(&mut self, through: i64, mark: Option<Mark>) {
         if let Some(pre_aggregator) = &mut self.pre_aggregator {
-            pre_aggregator.flush(through, &mut |fragments| self.output.fragments(fragments));
-            pre_aggregator.parcels().for_each(|parcel| self.output.parcel(parcel));
+            pre_aggregator.flush(through);
         }
+        self.ship_partials();
         self.output.frontier = self.frontier;
         self.output.flush(mark);
         self.unflushed = false;
@@ -241,13 +250,17 @@ impl<K: Key, T: Send, S: Send, F: KeyOf<T, Key = K>> Consumer<T> for Shuffle<K, 
     fn push(&mut self, chunk: &mut Chunk<T>) {
         self.counters.received.add(chunk.len());
         (self.pushed, self.unflushed) = (true, true);
-        let wanted = self.pre_aggregator.as_mut().is_some_and(|pre| pre.wants(chunk.len()));
+        let wanted = self.pre_aggregator.as_mut().map(|pre| pre.next_mode(chunk.len()));
         self.high = self.high.or_else(|| self.output.exchange.settled_high());
         // An idle stage can still fire, and no worker has waited for that.
-        match self.high.filter(|_| wanted && self.output.state != InputState::Idle) {
-            Some(high) => self.pre_aggregate(chunk, high),
-            None => self.ship_whole(chunk),
+        let high = self.high.filter(|_| self.output.state != InputState::Idle);
+        let mode = high.and(wanted).unwrap_or(SenderMode::Whole);
+        self.gauge.publish(mode);
+        match high {
+            Some(high) if mode != SenderMode::Whole => self.pre_aggregate(chunk, mode, high),
+            _ => self.ship_whole(chunk),
         }
+        self.ship_partials();
     }
 
     fn signal(&mut self, signal: Signal) {

@@ -3,10 +3,7 @@
 use std::sync::{Arc, OnceLock, atomic::Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use weirline_operators::{
-    BoxOperator, ConfigError, InputState, Key, Late, MOST_FRAGMENTS, Place, PreAggregator, Task,
-    Upstream,
-};
+use weirline_operators::{BoxOperator, ConfigError, InputState, Key, Late, Place, Task, Upstream};
 
 use super::{Build, Emitter, KeyOf, MakeThreads, TypedEdge, Worker};
 use crate::{
@@ -109,10 +106,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
     fn route(&self, build: &Build) -> Result<Route<K, T, S>, ConfigError> {
         let operator = (self.stage.operator)()?;
         let stamped = !build.settings().arrival_rule && !self.stage.by_clock;
-        let pre_aggregator = operator.combiner().map(|combiner| {
-            let sorter = operator.sorter(self.exchange(build).router.clone());
-            PreAggregator::new(combiner, MOST_FRAGMENTS).with_sorter(sorter)
-        });
+        let pre_aggregator = operator.pre_aggregator(self.exchange(build).router);
         Ok(Route { order: operator.order_requirement(), stamped, pre_aggregator })
     }
 
@@ -138,7 +132,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, 
             exchange.high.store(saved, SeqCst);
             entries
                 .into_iter()
-                .for_each(|entry| shares[exchange.router.owner(&entry.0)].push(entry));
+                .for_each(|entry| shares[exchange.router.worker(&entry.0)].push(entry));
         }
         for (index, share) in shares.into_iter().enumerate() {
             let context = build.context(*node, Role::Worker, index);

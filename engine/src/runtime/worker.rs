@@ -162,11 +162,9 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: 'static> Worker<K, T, S, O
     }
 
     fn take_buffer(&mut self, buffer: &mut Buffer<K, T, S>) {
-        if !buffer.fragments.is_empty() {
-            self.task.fragments(&mut buffer.fragments);
-        }
-        if std::mem::take(&mut buffer.sorted) > 0 {
-            self.task.parcels(&self.exchange.router, &mut buffer.parcels);
+        buffer.partial_rows = 0;
+        for partials in buffer.partials.drain(..) {
+            self.task.merge(self.exchange.router, partials);
         }
         if !buffer.items.is_empty() {
             self.task.records(&mut buffer.items, &mut self.out);

@@ -273,10 +273,10 @@ impl<'a> Evidence<'a> {
     }
 
     fn hot_key(&self, worker: &WorkerStatus) -> Option<String> {
-        let buffer =
+        let inflow =
             |worker: &WorkerStatus| (worker.channel.records + worker.channel.fragments) as f64;
         let stage = self.recent.workers.iter().filter(|other| other.operator == worker.operator);
-        let share = buffer(worker) / stage.clone().map(buffer).sum::<f64>();
+        let share = inflow(worker) / stage.clone().map(inflow).sum::<f64>();
         let top = worker.top_key_share?;
         (share * stage.count() as f64 >= HOT.0 && top >= HOT.1).then(|| {
             let (share, top) = (100.0 * share, 100.0 * top);

@@ -11,10 +11,11 @@ use std::{
 use foldhash::quality::FixedState;
 use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
-use weirline_operators::{NO_WATERMARK, Place, Task};
+use weirline_operators::{NO_WATERMARK, Place, SenderMode, Task};
 
 use super::{
-    Activity, Blockage, Counts, PartitionState, Role, Suspect, ThreadStatus, WorkerStatus,
+    Activity, Blockage, Counts, PartitionState, Role, SenderStatus, Suspect, ThreadStatus,
+    WorkerStatus,
 };
 
 /// A count that one thread writes.
@@ -159,6 +160,17 @@ impl PartitionGauge {
     }
 }
 
+/// One thread's sending side of a stage.
+pub(crate) struct SenderGauge {
+    pub(super) status: Mutex<SenderStatus>,
+}
+
+impl SenderGauge {
+    pub fn publish(&self, mode: SenderMode) {
+        self.status.lock().mode = mode;
+    }
+}
+
 pub(crate) struct WorkerGauge {
     /// The thread behind each input.
     pub(super) inputs: Vec<usize>,
@@ -215,22 +227,22 @@ pub(super) fn known(watermark: i64) -> Option<i64> {
 pub(crate) struct Tally<'a>(MutexGuard<'a, WorkerReading>);
 
 impl Tally<'_> {
-    /// `key` gives the key of any of the batch's whole records.
+    /// `key` gives the key of any of the batch's records and partial aggregates.
     #[inline]
     pub fn batch<'a, K: Hash + 'a>(
         &mut self,
-        (records, fragments): (usize, usize),
+        (records, partials): (usize, usize),
         transit: Option<Duration>,
         key: impl FnOnce(usize) -> Option<&'a K>,
     ) {
         let reading = &mut *self.0;
-        if records > 0 {
-            reading.keys.take(records, key);
+        if records + partials > 0 {
+            reading.keys.take(records + partials, key);
         }
         let channel = &mut reading.status.channel;
         channel.batches += 1;
         channel.records += records as u64;
-        channel.fragments += fragments as u64;
+        channel.fragments += partials as u64;
         if let Some(transit) = transit {
             channel.watermarks += 1;
             reading.transit.saturating_record(transit.as_micros() as u64);

@@ -13,10 +13,10 @@ mod watchdog;
 use std::fmt;
 
 use serde::Serialize;
-pub use weirline_operators::{InputState, StateSize, watermark::Suspect};
+pub use weirline_operators::{InputState, SenderMode, StateSize, watermark::Suspect};
 
 pub use diagnosis::{Cause, Diagnosis};
-pub(crate) use gauges::{Counters, Meter, PartitionGauge, WorkerGauge};
+pub(crate) use gauges::{Counters, Meter, PartitionGauge, SenderGauge, WorkerGauge};
 pub(crate) use registry::Registry;
 pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
 
@@ -36,6 +36,8 @@ pub struct Status {
     pub partitions: Vec<PartitionStatus>,
     /// Every source thread and worker. The `thread` fields elsewhere are positions in this list.
     pub threads: Vec<ThreadStatus>,
+    /// Every thread that feeds a stage, once for each stage that it feeds.
+    pub senders: Vec<SenderStatus>,
     /// Every worker, stage by stage.
     pub workers: Vec<WorkerStatus>,
     /// From a watermark's emission until a worker takes it off its channel.
@@ -172,6 +174,18 @@ pub enum Activity {
     Finished,
 }
 
+/// One thread's part in feeding a stage.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SenderStatus {
+    /// The stage.
+    pub operator: usize,
+    /// The thread.
+    pub thread: usize,
+    /// How it shipped its latest records. Those that could turn out late always go whole.
+    pub mode: SenderMode,
+}
+
 /// One worker of a stage.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -196,8 +210,8 @@ pub struct WorkerStatus {
     pub open: StateSize,
     /// Out-of-order records that wait for their turn.
     pub held: usize,
-    /// The commonest key's share of its latest whole records, going by one record from each of 64
-    /// batches. `None` until there have been 8.
+    /// The commonest key's share of the records and partial aggregates that it has lately got, going
+    /// by one from each of 64 batches. `None` until there have been 8.
     pub top_key_share: Option<f64>,
     /// The channel into it.
     pub channel: ChannelStatus,
@@ -215,7 +229,7 @@ pub struct ChannelStatus {
     pub batches: u64,
     /// Whole records in those.
     pub records: u64,
-    /// Pre-aggregated fragments in those, and records cut down to a fragment each.
+    /// Partial aggregates in those.
     pub fragments: u64,
     /// Those that raised their sender's watermark.
     pub watermarks: u64,

@@ -11,8 +11,8 @@ use weirline_operators::Place;
 
 use super::{
     Activity, ChannelStatus, Counters, Counts, Diagnosis, Meter, OperatorCounts, Outcome, Outlier,
-    PartitionGauge, PartitionState, PartitionStatus, Report, Role, Status, WorkerGauge,
-    WorkerStatus,
+    PartitionGauge, PartitionState, PartitionStatus, Report, Role, SenderGauge, SenderMode,
+    SenderStatus, Status, WorkerGauge, WorkerStatus,
     gauges::{KeySample, PartitionReading, Times, WorkerReading, histogram, known},
     watchdog::Watchdog,
 };
@@ -33,10 +33,11 @@ struct Gauges {
     counters: Vec<(usize, Arc<Counters>)>,
     meters: Vec<Arc<Meter>>,
     partitions: Vec<Arc<PartitionGauge>>,
+    senders: Vec<Arc<SenderGauge>>,
     workers: Vec<Arc<WorkerGauge>>,
 }
 
-fn enrol<G>(list: &mut Vec<Arc<G>>, gauge: G) -> Arc<G> {
+fn register<G>(list: &mut Vec<Arc<G>>, gauge: G) -> Arc<G> {
     let gauge = Arc::new(gauge);
     list.push(Arc::clone(&gauge));
     gauge
@@ -63,7 +64,10 @@ impl Registry {
         let meters = &mut self.gauges.write().meters;
         let times =
             Times { activity: Activity::Busy, since: Instant::now(), spent: BTreeMap::new() };
-        enrol(meters, Meter { node, role, index, thread: meters.len(), times: Mutex::new(times) })
+        register(
+            meters,
+            Meter { node, role, index, thread: meters.len(), times: Mutex::new(times) },
+        )
     }
 
     /// The gauge of the job's next partition.
@@ -73,7 +77,13 @@ impl Registry {
         let reading =
             Mutex::new(PartitionReading { frontier: Place::FIRST, state, suspects: (0, None) });
         let gauge = PartitionGauge { node: reader.node, index, thread: reader.thread, reading };
-        enrol(partitions, gauge)
+        register(partitions, gauge)
+    }
+
+    pub fn sender(&self, meter: &Meter, stage: usize) -> Arc<SenderGauge> {
+        let status =
+            SenderStatus { operator: stage, thread: meter.thread, mode: SenderMode::Whole };
+        register(&mut self.gauges.write().senders, SenderGauge { status: Mutex::new(status) })
     }
 
     pub fn worker(
@@ -104,7 +114,7 @@ impl Registry {
             firing: histogram(),
             keys: KeySample::EMPTY,
         });
-        enrol(
+        register(
             &mut self.gauges.write().workers,
             WorkerGauge { inputs, depth: Box::new(depth), reading },
         )
@@ -146,6 +156,7 @@ impl Registry {
             seconds: self.started.elapsed().as_secs_f64(),
             operators: operators.map(|(name, counts)| OperatorCounts { name, counts }).collect(),
             threads: gauges.meters.iter().map(|meter| meter.status()).collect(),
+            senders: gauges.senders.iter().map(|gauge| *gauge.status.lock()).collect(),
             workers: gauges.workers.iter().map(worker).collect(),
             partitions,
             watermark_transit: (&transit).into(),

@@ -34,6 +34,13 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     fn merge(&self, state: &mut Self::State, other: Self::State);
     /// The result.
     fn finish(&self, state: Self::State) -> Self::Output;
+
+    /// Whether a state for each record costs little. Where keys seldom repeat, a sender then ships
+    /// such states in place of whole records, which is quicker. By default this is true of a state
+    /// that owns no memory and takes at most 128 bytes.
+    fn is_cheap_to_create(&self) -> bool {
+        !std::mem::needs_drop::<Self::State>() && size_of::<Self::State>() <= 128
+    }
 }
 
 /// Merges `other` into a state that may not exist yet.
@@ -289,6 +296,10 @@ macro_rules! tuple {
             #[inline]
             fn finish(&self, state: Self::State) -> Self::Output {
                 ($(self.$n.finish(state.$n),)*)
+            }
+
+            fn is_cheap_to_create(&self) -> bool {
+                $(self.$n.is_cheap_to_create())&&*
             }
         }
     };

@@ -4,12 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
-    Combine, Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Parcel,
-    Place, Router, Saved, Sort, StateSize, TimedState,
+    Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Partials, Place,
+    PreAggregator, Router, Saved, StateSize,
     aggregate::{Aggregate, merged},
-    combiner::Combiner,
-    sorter::Sorter,
-    state::{Fold, Table, Tables},
+    partial::Rows,
+    state::{Fold, PaneTables, Table},
 };
 
 /// Folds records into their aggregate alone.
@@ -17,16 +16,10 @@ pub(super) struct Plain<A>(Arc<A>);
 
 impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
     type Value = A::State;
-    type Seed = A::State;
 
     #[inline(always)]
-    fn seed(&self, _: i64, record: &T) -> A::State {
+    fn create(&self, _: i64, record: &T) -> A::State {
         self.0.create(record)
-    }
-
-    #[inline(always)]
-    fn grow(&self, state: A::State) -> A::State {
-        state
     }
 
     #[inline(always)]
@@ -38,13 +31,17 @@ impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
     fn merge(&self, state: &mut A::State, other: A::State) {
         self.0.merge(state, other);
     }
+
+    fn is_cheap_to_create(&self) -> bool {
+        self.0.is_cheap_to_create()
+    }
 }
 
 /// The panes of windows that are fixed in time.
 pub(super) struct Store<K, T, A: Aggregate<T>> {
     pub aggregate: Arc<A>,
     /// Panes that no window has fired with yet. All from `open_from` on belong here.
-    pub open: Tables<K, T, Plain<A>>,
+    pub open: PaneTables<K, T, Plain<A>>,
     pub open_from: i64,
     /// Where windows do not overlap, the end of the pane that starts there.
     current_end: i64,
@@ -56,7 +53,7 @@ pub(super) struct Store<K, T, A: Aggregate<T>> {
 
 impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     pub fn new(grid: Grid, aggregate: Arc<A>, lateness: i64) -> Self {
-        let (open, kept) = (Tables::new(grid, Plain(Arc::clone(&aggregate))), BTreeMap::new());
+        let (open, kept) = (PaneTables::new(grid, Plain(Arc::clone(&aggregate))), BTreeMap::new());
         Self {
             aggregate,
             open,
@@ -70,18 +67,19 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     /// Takes all of `items` but those before `open_from`.
     pub fn add_open(&mut self, items: &mut Vec<Item<K, T>>) {
-        self.open.take_from(self.open_from, items);
+        self.open.add_from(self.open_from, items);
     }
 
-    pub fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
-        self.open.merge(fragments, |fragment| fragment.state);
+    pub fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
+        let Rows::Plain(rows) = partials.rows else { unreachable!("these are for sessions") };
+        self.open.merge(router, partials.pane, partials.shard, rows);
     }
 
     /// Merges `state` into a pane that has fired, and returns the key's state there.
     pub fn keep(&mut self, start: i64, key: K, state: A::State) -> &A::State {
         let table = self.kept.entry(start).or_default();
         let merge = |state: &mut _, other| self.aggregate.merge(state, other);
-        let position = table.upsert(key, state, |state| state, merge);
+        let position = table.merge_one(key, state, merge);
         &table.entries()[position].1
     }
 
@@ -92,14 +90,9 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
         }
     }
 
-    pub fn combiner(&self) -> Box<dyn Combine<K, T, A::State>> {
-        let (grid, fold) = (self.open.grid().clone(), Plain(Arc::clone(&self.aggregate)));
-        let fragment = |time, state| TimedState { first: time, last: time, state };
-        Box::new(Combiner::new(grid, 0, fold, fragment))
-    }
-
-    pub fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
-        Sorter::boxed(self.open.grid().clone(), 0, Plain(Arc::clone(&self.aggregate)), router)
+    pub fn pre_aggregator(&self, router: Router) -> PreAggregator<K, T, A::State> {
+        let fold = Plain(Arc::clone(&self.aggregate));
+        PreAggregator::new(self.open.grid(), 0, router, fold, Rows::Plain)
     }
 
     pub fn late<O>(&self, item: Item<K, T>, out: &mut dyn Output<T, O>) {
@@ -116,7 +109,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
         match entry {
-            Saved::Pane(start, state) => self.open.merge_one(key, start, state),
+            Saved::Pane(start, state) => self.open.merge_one(key, start, state, Plain::merge),
             Saved::Kept(start, state) => _ = self.keep(start, key, state),
             _ => return false,
         }
@@ -180,20 +173,12 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
             && self.0.open.grid().only_window(time).is_none_or(|w| w.is_closed(lateness, watermark))
     }
 
-    fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
-        (!self.0.open.grid().has_gaps()).then(|| self.0.combiner())
+    fn pre_aggregator(&self, router: Router) -> Option<PreAggregator<K, T, A::State>> {
+        (!self.0.open.grid().has_gaps()).then(|| self.0.pre_aggregator(router))
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
-        self.0.fragments(fragments);
-    }
-
-    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
-        self.0.sorter(router).filter(|_| !self.0.open.grid().has_gaps())
-    }
-
-    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
-        self.0.open.take_parcels(router, parcels);
+    fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
+        self.0.merge(router, partials);
     }
 
     fn advance(

@@ -10,8 +10,8 @@ use super::{
     two_stacks::TwoStacks,
 };
 use crate::{
-    Combine, Emit, Item, Key, Operator, OrderRequirement, Output, Parcel, Place, Router, Saved,
-    Sort, StateSize, TimedState,
+    Emit, Item, Key, Operator, OrderRequirement, Output, Partials, Place, PreAggregator, Router,
+    Saved, StateSize,
     aggregate::{Aggregate, absorb, merged},
     state::Table,
 };
@@ -27,7 +27,7 @@ pub(super) struct Overlapping<K, T, A: Aggregate<T>> {
 
 #[inline(always)]
 fn queue_of<K: Key, S: Clone>(queues: &mut Table<K, TwoStacks<S>>, key: K) -> &mut TwoStacks<S> {
-    let position = queues.upsert(key, (), |()| TwoStacks::new(), |_, ()| {});
+    let position = queues.merge_one(key, TwoStacks::new(), |_, _| {});
     queues.at(position).1
 }
 
@@ -134,20 +134,12 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         self.grid.window(self.grid.last_start(time)).is_closed(self.store.lateness, watermark)
     }
 
-    fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
-        Some(self.store.combiner())
+    fn pre_aggregator(&self, router: Router) -> Option<PreAggregator<K, T, A::State>> {
+        Some(self.store.pre_aggregator(router))
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
-        self.store.fragments(fragments);
-    }
-
-    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
-        self.store.sorter(router)
-    }
-
-    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
-        self.store.open.take_parcels(router, parcels);
+    fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
+        self.store.merge(router, partials);
     }
 
     fn advance(

@@ -128,6 +128,10 @@ impl Aggregate<Row> for Totals {
         }
         values
     }
+
+    fn is_cheap_to_create(&self) -> bool {
+        !self.grows()
+    }
 }
 
 /// The same aggregate, declared to the engine as one whose state grows.

@@ -11,7 +11,7 @@ use weirline::{
     BoxError, Count, Handle, Input, Job, ManualClock, Reduce, Running, Sink, SinkError, Source,
     Status, Stream, Tumbling, Watermarks, Windowed, millis, secs,
     source::{self, Batch, Flow},
-    status::{Activity, Cause, Diagnosis, PartitionState},
+    status::{Activity, Cause, Diagnosis, PartitionState, SenderMode},
 };
 use weirline_tests::{eventually, finish};
 
@@ -216,6 +216,21 @@ fn a_hot_key_is_named() {
     let hottest = status.workers.iter().max_by_key(|worker| worker.channel.records).unwrap();
     assert_eq!(diagnosis.cause, Cause::HotKey { worker: hottest.index });
     assert_says(&diagnosis, &["has been blocked on worker", "of those have one key"]);
+}
+
+#[test]
+fn a_hot_key_among_unique_keys_is_named() {
+    let job = job().batch_size(64);
+    let labour = |_: &mut i64, _| (0..2000).for_each(|step| _ = black_box(step));
+    let is_hot = |record: &Record| record.1 > 200_000 && record.1 % 5 < 2;
+    let key = move |record: &Record| if is_hot(record) { (0, 0) } else { (record.0, record.1) };
+    let windows = job.read(endless(), ascending()).key_by(key).window(Tumbling::of(secs(100)));
+    windows.aggregate(Reduce::of(|record: &Record| record.1, labour)).for_each(drop);
+    let job = job.spawn().unwrap();
+    let (diagnosis, status) = diagnosed(&job, |cause| matches!(cause, Cause::HotKey { .. }));
+    assert!(status.senders.iter().all(|sender| sender.mode == SenderMode::Partitioning));
+    let hottest = status.workers.iter().max_by_key(|worker| worker.channel.fragments).unwrap();
+    assert_eq!(diagnosis.cause, Cause::HotKey { worker: hottest.index });
 }
 
 #[test]

@@ -2,13 +2,14 @@
 //!
 //! Time is cut into panes one gap wide, so a key's records in a pane share a session, and a record
 //! costs one update of one [`TimedState`]. Once the watermark has passed a pane it is *sealed*: each
-//! fragment moves on into the next pane if that continues it, and otherwise waits for its end. So
-//! a session always lives in the pane of its last record.
+//! of its sessions moves on into the next pane if that continues it, and otherwise waits for its end.
+//! What comes for the next pane later is checked against those that wait. So a session always lives
+//! in the pane of its last record, and one that reaches its end can fire without a look elsewhere.
 
 mod ends;
 mod rules;
 
-use std::{collections::BTreeMap, iter::once, sync::Arc};
+use std::{collections::BTreeMap, iter::once, ops::RangeInclusive, slice::from_ref, sync::Arc};
 
 use self::{
     ends::Ends,
@@ -16,25 +17,20 @@ use self::{
 };
 use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
 use crate::{
-    Combine, Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Parcel,
-    Place, Router, Saved, Sort, StateSize, TimedState,
+    Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Partials, Place,
+    PreAggregator, Router, Saved, StateSize, TimedState,
     aggregate::Aggregate,
-    combiner::Combiner,
-    sorter::Sorter,
-    state::{Fold, Table, Tables},
+    partial::Rows,
+    state::{Fold, PaneTables, Table},
 };
 
 pub(super) struct Merging<K, T, A: Aggregate<T>> {
     rules: Rules<A>,
-    open: Tables<K, T, Rules<A>>,
+    open: PaneTables<K, T, Rules<A>>,
     /// By the start of the pane.
     sealed: BTreeMap<i64, Sealed<K, A::State>>,
     ends: Ends,
     watermark: i64,
-    /// While this is false, nothing in an open pane touches a sealed session, so one that ends can
-    /// fire without a look there. Parcels keep it false: each is checked as it comes, which is far
-    /// less work than folding them in each time that sessions end.
-    unchecked: bool,
     /// How many sessions the last pane to be sealed did not pass on.
     waited: usize,
 }
@@ -43,12 +39,11 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     pub fn new(gap: i64, aggregate: Arc<A>, lateness: i64) -> Self {
         let rules = Rules { aggregate, gap, lateness };
         Self {
-            open: Tables::new(Grid::tumbling(gap), rules.clone()),
+            open: PaneTables::new(Grid::tumbling(gap), rules.clone()),
             rules,
             sealed: BTreeMap::new(),
             ends: Ends::default(),
             watermark: NO_WATERMARK,
-            unchecked: false,
             waited: 0,
         }
     }
@@ -62,10 +57,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     fn put(&mut self, key: K, session: TimedState<A::State>) {
         let (pane, end) = (self.open.grid().pane(session.last), self.rules.window(&session).end);
         if pane.end > self.watermark {
-            return match self.open.get_mut(pane.start, &key) {
-                Some(other) => join(&self.rules, other, session),
-                None => self.open.merge_one(key, pane.start, session),
-            };
+            return self.open.merge_one(key, pane.start, session, join);
         }
         let table = self.sealed.entry(pane.start).or_default();
         let position = table.insert(key, Some(session));
@@ -122,10 +114,10 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
 
     fn seal_first(&mut self, pane: Window, watermark: i64, results: &mut Results<K, T, A>) {
         let (rules, mut waiting) = (&self.rules, Vec::with_capacity(self.waited + self.waited / 8));
-        self.open.pop_meeting(|key, session, next| {
+        self.open.pop_with_next(|key, session, next| {
             waiting.extend(rules.carry(session, next).map(|session| (key, Some(session))));
         });
-        (self.unchecked, self.waited) = (false, waiting.len());
+        self.waited = waiting.len();
         let mut ends = Vec::with_capacity(waiting.len());
         for (position, (key, slot)) in waiting.iter_mut().enumerate() {
             match slot.as_ref().map(|session| rules.window(session).end) {
@@ -142,32 +134,39 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         }
     }
 
-    /// Fires the sealed sessions that end by `through`, unless the next pane has continued them.
+    /// Moves the waiting sessions that any of `rows` continues into the current pane. `times` gives
+    /// the first and the last time of a row, which is ahead of the watermark.
+    fn reopen<R>(&mut self, rows: &[R], key: impl Fn(&R) -> &K, times: impl Fn(&R) -> (i64, i64)) {
+        let Some(mut sealed) = self.sealed.last_entry() else { return };
+        sealed.get_mut().find_each(rows, &key, |row, slot| {
+            let (first, last) = times(row);
+            let is_continued = |session: &mut TimedState<_>| {
+                let end = self.rules.window(session).end;
+                first <= end && end > self.watermark
+            };
+            if let Some(session) = slot.take_if(is_continued) {
+                self.open.merge_one(key(row).clone(), last, TimedState { last, ..session }, join);
+            }
+        });
+    }
+
+    /// The times at which a record that is ahead of the watermark could continue a waiting session.
+    fn reopening_times(&self) -> Option<RangeInclusive<i64>> {
+        // The end is included since it may have saturated.
+        (self.ends.len() > 0).then(|| self.ahead_from()..=self.open.grid().pane(self.watermark).end)
+    }
+
+    /// Fires the sealed sessions that end by `through`.
     fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut Results<K, T, A>) {
         let due = self.ends.pop(through);
-        let (Some(&(end, _)), Some(mut sealed)) = (due.first(), self.sealed.last_entry()) else {
-            return;
-        };
-        let table = sealed.get_mut();
-        let mut doubtful = Vec::new();
+        let Some(mut sealed) = self.sealed.last_entry() else { return };
         for (end, position) in due {
-            let (key, slot) = table.at(position);
-            // An out-of-order record may have moved the session's end.
-            match slot.take_if(|session| self.rules.window(session).end == end) {
-                Some(session) if self.unchecked => {
-                    doubtful.push((key.clone(), (session, position)))
-                }
-                Some(session) => *slot = self.rules.fire(key, session, watermark, results),
-                None => {}
+            let (key, slot) = sealed.get_mut().at(position);
+            // A record may have moved the session, or its end.
+            if let Some(session) = slot.take_if(|session| self.rules.window(session).end == end) {
+                *slot = self.rules.fire(key, session, watermark, results);
             }
         }
-        let next = self.open.grid().pane(end).start;
-        let end = |key, (session, position), next: Option<&mut _>| {
-            let ended = self.rules.carry(session, next);
-            *table.at(position).1 =
-                ended.and_then(|session| self.rules.fire(&key, session, watermark, results));
-        };
-        self.open.meet(next, doubtful.drain(..), end);
     }
 }
 
@@ -184,12 +183,13 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         _: Place,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        self.unchecked = true;
-        if item.time >= self.ahead_from() {
-            self.open.add(&item);
-        } else {
-            self.out_of_order(item, out);
+        if item.time < self.ahead_from() {
+            return self.out_of_order(item, out);
         }
+        if self.reopening_times().is_some_and(|times| times.contains(&item.time)) {
+            self.reopen(from_ref(&item), |item| &item.key, |item| (item.time, item.time));
+        }
+        self.open.add(&item);
     }
 
     fn records(
@@ -197,35 +197,25 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         items: &mut Vec<Item<K, T>>,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
-        self.unchecked = true;
-        self.open.take_from(self.ahead_from(), items);
+        if let Some(times) = self.reopening_times() {
+            let near = Vec::from_iter(items.iter().filter(|item| times.contains(&item.time)));
+            self.reopen(&near, |item| &item.key, |item| (item.time, item.time));
+        }
+        self.open.add_from(self.ahead_from(), items);
         items.drain(..).for_each(|item| self.out_of_order(item, out));
     }
 
-    fn combiner(&self) -> Option<Box<dyn Combine<K, T, A::State>>> {
-        let (grid, rules) = (self.open.grid().clone(), self.rules.clone());
-        Some(Box::new(Combiner::new(grid, rules.gap, rules, |_, fragment| fragment)))
+    fn pre_aggregator(&self, router: Router) -> Option<PreAggregator<K, T, A::State>> {
+        let rules = self.rules.clone();
+        Some(PreAggregator::new(self.open.grid(), rules.gap, router, rules, Rows::Timed))
     }
 
-    fn fragments(&mut self, fragments: &mut Vec<(K, TimedState<A::State>)>) {
-        self.unchecked = true;
-        self.open.merge(fragments, |fragment| fragment);
-    }
-
-    fn sorter(&self, router: Router) -> Option<Box<dyn Sort<K, T>>> {
-        Sorter::boxed(self.open.grid().clone(), self.rules.gap, self.rules.clone(), router)
-    }
-
-    fn parcels(&mut self, router: &Router, parcels: &mut Vec<Parcel>) {
-        let current = self.open.grid().pane(self.watermark).start;
-        let mut continued = Vec::new();
-        if let Some(mut sealed) = self.sealed.last_entry() {
-            for parcel in parcels.iter().filter(|parcel| parcel.start == current) {
-                self.rules.continued(sealed.get_mut(), parcel.contents(), &mut continued);
-            }
+    fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
+        let Rows::Timed(rows) = partials.rows else { unreachable!("these are for fixed windows") };
+        if self.ends.len() > 0 && partials.pane <= self.watermark {
+            self.reopen(&rows, |(key, _)| key, |(_, part)| (part.first, part.last));
         }
-        continued.into_iter().for_each(|(key, session)| self.open.merge_one(key, current, session));
-        self.open.take_parcels(router, parcels);
+        self.open.merge(router, partials.pane, partials.shard, rows);
     }
 
     fn advance(
@@ -279,8 +269,12 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
 
     fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
         let Saved::Session(session) = entry else { return false };
-        self.unchecked = true;
-        self.put(key, session);
+        // A checkpoint may hold a waiting session and, after it, a part that continues it.
+        let row = (key, session);
+        if row.1.last >= self.open.grid().pane(self.watermark).start {
+            self.reopen(from_ref(&row), |(key, _)| key, |(_, part)| (part.first, part.last));
+        }
+        self.put(row.0, row.1);
         true
     }
 }

@@ -26,16 +26,10 @@ impl<A> Clone for Rules<A> {
 
 impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     type Value = TimedState<A::State>;
-    type Seed = (i64, A::State);
 
     #[inline(always)]
-    fn seed(&self, time: i64, record: &T) -> Self::Seed {
-        (time, self.aggregate.create(record))
-    }
-
-    #[inline(always)]
-    fn grow(&self, (time, state): Self::Seed) -> Self::Value {
-        TimedState { first: time, last: time, state }
+    fn create(&self, time: i64, record: &T) -> Self::Value {
+        TimedState { first: time, last: time, state: self.aggregate.create(record) }
     }
 
     #[inline(always)]
@@ -49,6 +43,10 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
         (session.first, session.last) =
             (session.first.min(other.first), session.last.max(other.last));
         self.aggregate.merge(&mut session.state, other.state);
+    }
+
+    fn is_cheap_to_create(&self) -> bool {
+        self.aggregate.is_cheap_to_create()
     }
 }
 
@@ -71,7 +69,7 @@ impl<A> Rules<A> {
         Window { start: session.first, end: session.last.saturating_add(self.gap) }
     }
 
-    /// Moves a sealed session into the key's fragment in the `next` pane, if they touch.
+    /// Moves a sealed session into the key's part in the `next` pane, if they touch.
     /// Otherwise gives it back.
     #[inline]
     pub fn carry<T>(
@@ -89,21 +87,6 @@ impl<A> Rules<A> {
             }
             _ => Some(session),
         }
-    }
-
-    /// Takes the sealed sessions that some of `records` continue, each stretched to reach one.
-    pub fn continued<K: Key, S>(
-        &self,
-        sealed: &mut Sealed<K, S>,
-        records: &[(K, (i64, S))],
-        taken: &mut Vec<(K, TimedState<S>)>,
-    ) {
-        sealed.find_each(records, |(key, (time, _)), slot| {
-            let session = slot.take_if(|session| *time <= self.window(session).end);
-            taken.extend(
-                session.map(|session| (key.clone(), TimedState { last: *time, ..session })),
-            );
-        });
     }
 
     /// Fires a session that has ended, and gives it back unless `watermark` closes it.

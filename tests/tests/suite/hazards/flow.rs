@@ -203,7 +203,7 @@ fn a_huge_firing_into_a_stalled_sink_leaves_the_job_answering() {
 }
 
 #[test]
-fn one_hot_key_crosses_the_shuffle_as_a_handful_of_fragments() {
+fn one_hot_key_crosses_the_shuffle_as_a_handful_of_partial_aggregates() {
     let job = Job::new().source_threads(4);
     let partition = |_| source::collection((0..250_000).map(|n| At(n / 25_000)));
     let tally = Tally::of(job.read((0..4).map(partition), ascending()));

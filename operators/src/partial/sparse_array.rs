@@ -1,7 +1,7 @@
 //! An array of optional values, for lookups at random.
 //!
 //! It is a `Vec<Option<V>>` with the tags kept apart. That makes the values denser, lets the branch
-//! on a tag resolve without waiting for its value, and leaves the memory of unused cells untouched.
+//! on a tag resolve without waiting for its value, and leaves the memory of unused places untouched.
 
 #![allow(unsafe_code)]
 
@@ -14,14 +14,14 @@ const AHEAD: usize = 32;
 /// How many tags are searched at once.
 pub(super) const WORD: usize = 8;
 
-pub(super) struct Cells<V> {
+pub(super) struct SparseArray<V> {
     /// 1 where the value is initialised, and 0 elsewhere.
     tags: Box<[u8]>,
     values: Box<[MaybeUninit<V>]>,
     filled: usize,
 }
 
-impl<V> Cells<V> {
+impl<V> SparseArray<V> {
     pub fn new(words: usize) -> Self {
         let len = WORD * words;
         Self { tags: vec![0; len].into(), values: Box::new_uninit_slice(len), filled: 0 }
@@ -34,6 +34,13 @@ impl<V> Cells<V> {
     /// How many hold a value.
     pub fn filled(&self) -> usize {
         self.filled
+    }
+
+    /// How many in `range` do.
+    pub fn filled_in(&self, range: Range<usize>) -> usize {
+        let tags = &self.tags[range.start.min(self.len())..range.end.min(self.len())];
+        let words = tags.as_chunks::<WORD>().0.iter();
+        words.map(|&tags| u64::from_le_bytes(tags).count_ones() as usize).sum()
     }
 
     /// For each of `indices` and its input, updates the value there or creates it.
@@ -82,7 +89,7 @@ impl<V> Cells<V> {
     }
 }
 
-impl<V> Drop for Cells<V> {
+impl<V> Drop for SparseArray<V> {
     fn drop(&mut self) {
         if std::mem::needs_drop::<V>() {
             self.drain(0..self.len(), |_, value| drop(value));
@@ -105,22 +112,23 @@ mod tests {
         fn behaves_as_a_list_of_options(steps in vec((vec(0..64_u32, 0..50), 0..10_usize, 0..3_usize), 0..12)) {
             // Each value holds a count of references, which shows a leak or a second drop.
             let alive = Rc::new(());
-            let (mut cells, mut plain) = (Cells::new(64 / WORD), vec![None::<Vec<usize>>; 64]);
+            let (mut array, mut plain) = (SparseArray::new(64 / WORD), vec![None::<Vec<usize>>; 64]);
             for (indices, word, words) in steps {
                 let create = |turn| (vec![turn], Rc::clone(&alive));
-                cells.upsert::<true, _>(&indices, 0.., create, |value, turn| value.0.push(turn));
+                array.upsert::<true, _>(&indices, 0.., create, |value, turn| value.0.push(turn));
                 for (turn, &index) in indices.iter().enumerate() {
                     plain[index as usize].get_or_insert_default().push(turn);
                 }
-                let mut drained = Vec::new();
-                cells.drain(WORD * word..WORD * (word + words), |at, value| drained.push((at, value.0)));
+                let (count, mut drained) = (array.filled_in(WORD * word..WORD * (word + words)), Vec::new());
+                array.drain(WORD * word..WORD * (word + words), |at, value| drained.push((at, value.0)));
                 let range = plain.iter_mut().skip(WORD * word).take(WORD * words).enumerate();
                 let expected = range.filter_map(|(at, value)| Some((at, value.take()?)));
+                prop_assert_eq!(count, drained.len());
                 prop_assert_eq!(drained, Vec::from_iter(expected));
                 let filled = plain.iter().flatten().count();
-                prop_assert_eq!((cells.filled(), Rc::strong_count(&alive)), (filled, 1 + filled));
+                prop_assert_eq!((array.filled(), Rc::strong_count(&alive)), (filled, 1 + filled));
             }
-            drop(cells);
+            drop(array);
             prop_assert_eq!(Rc::strong_count(&alive), 1);
         }
     }

@@ -1,0 +1,202 @@
+//! Folds the records of each key and pane into one row.
+//!
+//! Each key gets a number that all the open panes share, and a pane is an array by that number. A
+//! record then costs one lookup, which seldom adds a key, and one update.
+
+use std::ops::Range;
+
+use super::{
+    Columns, Keys,
+    batch::RowList,
+    sparse_array::{SparseArray, WORD},
+    tuning::{FEW_KEYS, KEYS_PER_ROW, L2_BYTES, L3_BYTES},
+};
+use crate::{
+    END_OF_TIME, Key, Router, Span,
+    state::{Fold, Panes, Table},
+    vectorised,
+    window::Grid,
+};
+
+pub(super) struct Combiner<K, V> {
+    router: Router,
+    /// A key's position here is its number.
+    keys: Table<K, ()>,
+    /// By number, the shard of each key that has been shipped.
+    shards: Vec<u16>,
+    panes: Panes<()>,
+    /// `width` of them for each pane's slot, by key number.
+    values: SparseArray<V>,
+    /// A power of two, and at least the number of keys.
+    width: usize,
+    /// For each record of the batch at hand, its key's number, and then the index of its value.
+    indices: Vec<u32>,
+    /// For each record of that batch, its pane's slot. Empty if all have the same.
+    slots: Vec<u32>,
+    /// The most rows that a pane has had since the keys were last forgotten.
+    fullest: usize,
+    forgotten: usize,
+}
+
+impl<K: Key, V> Combiner<K, V> {
+    pub fn new(grid: Grid, router: Router) -> Self {
+        Self {
+            router,
+            keys: Table::default(),
+            shards: Vec::new(),
+            panes: Panes::new(grid),
+            values: SparseArray::new(0),
+            width: WORD,
+            indices: Vec::new(),
+            slots: Vec::new(),
+            fullest: 0,
+            forgotten: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.panes.len() == 0
+    }
+
+    /// How many keys it has forgotten since this was last asked.
+    pub fn take_forgotten(&mut self) -> usize {
+        std::mem::take(&mut self.forgotten)
+    }
+
+    /// Folds in the records, unless their panes and keys alone would overfill it. What it has no more
+    /// room for goes to `ready`.
+    pub fn add<T>(
+        &mut self,
+        Columns { keys, times, span, records }: Columns<K, T>,
+        fold: &impl Fold<T, Value = V>,
+        ready: &mut Vec<RowList<K, V>>,
+    ) -> bool {
+        self.fullest = self.fullest.max(self.values.filled() / self.panes.len().max(1));
+        if self.keys.len() > FEW_KEYS.max(KEYS_PER_ROW * self.fullest) {
+            self.forget_keys(ready);
+        }
+        let mut first_slot = self.locate(&keys, times, span);
+        if self.is_overfull(records.len()) {
+            self.forget_keys(ready);
+            first_slot = self.locate(&keys, times, span);
+            if self.is_overfull(records.len()) {
+                self.forget_keys(ready);
+                return false;
+            }
+        }
+        self.make_room();
+        index_values(&mut self.indices, first_slot, &self.slots, self.width.ilog2());
+        self.fold(times, records, fold);
+        true
+    }
+
+    /// Numbers a batch's keys and opens its panes. Returns the slot of the first pane.
+    fn locate(&mut self, keys: &Keys<K>, times: &[i64], span: Span) -> u32 {
+        match keys {
+            Keys::Owned(keys) => self.keys.number(keys, |key| key, &mut self.indices),
+            Keys::Borrowed(keys) => self.keys.number(keys, |key| key, &mut self.indices),
+        }
+        let first_slot = self.panes.open(span.least);
+        self.slots.clear();
+        if self.panes.open(span.largest) != first_slot {
+            self.panes.open_each(times, span, &mut self.slots);
+        }
+        first_slot
+    }
+
+    /// Whether lookups would go to main memory. However large the values, two panes of a batch of
+    /// `records` fit.
+    fn is_overfull(&self, records: usize) -> bool {
+        let values = self.panes.slots_in_use() * self.keys.len();
+        values > 2 * records && self.keys.bytes() + values * (size_of::<V>() + 1) > L3_BYTES
+    }
+
+    #[inline(never)]
+    fn fold<T>(&mut self, times: &[i64], records: &[T], by: &impl Fold<T, Value = V>) {
+        let rows = times.iter().copied().zip(records);
+        let create = |(time, record)| by.create(time, record);
+        let add = |value: &mut V, (time, record)| by.add(value, time, record);
+        if self.keys.len() * self.panes.len() * size_of::<V>() > 2 * crate::cache::L1_BYTES {
+            self.values.upsert::<true, _>(&self.indices, rows, create, add);
+        } else {
+            self.values.upsert::<false, _>(&self.indices, rows, create, add);
+        }
+    }
+
+    /// Makes a place for each key in each slot.
+    fn make_room(&mut self) {
+        let slots = self.panes.slots_in_use();
+        if self.keys.len() <= self.width && slots * self.width <= self.values.len() {
+            return;
+        }
+        let width = self.width.max(self.keys.len().next_power_of_two());
+        let mut values = SparseArray::new(width * slots.next_power_of_two() / WORD);
+        for (_, slot) in self.panes.range(..) {
+            let start = indices_of(slot, width).start;
+            self.values.drain(indices_of(slot, self.width), |number, value| {
+                values.upsert::<false, _>(&[(start + number) as u32], [value], |v| v, |_, _| {});
+            });
+        }
+        (self.values, self.width) = (values, width);
+    }
+
+    /// Moves the panes that end by `through` to `ready`.
+    pub fn close_panes(&mut self, through: i64, ready: &mut Vec<RowList<K, V>>) {
+        while let Some((pane, slot)) = self.panes.close_first_ended(through) {
+            self.ship(pane.start, indices_of(slot, self.width), ready);
+        }
+    }
+
+    fn ship(&mut self, pane: i64, indices: Range<usize>, ready: &mut Vec<RowList<K, V>>) {
+        let (router, keys) = (self.router, self.keys.entries());
+        let count = self.values.filled_in(indices.clone());
+        if count == 0 {
+            return;
+        }
+        self.fullest = self.fullest.max(count);
+        let unrouted = &keys[self.shards.len()..];
+        self.shards.extend(unrouted.iter().map(|(key, ())| router.shard(key) as u16));
+
+        // A worker's table for the whole pane is the quickest, as long as it fits in cache.
+        let by_shard = count * size_of::<(K, V)>() > L2_BYTES * router.workers();
+        let list_count = if by_shard { router.shards() } else { router.workers() };
+        let shards_per_list = (router.shards() / list_count).ilog2();
+        let expected = count / list_count;
+        let new_list = |_| Vec::with_capacity(expected + 4 * expected.isqrt());
+        let mut lists = Vec::from_iter((0..list_count).map(new_list));
+        self.values.drain(indices, |number, value| {
+            let list = usize::from(self.shards[number]) >> shards_per_list;
+            lists[list].push((keys[number].0.clone(), value));
+        });
+        for (list, rows) in lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
+            let worker = router.worker_of(list << shards_per_list);
+            ready.push(RowList { worker, shard: by_shard.then(|| router.local(list)), pane, rows });
+        }
+    }
+
+    /// Moves all panes to `ready`, and starts afresh.
+    #[cold]
+    pub fn forget_keys(&mut self, ready: &mut Vec<RowList<K, V>>) {
+        self.close_panes(END_OF_TIME, ready);
+        let forgotten = self.forgotten + self.keys.len();
+        *self = Self { forgotten, ..Self::new(self.panes.grid().clone(), self.router) };
+    }
+}
+
+/// Where the values of the pane in `slot` lie.
+fn indices_of(slot: u32, width: usize) -> Range<usize> {
+    slot as usize * width..(slot as usize + 1) * width
+}
+
+/// Turns key numbers into the indices of values. Without `slots`, all are in `only_slot`.
+fn index_values(numbers: &mut [u32], only_slot: u32, slots: &[u32], width_bits: u32) {
+    vectorised(
+        #[inline(always)]
+        move || {
+            if slots.is_empty() {
+                numbers.iter_mut().for_each(|number| *number |= only_slot << width_bits);
+            }
+            numbers.iter_mut().zip(slots).for_each(|(number, slot)| *number |= slot << width_bits);
+        },
+    );
+}

@@ -1,0 +1,149 @@
+//! The one type that a sender gives its records to.
+
+use super::{
+    Columns, Partials, Rows, SenderMode,
+    batch::RowList,
+    combiner::Combiner,
+    partitioner::Partitioner,
+    policy::Policy,
+    tuning::{BATCH_COST, KEY_COST, ROW_COST},
+};
+use crate::{END_OF_TIME, Key, Router, state::Fold, window::Grid};
+
+/// Turns records that cannot be late into [`Partials`], in whichever mode has been paying.
+pub struct PreAggregator<K, T, S> {
+    buffers: Box<dyn PartialBuffers<K, T, S>>,
+    policy: Policy,
+    /// The mode of what the buffers hold.
+    mode: SenderMode,
+    /// How long before a pane's end a watermark can fire something that the pane is part of.
+    reach: i64,
+    ready: Vec<Partials<K, S>>,
+}
+
+impl<K: Key, T, S> PreAggregator<K, T, S> {
+    /// `wrap` is the kind of [`Rows`] that `fold` makes.
+    pub(crate) fn new<F: Fold<T> + Send + 'static>(
+        grid: &Grid,
+        reach: i64,
+        router: Router,
+        fold: F,
+        wrap: Wrap<K, F::Value, S>,
+    ) -> Self
+    where
+        S: 'static,
+    {
+        let policy = Policy::new(fold.is_cheap_to_create());
+        let buffers = Box::new(Buffers {
+            combiner: Combiner::new(grid.clone(), router),
+            partitioner: Partitioner::new(grid.clone(), router),
+            lists: Vec::new(),
+            fold,
+            wrap,
+        });
+        Self { buffers, policy, mode: SenderMode::Combining, reach, ready: Vec::new() }
+    }
+}
+
+impl<K, T, S> PreAggregator<K, T, S> {
+    /// The mode for the next `records`.
+    pub fn next_mode(&mut self, records: usize) -> SenderMode {
+        let mode = self.policy.next_mode(records);
+        self.switch_to(mode);
+        mode
+    }
+
+    /// Takes records in `mode`. Returns false if they must be shipped whole instead, as when they
+    /// are spread over too many panes.
+    #[must_use]
+    pub fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool {
+        self.switch_to(mode);
+        let records = columns.records.len();
+        let is_taken = records == 0 || self.buffers.add(mode, columns);
+        // To take them would have meant about a batch for each.
+        let penalty = if is_taken { 0 } else { BATCH_COST * records };
+        let cost = self.buffers.take_ready(mode, &mut self.ready);
+        self.policy.charge(mode, records, cost + penalty);
+        is_taken
+    }
+
+    /// Makes ready all that must reach a worker before `watermark` does.
+    pub fn flush(&mut self, watermark: i64) {
+        self.buffers.close_panes(watermark.saturating_add(self.reach));
+        let cost = self.buffers.take_ready(self.mode, &mut self.ready);
+        self.policy.charge(self.mode, 0, cost);
+    }
+
+    /// What is to be shipped. It must be taken after each of the calls above.
+    pub fn take_ready(&mut self) -> impl Iterator<Item = Partials<K, S>> {
+        self.ready.drain(..)
+    }
+
+    /// Whether it holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.buffers.is_empty()
+    }
+
+    fn switch_to(&mut self, mode: SenderMode) {
+        if mode != self.mode {
+            self.buffers.close_panes(END_OF_TIME);
+            self.buffers.release_memory();
+            self.buffers.take_ready(self.mode, &mut self.ready);
+            self.mode = mode;
+        }
+    }
+}
+
+type Wrap<K, V, S> = fn(Vec<(K, V)>) -> Rows<K, S>;
+
+/// [`Buffers`], with the type of the aggregate erased.
+trait PartialBuffers<K, T, S>: Send {
+    fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool;
+    fn close_panes(&mut self, through: i64);
+    fn release_memory(&mut self);
+    /// Moves the finished batches to `ready`, and returns what `mode` spent on them.
+    fn take_ready(&mut self, mode: SenderMode, ready: &mut Vec<Partials<K, S>>) -> usize;
+    fn is_empty(&self) -> bool;
+}
+
+struct Buffers<K, V, S, F> {
+    combiner: Combiner<K, V>,
+    partitioner: Partitioner<K, V>,
+    /// What those two have finished.
+    lists: Vec<RowList<K, V>>,
+    fold: F,
+    wrap: Wrap<K, V, S>,
+}
+
+impl<K: Key, T, S, F: Fold<T> + Send> PartialBuffers<K, T, S> for Buffers<K, F::Value, S, F> {
+    fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool {
+        match mode {
+            SenderMode::Combining => self.combiner.add(columns, &self.fold, &mut self.lists),
+            SenderMode::Partitioning => self.partitioner.add(columns, &self.fold, &mut self.lists),
+            SenderMode::Whole => false,
+        }
+    }
+
+    fn close_panes(&mut self, through: i64) {
+        self.combiner.close_panes(through, &mut self.lists);
+        self.partitioner.close_panes(through, &mut self.lists);
+    }
+
+    fn release_memory(&mut self) {
+        self.combiner.forget_keys(&mut self.lists);
+    }
+
+    fn take_ready(&mut self, mode: SenderMode, ready: &mut Vec<Partials<K, S>>) -> usize {
+        let row_cost = if mode == SenderMode::Combining { ROW_COST } else { 0 };
+        let mut cost = KEY_COST * self.combiner.take_forgotten();
+        for RowList { worker, shard, pane, rows } in self.lists.drain(..) {
+            cost += BATCH_COST + row_cost * rows.len();
+            ready.push(Partials { worker, shard, pane, rows: (self.wrap)(rows) });
+        }
+        cost
+    }
+
+    fn is_empty(&self) -> bool {
+        self.combiner.is_empty() && self.partitioner.is_empty()
+    }
+}

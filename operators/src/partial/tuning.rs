@@ -1,0 +1,32 @@
+//! The sizes and costs that pre-aggregation goes by. Sizes follow from those of caches. Costs are in
+//! units of the work that one record takes when it is not combined.
+
+pub(super) use crate::cache::{L2_BYTES, L3_BYTES};
+
+/// A partitioned batch holds this much: enough to make its allocation cheap, while a pane's lists for
+/// all shards together still fit in about an L2 cache.
+pub(super) const BATCH_BYTES: usize = 20 << 10;
+/// The most lists that a partitioner fills at once, unless that is for fewer than two panes.
+pub(super) const MOST_LISTS: usize = 1024;
+
+/// A combiner forgets its keys once it has this many for each row of its fullest pane, since closing
+/// a pane takes time for every key that it knows.
+pub(super) const KEYS_PER_ROW: usize = 4;
+/// With fewer keys, a pane's tags fit in the L1 cache, and the keys are not worth forgetting.
+pub(super) const FEW_KEYS: usize = crate::cache::L1_BYTES / 2;
+
+/// A combined row is made, drained and then shipped as any other.
+pub(super) const ROW_COST: usize = 2;
+/// So much again for a key that had to be numbered, and is now forgotten.
+pub(super) const KEY_COST: usize = 2;
+/// A batch, however few rows it has, takes an allocation and a lookup of its pane.
+pub(super) const BATCH_COST: usize = 32;
+
+/// How much more than it has saved a mode may cost before it is suspended.
+pub(super) const FIRST_CREDIT: usize = 1 << 16;
+/// The most savings that count, which bounds how long a change in the stream goes unnoticed.
+pub(super) const MOST_CREDIT: usize = 1 << 21;
+/// For how many records a mode is suspended. It is some ten times what a failed trial takes, and
+/// grows with each further one.
+pub(super) const FIRST_BACKOFF: usize = 1 << 22;
+pub(super) const LONGEST_BACKOFF: usize = 1 << 26;

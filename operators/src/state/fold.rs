@@ -1,0 +1,11 @@
+//! How records become the value that is kept for their key and pane.
+
+pub(crate) trait Fold<T> {
+    type Value: Clone + Send + 'static;
+
+    fn create(&self, time: i64, record: &T) -> Self::Value;
+    fn add(&self, value: &mut Self::Value, time: i64, record: &T);
+    fn merge(&self, value: &mut Self::Value, other: Self::Value);
+    /// As [`Aggregate::is_cheap_to_create`](crate::aggregate::Aggregate::is_cheap_to_create).
+    fn is_cheap_to_create(&self) -> bool;
+}
