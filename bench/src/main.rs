@@ -26,13 +26,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "weirline", version)]
 enum Command {
-    Bench(Box<bench::Args>),
-    Trace(trace::Args),
-    Run(Box<run::Args>),
-    Profile(Box<profile::Args>),
-    Study(study::Args),
-    Sample(sample::Args),
-    Soak(soak::Args),
+    Bench(Box<bench::BenchArgs>),
+    Trace(trace::TraceArgs),
+    Run(Box<run::RunArgs>),
+    Profile(Box<profile::ProfileArgs>),
+    Study(study::StudyArgs),
+    Sample(sample::SampleArgs),
+    Soak(soak::SoakArgs),
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(weirline completions bash)")]
     Completions {

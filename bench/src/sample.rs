@@ -14,7 +14,7 @@ const START: i64 = 1_740_992_400_000;
 /// Print made-up orders, a little out of order, to try `run` and `profile` on
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  weirline sample > orders.csv")]
-pub struct Args {
+pub struct SampleArgs {
     /// How many; there are about five a second
     #[arg(long, value_name = "N", default_value_t = 600)]
     rows: u32,
@@ -23,20 +23,20 @@ pub struct Args {
     seed: u64,
     /// The format
     #[arg(long, value_name = "F", default_value = "csv")]
-    format: FileFormat,
+    format: SampleFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum FileFormat {
+enum SampleFormat {
     Csv,
     #[value(alias = "ndjson", alias = "json")]
     Jsonl,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &SampleArgs) -> Result<()> {
     let zone = Zone::default();
     let mut out = BufWriter::new(stdout().lock());
-    if args.format == FileFormat::Csv {
+    if args.format == SampleFormat::Csv {
         writeln!(out, "time,shop,customer,amount")?;
     }
     for row in 0..args.rows {
@@ -52,8 +52,8 @@ pub fn main(args: &Args) -> Result<()> {
         let (shop, customer) = (SHOPS[below(3) as usize], below(500));
         let amount = format!("{}.{:02}", 1 + below(80), below(100));
         match args.format {
-            FileFormat::Csv => writeln!(out, "{time},{shop},c{customer},{amount}"),
-            FileFormat::Jsonl => writeln!(
+            SampleFormat::Csv => writeln!(out, "{time},{shop},c{customer},{amount}"),
+            SampleFormat::Jsonl => writeln!(
                 out,
                 r#"{{"time":"{time}","shop":"{shop}","customer":"c{customer}","amount":{amount}}}"#
             ),

@@ -35,7 +35,7 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// the second half of the run is over 1.25 times that of the first.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  weirline soak\n  weirline soak --events 100000000 --stall 2s")]
-pub struct Args {
+pub struct SoakArgs {
     /// Events of all sources together
     #[arg(long, value_name = "N", default_value_t = 5_000_000_000, value_parser = value_parser!(u64).range(..1 << 40))]
     events: u64,
@@ -63,19 +63,19 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Tally {
+struct Checksum {
     results: u64,
     checksum: u64,
 }
 
-impl Tally {
+impl Checksum {
     fn add(&mut self, key: u64, window: Window, value: (u64, u64)) {
         self.results += 1;
         self.checksum = self.checksum.wrapping_add(checksum(&key, window, value));
     }
 }
 
-type Row = Windowed<u64, (u64, u64)>;
+type WindowResult = Windowed<u64, (u64, u64)>;
 
 struct Stalling {
     stall: Duration,
@@ -83,11 +83,11 @@ struct Stalling {
     /// When it last stalled, if it has.
     stalled: Option<Instant>,
     /// What it took, and how often it stalled.
-    seen: Arc<Mutex<(Tally, u64)>>,
+    seen: Arc<Mutex<(Checksum, u64)>>,
 }
 
-impl Sink<Row> for Stalling {
-    fn write(&mut self, rows: &mut Vec<Row>) -> Result<(), SinkError> {
+impl Sink<WindowResult> for Stalling {
+    fn write(&mut self, rows: &mut Vec<WindowResult>) -> Result<(), SinkError> {
         let (tally, stalls) = &mut *self.seen.lock();
         if self.stalled.is_none_or(|stalled| stalled.elapsed() >= self.stall + self.every) {
             self.stalled = Some(Instant::now());
@@ -99,7 +99,7 @@ impl Sink<Row> for Stalling {
     }
 }
 
-impl Args {
+impl SoakArgs {
     fn partitions(&self) -> impl Iterator<Item = impl Iterator<Item = Event<u64>> + use<>> {
         let (share, extra) = (self.events / self.sources as u64, self.events % self.sources as u64);
         let count = move |source| share + u64::from((source as u64) < extra);
@@ -107,7 +107,7 @@ impl Args {
     }
 
     /// The right answer, without the engine.
-    fn expected(&self) -> Tally {
+    fn expected(&self) -> Checksum {
         type Totals = HashMap<(u64, i64), (u64, u64)>;
         fn add(mut totals: Totals, (at, (count, sum)): ((u64, i64), (u64, u64))) -> Totals {
             let total = totals.entry(at).or_default();
@@ -121,7 +121,7 @@ impl Args {
             .map(|events| thread::spawn(move || events.map(term).fold(Totals::default(), add)));
         let parts = Vec::from_iter(threads).into_iter().flat_map(|thread| thread.join());
         let totals = parts.flatten().fold(Totals::default(), add);
-        let mut tally = Tally::default();
+        let mut tally = Checksum::default();
         for ((key, start), total) in totals {
             tally.add(key, Window { start, end: start + WINDOW_MS }, total);
         }
@@ -150,7 +150,7 @@ impl Args {
     }
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &SoakArgs) -> Result<()> {
     let (folder, out) = (tempfile::tempdir()?, &mut stdout());
     let job = Job::new().source_threads(args.sources).workers(args.workers);
     let job = job.checkpoints(Checkpoints::in_dir(folder.path()).every(args.checkpoint_every));

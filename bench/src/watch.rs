@@ -16,9 +16,9 @@ use weirline::{
 use crate::{report::number, run::messages::notice};
 
 /// How a thread can spend its time: the name, the mark in a bar, the colour, and the seconds.
-type Pastime = (&'static str, &'static str, &'static str, fn(&ThreadStatus) -> f64);
+type TimeUse = (&'static str, &'static str, &'static str, fn(&ThreadStatus) -> f64);
 
-const PASTIMES: [Pastime; 6] = [
+const TIME_USES: [TimeUse; 6] = [
     ("busy", "█", "green", |thread| thread.busy),
     ("blocked", "▓", "red", |thread| thread.blocked),
     ("in sink", "▒", "magenta", |thread| thread.in_sink),
@@ -209,7 +209,7 @@ fn threads(recent: &Status) -> Vec<String> {
     }
     let row = |thread: &ThreadStatus| {
         let (mut bar, mut words, mut reached, mut drawn) = (String::new(), Vec::new(), 0.0, 0);
-        for (name, mark, colour, seconds) in PASTIMES {
+        for (name, mark, colour, seconds) in TIME_USES {
             let share = thread.share(seconds(thread));
             reached += share;
             let cells = ((reached * BAR as f64).round() as usize).clamp(drawn, BAR) - drawn;

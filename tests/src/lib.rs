@@ -17,11 +17,11 @@ struct Readme;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/checkpoints.md")]
-struct Checkpoints;
+struct CheckpointsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/files.md")]
-struct Files;
+struct FilesPage;
 
 #[cfg(all(doctest, feature = "kafka"))]
 #[doc = include_str!("../../docs/kafka.md")]

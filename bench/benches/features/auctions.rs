@@ -14,9 +14,8 @@ use weirline::{
 };
 
 use crate::{
-    Case,
     records::{job, total},
-    timed,
+    timing::{Case, timed},
 };
 
 pub const ALL: &[Case] = &[

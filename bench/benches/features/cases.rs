@@ -8,9 +8,8 @@ use weirline::{
 };
 
 use crate::{
-    Case,
     records::{Record, Shape, USUAL, job, key, total, value},
-    timed,
+    timing::{Case, timed},
 };
 
 const M: u64 = 1_000_000;

@@ -6,21 +6,10 @@
 mod auctions;
 mod cases;
 mod records;
-
-use std::time::Instant;
+mod timing;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// A name, the records of the large input, and a function that runs so many and returns how many
-/// seconds that took.
-type Case = (&'static str, u64, fn(u64) -> f64);
-
-fn timed(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();

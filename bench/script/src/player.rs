@@ -85,11 +85,11 @@ impl<T, S, O> Player<T, S, O> {
         S: Serialize + DeserializeOwned,
     {
         let decoded = Bookmark::of(&self.task.save(T::clone)).and_then(|bytes| bytes.read());
-        let pieces: Vec<(String, Saved<S, T>)> = decoded.map_err(Error::Snapshot)?;
+        let entries: Vec<(String, Saved<S, T>)> = decoded.map_err(Error::Snapshot)?;
         let inputs = self.task.aligner().inputs();
         let mut task = Task::new((self.operator)()?, inputs.len());
         let mut effects = Effects::default();
-        let fits = task.restore(self.task.watermark(), pieces, &mut effects);
+        let fits = task.restore(self.task.watermark(), entries, &mut effects);
         // A checkpoint leaves it to the inputs to say again where they stand.
         for (input, &(frontier, state)) in inputs.iter().enumerate() {
             task.progress(input, frontier, state, &mut effects);

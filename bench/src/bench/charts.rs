@@ -1,6 +1,6 @@
 //! Measurements, as charts.
 
-use super::{Repeats, Setup, table::contrast};
+use super::{Repeats, Setup, flags::Sweep, table::contrast};
 use crate::args::Mode;
 use crate::report::{Axis, Bar, Chart, Panel, Plot, Point, Series, cores, number};
 
@@ -118,7 +118,7 @@ fn swept(runs: &[Repeats], name: &str, values: &[String], quantity: &Quantity) -
     Some(Chart::lines(quantity.name, title, [Axis::names(name, values), y], series, finding))
 }
 
-pub fn charts(runs: &[Repeats], sweep: Option<&super::Sweep>) -> Vec<Chart> {
+pub fn charts(runs: &[Repeats], sweep: Option<&Sweep>) -> Vec<Chart> {
     match sweep {
         None => vec![side_by_side(runs)],
         Some(sweep) => {

@@ -15,12 +15,12 @@ use weirline::{Aggregate, Contents, Count, Source, Sum, source};
 use weirline_cluster::{Cluster, Data, Report};
 
 use super::{
-    Args, Events, Setup,
+    BenchArgs, Events, Setup,
     workload::{Event, EventKey, checksum, median},
 };
 use crate::{args::Mode, run::messages::bad_usage};
 
-pub fn main(args: &Args, process: usize) -> Result<()> {
+pub fn main(args: &BenchArgs, process: usize) -> Result<()> {
     if args.flags.checkpoint_every.is_some() {
         bad_usage("--hosts takes no checkpoints: the processes have no way to agree on one");
     }

@@ -15,10 +15,10 @@ pub struct Conditions {
     pub channel_capacity: Option<usize>,
     /// Most events are hardly delayed, and a few by all of the disorder.
     pub long_tail: bool,
-    /// During the spell, the first partition's events come at this share of their rate. The
+    /// During the period of trouble, the first partition's events come at this share of their rate. The
     /// backlog comes at once when it ends.
     pub straggler: Option<f64>,
-    /// During the spell, the sink takes this long over each batch.
+    /// During the period of trouble, the sink takes this long over each batch.
     pub sink_pause: Option<Duration>,
     /// Keep the statuses that polling takes.
     pub keeps_timeline: bool,
@@ -38,7 +38,7 @@ pub enum Strategy {
 }
 
 /// When the trouble lasts, in seconds, in a run that is planned to take `seconds`.
-pub fn spell(seconds: f64) -> Range<f64> {
+pub fn trouble_period(seconds: f64) -> Range<f64> {
     0.2 * seconds..0.6 * seconds
 }
 

@@ -47,8 +47,9 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for Scheduled<I>
         let now = Instant::now();
         let seconds = (now - self.schedule.start).as_secs_f64();
         let lapse = self.lapse.as_ref().filter(|lapse| lapse.0.contains(&seconds));
-        let seconds =
-            lapse.map_or(seconds, |(spell, speed)| spell.start + (seconds - spell.start) * speed);
+        let seconds = lapse.map_or(seconds, |(trouble_period, speed)| {
+            trouble_period.start + (seconds - trouble_period.start) * speed
+        });
         let due = (seconds * self.schedule.per_second) as u64 + 1;
         let count = due.saturating_sub(self.sent).min(batch.room() as u64);
         batch.extend(self.events.by_ref().take(count as usize));

@@ -16,10 +16,9 @@ use weirline::{
 use super::{
     Events, Measurement, ORIGIN, Setup,
     latency::{Arrival, Schedule, Scheduled, latency},
-    reference::{Digest, digest},
     setup::Latency,
-    spell,
-    workload::{Event, EventKey, Workload, checksum, median},
+    trouble_period,
+    workload::{Digest, Event, EventKey, Workload, checksum, digest, median},
 };
 
 fn peak_memory_bytes() -> Option<u64> {
@@ -93,10 +92,10 @@ impl Setup {
         let stream =
             job.read(partitions, self.mode.apply(conditions.watermarks(workload.disorder)));
         let tally = Arc::<Mutex<Tally>>::default();
-        let (sink, spell) = (Arc::clone(&tally), spell(self.planned_seconds()));
+        let (sink, trouble_period) = (Arc::clone(&tally), trouble_period(self.planned_seconds()));
         query(stream, self, &tally)?.for_each_batch(move |results| {
             count(results, schedule.is_some(), &sink);
-            let in_spell = |_: &Duration| spell.contains(&start.elapsed().as_secs_f64());
+            let in_spell = |_: &Duration| trouble_period.contains(&start.elapsed().as_secs_f64());
             if let Some(pause) = conditions.sink_pause.filter(in_spell) {
                 std::thread::sleep(pause);
             }
@@ -138,7 +137,7 @@ impl Setup {
         schedule: Option<Schedule>,
     ) -> Box<dyn Source<Record = T>> {
         let speed = self.conditions.straggler.filter(|_| partition == 0);
-        let lapse = speed.map(|speed| (spell(self.planned_seconds()), speed));
+        let lapse = speed.map(|speed| (trouble_period(self.planned_seconds()), speed));
         match schedule {
             Some(schedule) => Box::new(Scheduled::new(events, schedule, lapse)),
             None => Box::new(source::collection(events)),

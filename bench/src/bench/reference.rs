@@ -12,7 +12,7 @@ use weirline::Window;
 use super::{
     Setup,
     stream::Events,
-    workload::{Event, EventKey, checksum},
+    workload::{Digest, EventKey, checksum, digest},
 };
 use crate::args::WindowSpec;
 
@@ -21,13 +21,6 @@ use crate::args::WindowSpec;
 pub struct Answer {
     pub results: u64,
     pub checksum: u64,
-}
-
-/// An event's key as the checksum takes it, its time and its value.
-pub type Digest = (u64, i64, u64);
-
-pub fn digest(event: &Event<impl EventKey>) -> Digest {
-    (event.key.digest(), event.time, event.value)
 }
 
 /// Some events of one key.

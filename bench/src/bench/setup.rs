@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 use weirline::{Status, status::Percentiles};
 
-use super::{Conditions, Workload, reference::Digest};
+use super::{Conditions, Workload, workload::Digest};
 use crate::args::{Mode, as_text};
 
 /// Every setting of a run.

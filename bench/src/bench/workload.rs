@@ -146,6 +146,13 @@ pub fn mix(z: u64) -> u64 {
     z ^ (z >> 31)
 }
 
+/// An event's key as the checksum takes it, its time and its value.
+pub type Digest = (u64, i64, u64);
+
+pub fn digest(event: &Event<impl EventKey>) -> Digest {
+    (event.key.digest(), event.time, event.value)
+}
+
 /// One result's term in the checksum, which is their wrapping sum.
 #[inline]
 pub fn checksum(key: &impl EventKey, window: Window, (a, b): (u64, u64)) -> u64 {

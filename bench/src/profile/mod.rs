@@ -19,7 +19,7 @@ use crate::{
 #[command(after_help = "Examples:
   weirline profile orders.csv --time time
   weirline profile logs/*.jsonl.gz --time ts --key user --window session:5m --json")]
-pub struct Args {
+pub struct ProfileArgs {
     #[command(flatten)]
     input: InputArgs,
     /// Count the rows that this window would lose, as in `weirline run` [default: any row behind the watermark]
@@ -36,7 +36,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &ProfileArgs) -> Result<()> {
     let mut inputs = args.input.inputs()?;
     let mut profiler = Profiler::new(args.input.reading());
     (profiler.window, profiler.skips_bad_rows) = (args.window, args.skip_bad_rows);

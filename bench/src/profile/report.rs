@@ -25,13 +25,13 @@ pub struct Report {
     profile: Profile,
     first: Option<String>,
     last: Option<String>,
-    outliers: Vec<Outlier>,
+    outliers: Vec<OutlierRow>,
     window: Option<String>,
     bench: String,
 }
 
 #[derive(Serialize)]
-struct Outlier {
+struct OutlierRow {
     file: String,
     line: u64,
     time: String,
@@ -40,7 +40,7 @@ struct Outlier {
 
 impl Report {
     pub fn new(profile: Profile, window: Option<WindowSpec>, zone: &Zone) -> Self {
-        let outliers = profile.outliers.iter().map(|row| Outlier {
+        let outliers = profile.outliers.iter().map(|row| OutlierRow {
             file: row.file.clone(),
             line: row.line,
             time: zone.format(row.time),
@@ -118,7 +118,7 @@ impl Report {
             writeln!(f, "{}", line.trim_end())?;
         }
         writeln!(f, "\nOutliers")?;
-        for Outlier { file, line, time, ahead_ms } in &self.outliers {
+        for OutlierRow { file, line, time, ahead_ms } in &self.outliers {
             let side = if *ahead_ms < 0 { "behind" } else { "ahead" };
             writeln!(
                 f,

@@ -3,6 +3,7 @@
 mod chart;
 mod page;
 mod scale;
+mod section;
 mod svg;
 
 use std::{
@@ -14,7 +15,10 @@ use anyhow::{Context, Result};
 use clap::ValueHint::{DirPath, FilePath};
 use comfy_table::{CellAlignment, Table, presets};
 
-pub use self::chart::{Axis, Bar, Chart, Panel, Plot, Point, Series, number};
+pub use self::{
+    chart::{Axis, Bar, Chart, Panel, Plot, Point, Series, number},
+    section::{Section, cores},
+};
 
 /// Where the figures of a benchmark or a study go.
 #[derive(clap::Args)]
@@ -32,39 +36,6 @@ pub struct Outputs {
     /// Show each run live on standard error: watermarks, threads, channels and a diagnosis
     #[arg(long)]
     pub watch: bool,
-}
-
-/// The charts of one experiment.
-pub struct Section {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub settings: Vec<(&'static str, String)>,
-    /// Of any one run.
-    pub most_threads: usize,
-    pub charts: Vec<Chart>,
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-impl Section {
-    fn caveat(&self) -> Option<String> {
-        let (threads, cores) = (self.most_threads, cores());
-        (threads > cores).then(|| {
-            format!(
-                "Up to {threads} threads shared {cores} cores: message counts carry over to a larger \
-                 machine, and timings do not."
-            )
-        })
-    }
-
-    /// Its settings and its caveat, as plain text.
-    pub fn preamble(&self) -> String {
-        let settings: Vec<_> =
-            self.settings.iter().map(|(name, value)| format!("{name} {value}")).collect();
-        [settings.join("; ")].into_iter().chain(self.caveat()).collect::<Vec<_>>().join("\n")
-    }
 }
 
 fn cannot_write(path: &Path) -> String {

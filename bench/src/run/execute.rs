@@ -16,12 +16,12 @@ use weirline_query::{Error, Outputs, Query, Results, Run, Summary};
 use super::{
     follow::Gaps,
     messages::{REJECTS, bad_usage, notice, query_error, sink_error},
-    options::Args,
+    options::RunArgs,
     progress::Progress,
     summary, watch,
 };
 
-pub fn progress(args: &Args, inputs: &mut [Input]) -> Progress {
+pub fn progress(args: &RunArgs, inputs: &mut [Input]) -> Progress {
     let is_bar_wanted = args.output.is_some() || !io::stdout().is_terminal();
     if args.watch && !is_bar_wanted && io::stderr().is_terminal() {
         bad_usage("--watch needs the terminal to itself: send the results to --output or a pipe");
@@ -43,7 +43,7 @@ struct SummaryJson<'a> {
 
 /// `spawn` starts the query on its inputs.
 pub fn execute(
-    args: &Args,
+    args: &RunArgs,
     is_live: bool,
     progress: Progress,
     mut gaps: Gaps,
@@ -60,7 +60,7 @@ pub fn execute(
     if is_live && args.max_delay.is_none() {
         notice("without --max-delay, no window fires until the input ends");
     }
-    watch::attend(&run, args, is_live, &is_interrupted, progress, &mut gaps);
+    watch::supervise(&run, args, is_live, &is_interrupted, progress, &mut gaps);
     let is_quiet = run.is_pipe_closed();
     let (summary, failure) = match run.join() {
         Err(Error::AllRejected { message, summary }) => (*summary, Some(anyhow!(message))),
@@ -82,7 +82,7 @@ pub fn execute(
     failure.map_or(Ok(()), Err)
 }
 
-fn outputs(args: &Args, is_live: bool) -> Outputs {
+fn outputs(args: &RunArgs, is_live: bool) -> Outputs {
     let to = |path: &Option<PathBuf>| {
         path.as_ref().map(output).map(|output| if is_live { output.live() } else { output })
     };

@@ -12,7 +12,7 @@ use weirline::files::Input;
 
 use super::{
     messages::notice,
-    options::{Args, Follow, has_extension},
+    options::{Follow, RunArgs, has_extension},
 };
 
 /// Counts the places where rows were lost, and tells of each at once.
@@ -38,7 +38,7 @@ impl Gaps {
 }
 
 /// Marks the inputs to be followed.
-pub fn follow(args: &Args, inputs: &mut [Input]) -> Gaps {
+pub fn follow(args: &RunArgs, inputs: &mut [Input]) -> Gaps {
     let mut gaps = Gaps::default();
     // A checkpoint of a followed file can meet a gap in a run without the flag too.
     for input in inputs.iter_mut() {

@@ -13,11 +13,11 @@ use super::{
     execute::{execute, progress},
     follow::Gaps,
     messages::bad_usage,
-    options::Args,
+    options::RunArgs,
 };
 
 /// `address` is what follows `kafka://`.
-pub fn main(args: &Args, address: &str) -> Result<()> {
+pub fn main(args: &RunArgs, address: &str) -> Result<()> {
     if address.contains('@') {
         bad_usage("a kafka:// address takes no user or password; put them in --kafka-config FILE");
     }
@@ -57,7 +57,7 @@ pub fn main(args: &Args, address: &str) -> Result<()> {
 }
 
 /// Sets the properties of `--kafka-config`. An error never shows a line, which may hold a secret.
-fn configure(mut topic: Topic, args: &Args) -> Result<Topic> {
+fn configure(mut topic: Topic, args: &RunArgs) -> Result<Topic> {
     let Some(path) = &args.kafka_config else { return Ok(topic) };
     let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
     for (line, number) in text.lines().map(str::trim).zip(1..) {

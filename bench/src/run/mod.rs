@@ -14,14 +14,14 @@ mod watch;
 use anyhow::Result;
 use weirline::files::Input;
 
-pub use self::options::Args;
+pub use self::options::RunArgs;
 use self::{
     execute::{execute, progress},
     follow::follow,
     messages::bad_usage,
 };
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &RunArgs) -> Result<()> {
     match args.input.files.iter().find_map(|path| path.to_str()?.strip_prefix("kafka://")) {
         #[cfg(feature = "kafka")]
         Some(address) => return kafka::main(args, address),

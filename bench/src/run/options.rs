@@ -32,7 +32,7 @@ Examples:
   weirline run logs/*.gz --time ts --key req.path --window sliding:5m/1m --agg p99:ms
   weirline run app.log --follow --time ts --key user --window session:5m --max-delay 3s \\
       --output sessions.csv --checkpoint state/")]
-pub struct Args {
+pub struct RunArgs {
     #[command(flatten)]
     pub input: InputArgs,
     /// 10s, sliding:60s/10s, session:5m, day, week, month, year or all, by the clock of --zone
@@ -119,7 +119,7 @@ pub fn has_extension(path: &Path, any_of: &[&str]) -> bool {
     path.extension().is_some_and(|found| any_of.iter().any(|each| found.eq_ignore_ascii_case(each)))
 }
 
-impl Args {
+impl RunArgs {
     pub fn query(&self) -> Query {
         let mut query = Query::new(self.input.reading(), self.window);
         (query.offset_ms, query.fill) = (self.offset, self.fill);

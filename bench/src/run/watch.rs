@@ -1,4 +1,4 @@
-//! Attends a running job: shows its progress, passes signals on, and says what a person should know
+//! Supervises a running job: shows its progress, passes signals on, and says what a person should know
 //! before it ends.
 
 use std::{
@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use weirline::{millis, secs, status::Cause};
 use weirline_query::Run;
 
-use super::{follow::Gaps, messages::notice, options::Args, progress::Progress};
+use super::{follow::Gaps, messages::notice, options::RunArgs, progress::Progress};
 
 /// A flag that Ctrl-C or SIGTERM sets. A second signal ends the process at once.
 pub fn catch_signals() -> io::Result<Arc<AtomicBool>> {
@@ -27,9 +27,9 @@ pub fn catch_signals() -> io::Result<Arc<AtomicBool>> {
 }
 
 /// Returns when `run` is over.
-pub fn attend(
+pub fn supervise(
     run: &Run,
-    args: &Args,
+    args: &RunArgs,
     is_live: bool,
     is_interrupted: &AtomicBool,
     mut progress: Progress,
@@ -62,16 +62,16 @@ pub fn attend(
     }
 }
 
-fn late_rows(run: &Run, _: &Args) -> Option<String> {
+fn late_rows(run: &Run, _: &RunArgs) -> Option<String> {
     (run.late_rows() > 0)
         .then(|| "rows are arriving late and are left out; see --max-delay and --late".into())
 }
 
-fn unseen_field(run: &Run, _: &Args) -> Option<String> {
+fn unseen_field(run: &Run, _: &RunArgs) -> Option<String> {
     run.unseen_field().map(|unseen| format!("so far {unseen}"))
 }
 
-fn silent_partition(run: &Run, args: &Args) -> Option<String> {
+fn silent_partition(run: &Run, args: &RunArgs) -> Option<String> {
     let Cause::SilentPartition { partition } = run.diagnosis().cause else { return None };
     let file = run.input_name(partition);
     let part = if args.partitions.is_some() { "a partition of " } else { "" };

@@ -3,9 +3,12 @@
 use anyhow::{Result, ensure};
 use weirline::millis;
 
-use super::{Kind, Scenario, Setting, Settings};
+use super::{
+    scenario::Scenario,
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
-    bench::{Events, Measurement, Rig, Setup, Strategy, TICKS, Workload},
+    bench::{Events, Harness, Measurement, Setup, Strategy, TICKS, Workload},
     report::{Axis, Chart, Series, number},
 };
 
@@ -59,15 +62,15 @@ fn latency(run: &Measurement) -> f64 {
     run.median_ms().unwrap_or(f64::NAN)
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
     let workload = Workload { keys: 100, disorder: settings.one("delay") as u64, ..TICKS };
     let mut setup = settings.live(workload, settings.one("sources") as usize);
     setup.conditions.long_tail = true;
     let (mut fixed, mut adaptive) = (Vec::new(), Vec::new());
     for &bound in settings.all("bounds") {
-        rig.announce(format!("disorder: a bound of {bound} ms"));
+        harness.announce(format!("disorder: a bound of {bound} ms"));
         setup.conditions.strategy = Strategy::Bounded(millis(bound as u64));
-        let run = rig.measure(setup)?;
+        let run = harness.measure(setup)?;
         let right = late_by_definition(setup, bound as i64, settings.one("window") as i64);
         ensure!(
             run.late == right,
@@ -77,9 +80,9 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
         fixed.push((bound, run));
     }
     for &share in settings.all("shares") {
-        rig.announce(format!("disorder: an adaptive bound for a share of {share}"));
+        harness.announce(format!("disorder: an adaptive bound for a share of {share}"));
         setup.conditions.strategy = Strategy::Adaptive(share);
-        adaptive.push((share, rig.measure(setup)?));
+        adaptive.push((share, harness.measure(setup)?));
     }
 
     let by_bound = |name, title, y, of: fn(&Measurement) -> f64, [before, after]: [&str; 2]| {

@@ -6,10 +6,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use weirline::limits::{MAX_PARALLELISM, MAX_PARTITIONS};
 
-use super::{Kind, Scenario, Setting, Settings};
+use super::{
+    scenario::Scenario,
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
     args::Mode,
-    bench::Rig,
+    bench::Harness,
     report::{Axis, Chart, Series, number},
 };
 
@@ -69,23 +72,23 @@ fn model(mode: Mode, rises: f64) -> f64 {
 }
 
 #[derive(Deserialize)]
-struct Outcome {
+struct RunFigures {
     watermarks_sent: f64,
     peak_memory_bytes: Option<f64>,
 }
 
 /// Runs `weirline bench` afresh, since a process's peak memory never falls.
-fn apart(
-    rig: &mut Rig,
+fn in_new_process(
+    harness: &mut Harness,
     mode: Mode,
     [sources, workers]: [f64; 2],
     flags: [(&str, f64); 2],
-) -> Result<Outcome> {
+) -> Result<RunFigures> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["bench", "--json", "--check", &format!("--watermarks={mode}")]);
     let flags = [("sources", sources), ("workers", workers)].into_iter().chain(flags);
     command.args(flags.map(|(flag, value)| format!("--{flag}={value}")));
-    let output = rig.step_aside((sources + workers) as usize, |is_watched| match is_watched {
+    let output = harness.step_aside((sources + workers) as usize, |is_watched| match is_watched {
         true => command.arg("--watch").stderr(Stdio::inherit()).output(),
         false => command.output(),
     });
@@ -98,7 +101,7 @@ fn apart(
 /// For each mode, its messages and its memory in MiB at each of `xs`.
 fn sweep(
     xs: &[f64],
-    mut run: impl FnMut(Mode, f64) -> Result<Outcome>,
+    mut run: impl FnMut(Mode, f64) -> Result<RunFigures>,
 ) -> Result<[Vec<Series>; 2]> {
     let (mut messages, mut memory) = (Vec::new(), Vec::new());
     for mode in Mode::ALL {
@@ -124,13 +127,14 @@ fn memory_chart(name: &str, x: Axis, series: Vec<Series>, ends: [String; 2]) -> 
     Chart::lines(format!("{name}-memory"), format!("Memory by {name}"), axes, series, finding)
 }
 
-fn by_threads(rig: &mut Rig, settings: &Settings) -> Result<[Chart; 2]> {
+fn by_threads(harness: &mut Harness, settings: &Settings) -> Result<[Chart; 2]> {
     let (threads, rises) = (settings.all("threads"), settings.one("rises"));
     let each = (rises * settings.duration("duration").as_secs_f64()).ceil();
     let [mut messages, memory] = sweep(threads, |mode, n| {
-        rig.announce(format!("fanout: {}, {n} × {n} threads", mode.label()));
-        let outcome = apart(rig, mode, [n, n], [("rate", n * rises), ("events", n * each)])?;
-        Ok(Outcome { watermarks_sent: outcome.watermarks_sent * rises / each, ..outcome })
+        harness.announce(format!("fanout: {}, {n} × {n} threads", mode.label()));
+        let outcome =
+            in_new_process(harness, mode, [n, n], [("rate", n * rises), ("events", n * each)])?;
+        Ok(RunFigures { watermarks_sent: outcome.watermarks_sent * rises / each, ..outcome })
     })?;
     let verdicts = Mode::ALL.map(|mode| {
         let (measured, each) = (&messages[mode.position()].points, model(mode, rises));
@@ -169,12 +173,12 @@ fn by_threads(rig: &mut Rig, settings: &Settings) -> Result<[Chart; 2]> {
     ])
 }
 
-fn by_partitions(rig: &mut Rig, settings: &Settings) -> Result<[Chart; 2]> {
+fn by_partitions(harness: &mut Harness, settings: &Settings) -> Result<[Chart; 2]> {
     let (partitions, events) = (settings.all("partitions"), settings.one("events"));
     let threads = ["sources", "workers"].map(|name| settings.one(name));
     let [messages, memory] = sweep(partitions, |mode, count| {
-        rig.announce(format!("fanout: {}, {count} partitions", mode.label()));
-        apart(rig, mode, threads, [("partitions", count), ("events", events)])
+        harness.announce(format!("fanout: {}, {count} partitions", mode.label()));
+        in_new_process(harness, mode, threads, [("partitions", count), ("events", events)])
     })?;
     let ends = [partitions[0], partitions[partitions.len() - 1]]
         .map(|n| format!("{} partitions", number(n)));
@@ -202,6 +206,9 @@ fn by_partitions(rig: &mut Rig, settings: &Settings) -> Result<[Chart; 2]> {
     ])
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
-    Ok(by_threads(rig, settings)?.into_iter().chain(by_partitions(rig, settings)?).collect())
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
+    Ok(by_threads(harness, settings)?
+        .into_iter()
+        .chain(by_partitions(harness, settings)?)
+        .collect())
 }

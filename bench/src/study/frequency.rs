@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 
-use super::{Kind, Scenario, Setting, Settings};
+use super::{
+    scenario::Scenario,
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
     args::Mode,
-    bench::{Measurement, Rig, Setup, Strategy, TICKS},
+    bench::{Harness, Measurement, Setup, Strategy, TICKS},
     report::{Axis, Chart, Point, Series, number},
 };
 
@@ -44,13 +47,18 @@ const DELIVERIES: [(&str, Mode, bool, usize); 3] = [
 ];
 
 /// The runs of one delivery at one frequency.
-struct Runs {
+struct DeliveryRuns {
     every: f64,
     fast: Vec<Measurement>,
     paced: Option<Measurement>,
 }
 
-fn measure(rig: &mut Rig, settings: &Settings, mut setup: Setup, every: f64) -> Result<Runs> {
+fn measure(
+    harness: &mut Harness,
+    settings: &Settings,
+    mut setup: Setup,
+    every: f64,
+) -> Result<DeliveryRuns> {
     setup.conditions.strategy = Strategy::Every(every as u64);
     let most = if setup.mode == Mode::Immediate {
         every * settings.one("events") / 30.0
@@ -58,26 +66,30 @@ fn measure(rig: &mut Rig, settings: &Settings, mut setup: Setup, every: f64) -> 
         f64::MAX
     };
     let events = settings.one("events").min(most) as u64;
-    let fast = (0..settings.one("repeat") as usize).map(|_| rig.measure(Setup { events, ..setup }));
+    let fast =
+        (0..settings.one("repeat") as usize).map(|_| harness.measure(Setup { events, ..setup }));
     let fast = fast.collect::<Result<_>>()?;
     // Whole periods, so that the end of input never stands in for a watermark.
     let paced = settings.paced(setup, settings.one("rate"));
     let events = paced.events.next_multiple_of(every as u64 * setup.partitions as u64);
     let paced =
-        (!setup.pre_aggregate).then(|| rig.measure(Setup { events, ..paced })).transpose()?;
-    Ok(Runs { every, fast, paced })
+        (!setup.pre_aggregate).then(|| harness.measure(Setup { events, ..paced })).transpose()?;
+    Ok(DeliveryRuns { every, fast, paced })
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
     let (all, mut runs) = (settings.all("every"), DELIVERIES.map(|_| Vec::new()));
     for &every in all {
         for ((name, mode, pre_aggregate, _), runs) in DELIVERIES.into_iter().zip(&mut runs) {
-            rig.announce(format!("frequency: {name}, a watermark every {} records", number(every)));
+            harness.announce(format!(
+                "frequency: {name}, a watermark every {} records",
+                number(every)
+            ));
             let setup = Setup { pre_aggregate, ..settings.setup(TICKS, mode) };
-            runs.push(measure(rig, settings, setup, every)?);
+            runs.push(measure(harness, settings, setup, every)?);
         }
     }
-    let lines = |point: &dyn Fn(&Runs) -> Option<Point>| -> [Series; 3] {
+    let lines = |point: &dyn Fn(&DeliveryRuns) -> Option<Point>| -> [Series; 3] {
         std::array::from_fn(|line| {
             let (name, .., colour) = DELIVERIES[line];
             Series::new(name, runs[line].iter().filter_map(point)).coloured(colour)

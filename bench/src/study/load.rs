@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 
-use super::{Kind, Scenario, Setting, Settings};
+use super::{
+    scenario::Scenario,
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
     args::Mode,
-    bench::{Measurement, Rig, TICKS},
+    bench::{Harness, Measurement, TICKS},
     report::{Axis, Bar, Chart, Panel, Plot, Series, number},
 };
 
@@ -38,11 +41,11 @@ fn rate(run: &Measurement) -> f64 {
 }
 
 /// One mode's runs, the slowest first.
-fn climb(rig: &mut Rig, settings: &Settings, mode: Mode) -> Result<Vec<Measurement>> {
+fn climb(harness: &mut Harness, settings: &Settings, mode: Mode) -> Result<Vec<Measurement>> {
     let mut runs = Vec::new();
     let mut sustains = |rate: f64| {
-        rig.announce(format!("load: {}, {} events a second", mode.label(), number(rate)));
-        runs.push(rig.measure(settings.paced(settings.setup(TICKS, mode), rate))?);
+        harness.announce(format!("load: {}, {} events a second", mode.label(), number(rate)));
+        runs.push(harness.measure(settings.paced(settings.setup(TICKS, mode), rate))?);
         anyhow::Ok(runs.last().is_some_and(is_sustained))
     };
     let (mut low, mut high) = (None, None);
@@ -63,9 +66,9 @@ fn climb(rig: &mut Rig, settings: &Settings, mode: Mode) -> Result<Vec<Measureme
     Ok(runs)
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
     let runs =
-        Mode::ALL.iter().map(|&mode| climb(rig, settings, mode)).collect::<Result<Vec<_>>>()?;
+        Mode::ALL.iter().map(|&mode| climb(harness, settings, mode)).collect::<Result<Vec<_>>>()?;
     let modes = || Mode::ALL.iter().zip(&runs);
     let latency = |name, adjective: &str, of: fn(&Measurement) -> Option<f64>| {
         let line = |(mode, runs): (&Mode, &Vec<_>)| {

@@ -7,6 +7,7 @@ mod disorder;
 mod fanout;
 mod frequency;
 mod load;
+mod scenario;
 mod settings;
 mod slow_sink;
 mod straggler;
@@ -16,12 +17,10 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use serde::Serialize;
-use weirline::{Status, millis};
 
-use self::settings::{Kind, Setting, Settings};
+use self::{scenario::Scenario, settings::Settings};
 use crate::{
-    args::{Mode, WindowSpec},
-    bench::{Measurement, Rig, Setup, Workload},
+    bench::Harness,
     report::{Chart, Outputs, Plot, Section, Series, number, table},
     run::messages::bad_usage,
 };
@@ -34,7 +33,7 @@ use crate::{
   weirline study --report report.html
   weirline study --list
   weirline study slow-sink --set capacities=8,512 --set duration=20s --watch")]
-pub struct Args {
+pub struct StudyArgs {
     /// The scenarios to run [default: all]
     #[arg(value_name = "SCENARIO", value_parser = PossibleValuesParser::new(SCENARIOS.map(|s| s.name)))]
     scenarios: Vec<String>,
@@ -53,13 +52,6 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), values.into()))
 }
 
-struct Scenario {
-    name: &'static str,
-    about: &'static str,
-    settings: &'static [Setting],
-    run: fn(&mut Rig, &Settings) -> Result<Vec<Chart>>,
-}
-
 const SCENARIOS: [&Scenario; 6] = [
     &frequency::SCENARIO,
     &load::SCENARIO,
@@ -71,7 +63,7 @@ const SCENARIOS: [&Scenario; 6] = [
 
 /// A line of `--json`.
 #[derive(Serialize)]
-struct Line<'a> {
+struct JsonLine<'a> {
     scenario: &'a str,
     settings: std::collections::BTreeMap<&'a str, String>,
     cores: usize,
@@ -80,7 +72,7 @@ struct Line<'a> {
     chart: &'a Chart,
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &StudyArgs) -> Result<()> {
     let wanted =
         |s: &&Scenario| args.scenarios.is_empty() || args.scenarios.iter().any(|n| n == s.name);
     let chosen: Vec<_> = SCENARIOS.into_iter().filter(wanted).collect();
@@ -97,15 +89,15 @@ pub fn main(args: &Args) -> Result<()> {
         settings.collect::<Result<Vec<_>, _>>().unwrap_or_else(|problem| bad_usage(problem));
     args.outputs.prepare()?;
 
-    let (mut rig, mut sections) = (Rig::new(args.outputs.watch, true)?, Vec::new());
+    let (mut harness, mut sections) = (Harness::new(args.outputs.watch, true)?, Vec::new());
     for (&Scenario { name, about, run, .. }, settings) in chosen.into_iter().zip(settings) {
-        let charts = run(&mut rig, &settings)?;
-        let most_threads = rig.take_most_threads();
+        let charts = run(&mut harness, &settings)?;
+        let most_threads = harness.take_most_threads();
         sections.push(Section { name, about, settings: settings.texts(), most_threads, charts });
         // Written as it grows, so that an interrupted study leaves what it had found.
         args.outputs.write("Watermark backpressure in Weirline", &sections)?;
         let section = &sections[sections.len() - 1];
-        rig.print(&if args.outputs.json { json(section)? } else { text(section) })?;
+        harness.print(&if args.outputs.json { json(section)? } else { text(section) })?;
     }
     Ok(())
 }
@@ -123,7 +115,7 @@ fn json(section: &Section) -> Result<String> {
     let Section { name: scenario, most_threads, .. } = *section;
     let line = |chart| {
         let settings = section.settings.iter().cloned().collect();
-        serde_json::to_string(&Line {
+        serde_json::to_string(&JsonLine {
             scenario,
             settings,
             cores: crate::report::cores(),
@@ -169,78 +161,6 @@ fn figures(plot: &Plot) -> Option<String> {
         }
     }
 }
-
-impl Settings {
-    /// A run on as many threads as `sources` and `workers` say.
-    fn setup(&self, workload: Workload, mode: Mode) -> Setup {
-        let [sources, workers] = ["sources", "workers"].map(|name| self.one(name) as usize);
-        Setup { sources, partitions: sources, workers, ..Setup::new(workload, mode) }
-    }
-
-    /// `setup` at `rate` for as long as `duration` says.
-    fn paced(&self, setup: Setup, rate: f64) -> Setup {
-        let events = (rate * self.duration("duration").as_secs_f64()) as u64;
-        Setup { rate: Some(rate as u64), events, ..setup }
-    }
-
-    /// A run of whole records in which event time keeps step with the clock, over windows as long
-    /// as `window` says. Its rate is the highest up to `rate` that allows this, or else the lowest.
-    fn live(&self, workload: Workload, partitions: usize) -> Setup {
-        let shift = (self.one("rate") as u64 / 1000 / partitions as u64).max(1).ilog2();
-        let window = WindowSpec::Tumbling(self.duration("window"));
-        let setup = self.setup(Workload { shift, window, ..workload }, Mode::Punctuated);
-        let setup = Setup {
-            partitions,
-            sources: setup.sources.min(partitions),
-            pre_aggregate: false,
-            ..setup
-        };
-        self.paced(setup, ((1000 * partitions as u64) << shift) as f64)
-    }
-
-    /// Polls so as to get some dozens of statuses, and keeps them.
-    fn recorded(&self, mut setup: Setup, statuses: u32) -> Setup {
-        setup.poll = Some((self.duration("duration") / statuses).max(millis(1)));
-        setup.conditions.keeps_timeline = true;
-        setup
-    }
-}
-
-/// A figure over the time of a run, from each status and what had happened since the one before.
-fn course(name: &str, run: &Measurement, figure: impl Fn(&Status, &Status) -> f64) -> Series {
-    let points = run
-        .timeline
-        .windows(2)
-        .map(|pair| (pair[1].seconds, figure(&pair[1], &pair[1].since(&pair[0]))));
-    Series::new(name, points)
-}
-
-/// What the engine made of the second half of a run's spell of trouble.
-fn diagnosis(run: &Measurement) -> String {
-    let spell = crate::bench::spell(run.setup.planned_seconds());
-    let before = |seconds| run.timeline.iter().rfind(|status| status.seconds < seconds);
-    match [spell.start.midpoint(spell.end), spell.end].map(before) {
-        [Some(earlier), Some(later)] if later.seconds > earlier.seconds => {
-            let diagnosis = later.diagnose(earlier);
-            format!(
-                " The diagnosis at {:.1} s was “{}”: {diagnosis}",
-                later.seconds,
-                diagnosis.cause.name()
-            )
-        }
-        _ => String::new(),
-    }
-}
-
-/// How far the slowest worker's watermark is behind the clock, in a [`live`](Settings::live) run.
-fn lag_ms(status: &Status, _: &Status) -> f64 {
-    let watermark = status.workers.iter().map(|worker| worker.watermark).min().flatten();
-    let watermark = watermark.filter(|&watermark| watermark < weirline::END_OF_TIME);
-    watermark.map_or(f64::NAN, |time| 1e3 * status.seconds - (time - crate::bench::ORIGIN) as f64)
-}
-
-const SECONDS: &str = "Time (s)";
-const LAG: &str = "Watermark behind the clock (ms)";
 
 #[cfg(test)]
 mod tests {

@@ -7,9 +7,12 @@ use weirline::{
     status::{Role, ThreadStatus},
 };
 
-use super::{Kind, LAG, SECONDS, Scenario, Setting, Settings, course, diagnosis, lag_ms};
+use super::{
+    scenario::{LAG, SECONDS, Scenario, diagnosis, lag_ms, over_time},
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
-    bench::{Measurement, Rig, TICKS, Workload, spell},
+    bench::{Harness, Measurement, TICKS, Workload, trouble_period},
     report::{Axis, Chart, Series, number},
 };
 
@@ -59,13 +62,13 @@ fn onset(line: &Series, from: f64) -> String {
 /// Each link of the chain, in one run.
 fn travel(run: &Measurement, capacity: f64, from: f64) -> Chart {
     let series = vec![
-        course("workers' time in the sink", run, |_, recent| {
+        over_time("workers' time in the sink", run, |_, recent| {
             percent(recent, Role::Worker, |t| t.in_sink)
         }),
-        course("channels' fullness", run, |status, recent| {
+        over_time("channels' fullness", run, |status, recent| {
             100.0 * queued(status, recent) / capacity
         }),
-        course("sources' time blocked", run, blocked),
+        over_time("sources' time blocked", run, blocked),
     ];
     let [sink, channel, source] = [0, 1, 2].map(|line| onset(&series[line], from));
     let finding = format!(
@@ -76,22 +79,22 @@ fn travel(run: &Measurement, capacity: f64, from: f64) -> Chart {
     Chart::lines("travel", title, [SECONDS, "Share (%)"].map(Axis::linear), series, finding)
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
     let workload = Workload { keys: 200, ..TICKS };
     let mut setup =
         settings.recorded(settings.live(workload, settings.one("sources") as usize), 50);
     setup.conditions.sink_pause = Some(settings.duration("pause"));
-    let (capacities, spell, mut runs) =
-        (settings.all("capacities"), spell(setup.planned_seconds()), Vec::new());
+    let (capacities, trouble_period, mut runs) =
+        (settings.all("capacities"), trouble_period(setup.planned_seconds()), Vec::new());
     for &capacity in capacities {
-        rig.announce(format!("slow-sink: channels of {capacity} batches"));
+        harness.announce(format!("slow-sink: channels of {capacity} batches"));
         setup.conditions.channel_capacity = Some(capacity as usize);
-        runs.push(rig.measure(setup)?);
+        runs.push(harness.measure(setup)?);
     }
     let chart = |[name, title, y, opening]: [&str; 4],
                  figure: fn(&Status, &Status) -> f64,
                  verdict: &dyn Fn(&Series) -> String| {
-        let line = |(capacity, run)| course(&format!("capacity {capacity}"), run, figure);
+        let line = |(capacity, run)| over_time(&format!("capacity {capacity}"), run, figure);
         let series: Vec<_> = capacities.iter().zip(&runs).map(line).collect();
         let verdicts: Vec<_> =
             series.iter().map(|line| format!("{} at {}", verdict(line), line.name)).collect();
@@ -100,7 +103,7 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
     };
     let middle = runs.len() / 2;
     let charts = [
-        travel(&runs[middle], capacities[middle], spell.start),
+        travel(&runs[middle], capacities[middle], trouble_period.start),
         chart(
             [
                 "depth",
@@ -119,7 +122,7 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
                 "The sources block",
             ],
             blocked,
-            &|line| onset(line, spell.start),
+            &|line| onset(line, trouble_period.start),
         ),
         chart(
             ["lag", "Lag behind a slow sink, by capacity", LAG, "The watermark falls behind by"],
@@ -127,5 +130,5 @@ fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
             &|line| format!("{} ms", number(line.peak())),
         ),
     ];
-    Ok(charts.map(|chart| chart.shaded(spell.clone(), "the sink is slow")).into())
+    Ok(charts.map(|chart| chart.shaded(trouble_period.clone(), "the sink is slow")).into())
 }

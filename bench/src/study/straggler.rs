@@ -3,9 +3,12 @@
 use anyhow::Result;
 use weirline::Status;
 
-use super::{Kind, LAG, SECONDS, Scenario, Setting, Settings, course, diagnosis, lag_ms};
+use super::{
+    scenario::{LAG, SECONDS, Scenario, diagnosis, lag_ms, over_time},
+    settings::{Kind, Setting, Settings},
+};
 use crate::{
-    bench::{Conditions, Rig, Setup, TICKS, Workload, spell},
+    bench::{Conditions, Harness, Setup, TICKS, Workload, trouble_period},
     report::{Axis, Chart, Series, number},
 };
 
@@ -43,7 +46,12 @@ fn state(status: &Status, _: &Status) -> f64 {
     status.workers.iter().map(|worker| (worker.open.entries + worker.held) as f64).sum()
 }
 
-fn charts(rig: &mut Rig, settings: &Settings, kind: &str, speed: f64) -> Result<[Chart; 2]> {
+fn charts(
+    harness: &mut Harness,
+    settings: &Settings,
+    kind: &str,
+    speed: f64,
+) -> Result<[Chart; 2]> {
     let workload = Workload { keys: settings.one("keys") as u64, ..TICKS };
     let setup = settings.recorded(settings.live(workload, settings.one("inputs") as usize), 100);
     let plain = Conditions { straggler: Some(speed), ..setup.conditions };
@@ -57,11 +65,11 @@ fn charts(rig: &mut Rig, settings: &Settings, kind: &str, speed: f64) -> Result<
     ];
     let mut runs = Vec::new();
     for (name, conditions) in remedies {
-        rig.announce(format!("straggler: a {kind} partition, {name}"));
-        runs.push(rig.measure(Setup { conditions, ..setup })?);
+        harness.announce(format!("straggler: a {kind} partition, {name}"));
+        runs.push(harness.measure(Setup { conditions, ..setup })?);
     }
     let lines = |figure: fn(&Status, &Status) -> f64| -> [Series; 3] {
-        std::array::from_fn(|line| course(remedies[line].0, &runs[line], figure))
+        std::array::from_fn(|line| over_time(remedies[line].0, &runs[line], figure))
     };
     let (lag, state) = (lines(lag_ms), lines(state));
     let [plain, idle, paused] = lag.each_ref().map(|line| number(line.peak()));
@@ -79,7 +87,7 @@ fn charts(rig: &mut Rig, settings: &Settings, kind: &str, speed: f64) -> Result<
     let chart = |name, y, series: [Series; 3], finding| {
         let (title, axes) = (format!("A {kind} partition: {name}"), [SECONDS, y].map(Axis::linear));
         Chart::lines(format!("{kind}-{name}"), title, axes, series.into(), finding)
-            .shaded(spell(setup.planned_seconds()), &format!("one partition is {kind}"))
+            .shaded(trouble_period(setup.planned_seconds()), &format!("one partition is {kind}"))
     };
     Ok([
         chart("lag", LAG, lag, lag_finding),
@@ -87,7 +95,10 @@ fn charts(rig: &mut Rig, settings: &Settings, kind: &str, speed: f64) -> Result<
     ])
 }
 
-fn run(rig: &mut Rig, settings: &Settings) -> Result<Vec<Chart>> {
-    let silent = charts(rig, settings, "silent", 0.0)?;
-    Ok(silent.into_iter().chain(charts(rig, settings, "slow", settings.one("speed"))?).collect())
+fn run(harness: &mut Harness, settings: &Settings) -> Result<Vec<Chart>> {
+    let silent = charts(harness, settings, "silent", 0.0)?;
+    Ok(silent
+        .into_iter()
+        .chain(charts(harness, settings, "slow", settings.one("speed"))?)
+        .collect())
 }

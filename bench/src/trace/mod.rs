@@ -18,7 +18,7 @@ use weirline_script::{Case, Outcome};
 ///
 /// {"name":"demo","inputs":1,"window":{"kind":"tumbling","size":10},"steps":[{"input":0,"record":["a",1,5]},{"input":0,"watermark":10},{"input":0,"end":true}]}
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TraceArgs {
     /// Scripts, one a line; - for standard input
     file: PathBuf,
     /// Only the script of this name
@@ -35,7 +35,7 @@ struct Trace<'a> {
     steps: &'a [Outcome],
 }
 
-pub fn main(args: &Args) -> Result<()> {
+pub fn main(args: &TraceArgs) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let traced = match args.file.to_str() {
         Some("-") => trace(args, io::stdin().lock(), &mut out),
@@ -47,7 +47,7 @@ pub fn main(args: &Args) -> Result<()> {
     traced.with_context(|| args.file.display().to_string())
 }
 
-fn trace(args: &Args, scripts: impl Read, out: &mut impl Write) -> Result<()> {
+fn trace(args: &TraceArgs, scripts: impl Read, out: &mut impl Write) -> Result<()> {
     let mut found = false;
     for case in serde_json::Deserializer::from_reader(BufReader::new(scripts)).into_iter() {
         let case: Case = case?;
@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     fn traced(scripts: &str, json: bool) -> Result<String> {
-        let (args, mut out) = (Args { file: PathBuf::new(), case: None, json }, Vec::new());
+        let (args, mut out) = (TraceArgs { file: PathBuf::new(), case: None, json }, Vec::new());
         trace(&args, scripts.as_bytes(), &mut out)?;
         Ok(String::from_utf8(out)?)
     }

@@ -1,68 +1,16 @@
 //! Describing a job, in the words of `weirline::Job`. What a cluster cannot do has no method.
 
-use std::{any::type_name, net::SocketAddr, sync::Arc, time::Duration};
+use std::{any::type_name, sync::Arc, time::Duration};
 
-use serde::{Serialize, de::DeserializeOwned};
 use weirline::{
     Aggregate, BoxError, ConfigError, Contents, Key, Late, Reduce, Source, Watermarks, Windowed,
-    internal::Stamped, limits::MAX_PARALLELISM, secs, window::Windows,
+    internal::Stamped, window::Windows,
 };
 use weirline_operators::window::WindowOptions;
 
-use crate::{Error, launch::launch, worker::Stage};
-
-/// What can cross between processes: keys, records, and the states of aggregates.
-pub trait Data: Clone + Send + Serialize + DeserializeOwned + 'static {}
-
-impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Data for T {}
-
-/// The processes of a job, and which of them this is.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Cluster {
-    pub(crate) hosts: Vec<SocketAddr>,
-    pub(crate) process: usize,
-    pub(crate) workers: usize,
-    pub(crate) patience: Duration,
-    pre_aggregate: bool,
-    name: String,
-}
+use crate::{Cluster, Data, Error, Report, launch::launch, worker::Stage};
 
 impl Cluster {
-    /// Process number `process`, counted from 0. It listens on that one of `hosts`, and no other.
-    pub fn new(hosts: impl IntoIterator<Item = SocketAddr>, process: usize) -> Self {
-        let hosts = hosts.into_iter().collect();
-        Self {
-            hosts,
-            process,
-            workers: 2,
-            patience: secs(60),
-            pre_aggregate: true,
-            name: "".into(),
-        }
-    }
-
-    /// The threads of each process, which must all have the same number. By default 2.
-    pub fn workers(self, workers: usize) -> Self {
-        Self { workers, ..self }
-    }
-
-    /// How long to wait for all processes to join. By default a minute.
-    pub fn start_within(self, patience: Duration) -> Self {
-        Self { patience, ..self }
-    }
-
-    /// Whether records may be aggregated before the exchange, while that pays. On by default.
-    pub fn pre_aggregate(self, pre_aggregate: bool) -> Self {
-        Self { pre_aggregate, ..self }
-    }
-
-    /// Processes join only under one name. Put in it what they cannot compare for themselves: the
-    /// version of your functions, and the settings of sources and watermarks.
-    pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
-    }
-
     /// Reads a stream. Every process lists all partitions, in one order, and polls only its own:
     /// of `n` processes, number `i` has partitions `i`, `i + n` and so on.
     pub fn read<R: Send + 'static>(
@@ -71,18 +19,6 @@ impl Cluster {
         watermarks: Watermarks<R>,
     ) -> Stream<R, fn(R) -> Option<R>> {
         Stream { partitions: Stamped::each(partitions, watermarks), cluster: self, step: Some }
-    }
-
-    fn check(&self) -> Result<(), ConfigError> {
-        let (hosts, process) = (&self.hosts, self.process);
-        ConfigError::check_count("the number of hosts", hosts.len() as u64, MAX_PARALLELISM)?;
-        ConfigError::check_count("the number of workers", self.workers as u64, MAX_PARALLELISM)?;
-        let twice = hosts.iter().enumerate().find(|(at, host)| hosts[..*at].contains(host));
-        Err(ConfigError::Invalid(match twice {
-            Some((_, host)) => format!("the host {host} is listed twice"),
-            None if process < hosts.len() => return Ok(()),
-            None => format!("there is no process {process} among {} hosts", hosts.len()),
-        }))
     }
 }
 
@@ -192,18 +128,6 @@ impl<R, K, T: Data, F: Fn(R) -> Option<(K, T)>, W> WindowedStream<R, F, W> {
 pub struct Job<R, F, W, A> {
     windowed: WindowedStream<R, F, W>,
     aggregate: Arc<A>,
-}
-
-/// One process's share of a job's counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// The records that it read.
-    pub records: u64,
-    /// The results of its keys.
-    pub results: u64,
-    /// The late records of its keys.
-    pub late: u64,
 }
 
 impl<R, K, T, F, W, A> Job<R, F, W, A>

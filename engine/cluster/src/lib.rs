@@ -24,11 +24,16 @@
 //!
 //! The link between processes is neither authenticated nor encrypted.
 
+mod cluster;
 mod error;
 mod job;
 mod launch;
 mod meet;
+mod report;
 mod worker;
 
+pub use cluster::Cluster;
 pub use error::Error;
-pub use job::{Cluster, Data, Job, KeyedStream, Report, Stream, WindowedStream};
+pub use job::{Job, KeyedStream, Stream, WindowedStream};
+pub use report::Report;
+pub use worker::Data;

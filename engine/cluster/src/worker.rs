@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use timely::{
     container::CapacityContainerBuilder,
     dataflow::{
@@ -29,7 +29,12 @@ use weirline_operators::{
     Span, Task,
 };
 
-use crate::{Data, Error, Report, launch::Halt};
+use crate::{Error, Report, launch::Halt};
+
+/// What can cross between processes: keys, records, and the states of aggregates.
+pub trait Data: Clone + Send + Serialize + DeserializeOwned + 'static {}
+
+impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Data for T {}
 
 /// timely's queues have no bound, so a worker waits for what it sent this many rounds ago.
 const LEAD: usize = 32;

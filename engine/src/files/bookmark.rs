@@ -6,7 +6,7 @@ use super::{chunk::Extent, follow};
 use crate::{Bookmark, BoxError};
 
 /// Each variant is stored as a type of its own, so that one can change without the others.
-pub(super) enum Position {
+pub(super) enum SavedPosition {
     File(InFile),
     Log(InLog),
     /// A rotated file that has been read, whatever has its name by the next run.
@@ -32,7 +32,7 @@ pub(super) struct InLog {
     pub length: Option<u64>,
 }
 
-impl Position {
+impl SavedPosition {
     pub fn to_bookmark(&self) -> Result<Bookmark, BoxError> {
         match self {
             Self::File(position) => Bookmark::of(position),

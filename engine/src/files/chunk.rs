@@ -4,7 +4,10 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BadRow, Cause, Decode, FileError, RawRow, RowError, layout::Layout, row::Span};
+use super::{
+    BadRow, Cause, Decode, FileError, RawRow, RowError, field::Span, layout::FileLayout,
+    rows::RowConsumer,
+};
 
 /// Where a chunk lies in the text of its file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,9 +18,9 @@ pub(super) struct Extent {
     pub checksum: u32,
 }
 
-pub(super) struct Chunk {
+pub(super) struct TextChunk {
     pub file: Arc<str>,
-    pub layout: Arc<Layout>,
+    pub layout: Arc<FileLayout>,
     pub text: Vec<u8>,
     pub first_line: u64,
     pub extent: Extent,
@@ -36,66 +39,68 @@ impl<T> Default for Parsed<T> {
     }
 }
 
-impl Chunk {
+impl TextChunk {
     pub fn parse<D: Decode>(&self, decode: &D, expected: usize) -> Parsed<D::Record> {
         let (text, flaws) = repair(&self.text);
         let records = Vec::with_capacity(expected);
-        let mut parser = Parser { text: &text, chunk: self, flaws: &flaws, decode, records };
+        let mut decoder = RowDecoder { text: &text, chunk: self, flaws: &flaws, decode, records };
         let outcome = match &*self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => header.parse(&mut parser),
+            FileLayout::Csv(header) => header.parse(&text, &mut decoder),
             #[cfg(feature = "jsonl")]
-            Layout::Json(projection) => projection.parse(&mut parser),
+            FileLayout::Json(projection) => projection.parse(&text, &mut decoder),
         };
-        Parsed { records: parser.records.into_iter(), failure: outcome.err(), extent: self.extent }
+        Parsed { records: decoder.records.into_iter(), failure: outcome.err(), extent: self.extent }
     }
 }
 
-/// Takes a chunk's rows as its format finds them. Each comes with the number of lines before it.
-pub(super) struct Parser<'a, D: Decode> {
-    pub text: &'a str,
-    chunk: &'a Chunk,
+/// Makes records of a chunk's rows.
+struct RowDecoder<'a, D: Decode> {
+    text: &'a str,
+    chunk: &'a TextChunk,
     /// The places where the bytes were not UTF-8.
     flaws: &'a [usize],
     decode: &'a D,
     records: Vec<D::Record>,
 }
 
-impl<D: Decode> Parser<'_, D> {
-    #[inline(always)]
-    pub fn row(
-        &mut self,
-        lines: u64,
-        range: Range<usize>,
-        spans: &[Span],
-    ) -> Result<(), FileError> {
-        if !self.flaws.is_empty() && self.has_flaw(&range) {
-            return self.bad_row(lines, range, Cause::Encoding);
-        }
-        let Chunk { file, layout, first_line, .. } = self.chunk;
-        let (line, before) = (first_line + lines, self.records.len());
-        let row = RawRow { file, line, range: range.clone(), chunk: self.text, spans, layout };
-        if let Err(error) = self.decode.decode_into(&row, &mut self.records) {
-            self.records.truncate(before);
-            return self.bad_row(lines, range, Cause::Row(row.explain(error)));
-        }
-        Ok(())
-    }
-
+impl<D: Decode> RowDecoder<'_, D> {
     #[cold]
     fn has_flaw(&self, row: &Range<usize>) -> bool {
         let next = self.flaws.partition_point(|&flaw| flaw < row.start);
         self.flaws.get(next).is_some_and(|&flaw| flaw < row.end)
     }
+}
+
+impl<D: Decode> RowConsumer for RowDecoder<'_, D> {
+    #[inline(always)]
+    fn row(
+        &mut self,
+        lines_before: u64,
+        range: Range<usize>,
+        spans: &[Span],
+    ) -> Result<(), FileError> {
+        if !self.flaws.is_empty() && self.has_flaw(&range) {
+            return self.bad_row(lines_before, range, Cause::Encoding);
+        }
+        let TextChunk { file, layout, first_line, .. } = self.chunk;
+        let (line, before) = (first_line + lines_before, self.records.len());
+        let row = RawRow { file, line, range: range.clone(), chunk: self.text, spans, layout };
+        if let Err(error) = self.decode.decode_into(&row, &mut self.records) {
+            self.records.truncate(before);
+            return self.bad_row(lines_before, range, Cause::Row(row.explain(error)));
+        }
+        Ok(())
+    }
 
     #[cold]
-    pub fn bad_row(
+    fn bad_row(
         &mut self,
-        lines: u64,
+        lines_before: u64,
         range: Range<usize>,
         cause: Cause,
     ) -> Result<(), FileError> {
-        let line = self.chunk.first_line + lines;
+        let line = self.chunk.first_line + lines_before;
         self.records.push(recover(self.decode, &self.chunk.file, line, &self.text[range], cause)?);
         Ok(())
     }

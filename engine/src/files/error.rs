@@ -4,7 +4,10 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gap, MAX_ROW};
+use super::Gap;
+
+/// The longest row that is read, in bytes.
+pub const MAX_ROW: usize = 16 << 20;
 
 /// Why a file could not be read or written, and where.
 #[derive(Debug, thiserror::Error)]

@@ -39,7 +39,7 @@ pub enum Quotes {
 #[cfg_attr(not(feature = "csv"), allow(dead_code))]
 pub struct Input {
     pub(super) name: Arc<str>,
-    pub(super) origin: Origin,
+    pub(super) kind: InputKind,
     pub(super) format: Option<Format>,
     pub(super) delimiter: Option<u8>,
     pub(super) quotes: Quotes,
@@ -51,7 +51,7 @@ pub struct Input {
 }
 
 #[derive(Clone)]
-pub(super) enum Origin {
+pub(super) enum InputKind {
     File(PathBuf),
     /// A named pipe or a device, which may block as it is opened.
     Pipe(PathBuf),
@@ -65,7 +65,7 @@ impl Input {
         let path = path.into();
         let name = path.display().to_string();
         let is_pipe = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-        Self::new(&name, if is_pipe { Origin::Pipe(path) } else { Origin::File(path) })
+        Self::new(&name, if is_pipe { InputKind::Pipe(path) } else { InputKind::File(path) })
     }
 
     /// Standard input.
@@ -76,13 +76,13 @@ impl Input {
     /// Any reader, called `name` in errors. A job reads it on a thread of its own, so it may
     /// block; that thread outlives the job only until the read in progress returns.
     pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Self {
-        Self::new(name, Origin::Reader(Arc::new(Mutex::new(Some(Box::new(reader))))))
+        Self::new(name, InputKind::Reader(Arc::new(Mutex::new(Some(Box::new(reader))))))
     }
 
-    fn new(name: &str, origin: Origin) -> Self {
+    fn new(name: &str, kind: InputKind) -> Self {
         Self {
             name: name.into(),
-            origin,
+            kind,
             format: None,
             delimiter: None,
             quotes: Quotes::default(),
@@ -151,13 +151,13 @@ impl Input {
 
     /// Whether this is a file on disk, which can be read more than once.
     pub fn is_file(&self) -> bool {
-        matches!(self.origin, Origin::File(_))
+        matches!(self.kind, InputKind::File(_))
     }
 
     /// Whether this file lies beside `log` and is named as one of its rotated files, with a number
     /// or a date: `app.log.1` and `app-2025-03-03.log.gz` are rotations of `app.log`.
     pub fn is_rotation_of(&self, log: &Self) -> bool {
-        let (Origin::File(path), Origin::File(log)) = (&self.origin, &log.origin) else {
+        let (InputKind::File(path), InputKind::File(log)) = (&self.kind, &log.kind) else {
             return false;
         };
         let [name, log_name] =

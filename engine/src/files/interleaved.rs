@@ -24,7 +24,7 @@ const MOST_QUEUED: usize = 32 << 10;
 
 /// Records between two positions that are asked of the source, and so the most that are read twice
 /// after a restart.
-const MARK_EVERY: u64 = 16 << 10;
+const RESTART_POINT_EVERY: u64 = 16 << 10;
 
 /// How soon a partition polls again when it has to wait for the others to save their positions.
 const RETRY: Duration = Duration::from_millis(1);
@@ -48,20 +48,22 @@ struct Shared<S: Source, K> {
     source: S,
     value_of: ValueOf<S::Record, K>,
     indices: HashMap<K, usize>,
-    lanes: Vec<Lane<S::Record, K>>,
+    partitions: Vec<PartitionQueue<S::Record, K>>,
     /// Where to look for a partition that has no value yet.
     unvisited: Range<usize>,
     /// How many records the source has yielded.
     read: u64,
     queued: usize,
-    /// A recent place in the source, once it has been asked for one.
-    recent: Option<(u64, Option<Arc<Mark>>)>,
-    /// What every partition says once it is empty and the source is not to be polled again.
+    /// `read` when the source was last asked for its position, and that position if it has one.
+    recent: Option<(u64, Option<Arc<RestartPoint>>)>,
+    /// Set once the source is not to be polled again: what each partition's poll returns when its
+    /// queue is empty.
     last: Option<Flow>,
     closed: bool,
     closed_partitions: HashSet<usize>,
     aborted: bool,
-    /// Whether a live source's last poll yielded nothing, so that its order may change from here.
+    /// Whether a live source's last poll yielded nothing. Past such a *break*, a second reading may
+    /// give its records in another order.
     is_at_break: bool,
     /// The partitions that have given their position for a checkpoint, until all have.
     saved: HashSet<usize>,
@@ -69,43 +71,44 @@ struct Shared<S: Source, K> {
     committing: Earliest,
 }
 
-/// Gathers one mark from each partition, and finds the earliest.
+/// Gathers one restart point from each partition, and finds the earliest.
 #[derive(Default)]
 struct Earliest {
-    mark: Option<Mark>,
+    restart_point: Option<RestartPoint>,
     gathered: usize,
 }
 
 impl Earliest {
-    /// Gives the earliest mark with the last one to be added, and then starts over.
-    fn add(&mut self, mark: Mark, partitions: usize) -> Option<Mark> {
-        if self.mark.as_ref().is_none_or(|earliest| mark.read < earliest.read) {
-            self.mark = Some(mark);
+    /// Gives the earliest restart point with the last one to be added, and then starts over.
+    fn add(&mut self, restart_point: RestartPoint, partitions: usize) -> Option<RestartPoint> {
+        if self.restart_point.as_ref().is_none_or(|earliest| restart_point.read < earliest.read) {
+            self.restart_point = Some(restart_point);
         }
         self.gathered += 1;
-        if self.gathered < partitions { None } else { mem::take(self).mark }
+        if self.gathered < partitions { None } else { mem::take(self).restart_point }
     }
 }
 
-struct Lane<T, K> {
+struct PartitionQueue<T, K> {
     value: Option<K>,
     queue: Vec<T>,
     /// A place in the source before everything in `queue`.
-    mark: Option<Arc<Mark>>,
-    /// The partition has yielded its share of at least this many of the source's records.
+    restart_point: Option<Arc<RestartPoint>>,
+    /// Of the source's first so many records, the partition has yielded all that are its own.
     done: u64,
     ended: bool,
     waker: Option<Waker>,
 }
 
+/// A position of the source, and how many records it had yielded there.
 #[derive(Clone, Serialize, Deserialize)]
-struct Mark {
+struct RestartPoint {
     read: u64,
     position: Bookmark,
 }
 
-/// A partition's bookmark: its `value`, `done`, `ended` and `mark`.
-type Saved<K> = (Option<K>, u64, bool, Mark);
+/// A partition's bookmark: its `value`, `done`, `ended` and `restart_point`.
+type SavedPartition<K> = (Option<K>, u64, bool, RestartPoint);
 
 impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
     /// Deals the records of `source` to `partitions` partitions, one for each value in order of
@@ -116,10 +119,10 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
         value_of: impl Fn(&S::Record) -> Option<K> + Send + 'static,
     ) -> Vec<Self> {
         let partitions = partitions.max(1);
-        let lane = |_| Lane {
+        let partition = |_| PartitionQueue {
             value: None,
             queue: Vec::new(),
-            mark: None,
+            restart_point: None,
             done: 0,
             ended: false,
             waker: None,
@@ -128,7 +131,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
             source,
             value_of: Box::new(value_of),
             indices: HashMap::new(),
-            lanes: (0..partitions).map(lane).collect(),
+            partitions: (0..partitions).map(partition).collect(),
             unvisited: 0..partitions,
             read: 0,
             queued: 0,
@@ -147,15 +150,15 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
 }
 
 impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
-    fn mark(&mut self) -> Result<Option<Arc<Mark>>, BoxError> {
-        if self.recent.as_ref().is_none_or(|(read, _)| self.read - read >= MARK_EVERY) {
-            let mark = self
+    fn restart_point(&mut self) -> Result<Option<Arc<RestartPoint>>, BoxError> {
+        if self.recent.as_ref().is_none_or(|(read, _)| self.read - read >= RESTART_POINT_EVERY) {
+            let restart_point = self
                 .source
                 .position()?
-                .map(|position| Arc::new(Mark { read: self.read, position }));
-            self.recent = Some((self.read, mark));
+                .map(|position| Arc::new(RestartPoint { read: self.read, position }));
+            self.recent = Some((self.read, restart_point));
         }
-        Ok(self.recent.as_ref().and_then(|(_, mark)| mark.clone()))
+        Ok(self.recent.as_ref().and_then(|(_, restart_point)| restart_point.clone()))
     }
 
     fn index_of(&mut self, record: &S::Record) -> Result<usize, BoxError> {
@@ -163,38 +166,40 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
         if let Some(&index) = self.indices.get(&value) {
             return Ok(index);
         }
-        let Some(index) = self.unvisited.find(|&index| self.lanes[index].value.is_none()) else {
-            let partitions = self.lanes.len();
+        let Some(index) = self.unvisited.find(|&index| self.partitions[index].value.is_none())
+        else {
+            let partitions = self.partitions.len();
             return Err(
                 format!("{value:?} is one value too many for {partitions} partitions").into()
             );
         };
-        self.lanes[index].value = Some(value.clone());
+        self.partitions[index].value = Some(value.clone());
         self.indices.insert(value, index);
         Ok(index)
     }
 
     /// Polls the source once and deals out what it gives.
     fn pull(&mut self, batch: &mut Batch<'_, S::Record>) -> Result<Flow, BoxError> {
-        let mark = self.mark()?;
+        let restart_point = self.restart_point()?;
         let before = batch.records.len();
         let flow = self.source.poll(batch)?;
-        self.is_at_break = batch.records.len() == before && mark.is_some() && self.source.is_live();
+        self.is_at_break =
+            batch.records.len() == before && restart_point.is_some() && self.source.is_live();
         if self.is_at_break {
             self.recent = None;
         }
         for record in batch.records.drain(before..) {
             let index = self.index_of(&record)?;
-            let lane = &mut self.lanes[index];
+            let partition = &mut self.partitions[index];
             self.read += 1;
-            if self.read <= lane.done {
+            if self.read <= partition.done {
                 continue;
             }
-            if lane.queue.is_empty() {
-                (lane.mark, lane.done) = (mark.clone(), self.read - 1);
-                lane.waker.iter().for_each(Waker::wake_by_ref);
+            if partition.queue.is_empty() {
+                (partition.restart_point, partition.done) = (restart_point.clone(), self.read - 1);
+                partition.waker.iter().for_each(Waker::wake_by_ref);
             }
-            lane.queue.push(record);
+            partition.queue.push(record);
             self.queued += 1;
         }
         if flow == Flow::End || self.closed && flow != Flow::More {
@@ -205,7 +210,7 @@ impl<S: Source, K: Clone + Eq + Hash + Debug> Shared<S, K> {
     }
 
     fn wake_all(&self) {
-        self.lanes.iter().flat_map(|lane| &lane.waker).for_each(Waker::wake_by_ref);
+        self.partitions.iter().flat_map(|partition| &partition.waker).for_each(Waker::wake_by_ref);
     }
 }
 
@@ -218,7 +223,7 @@ where
 
     fn poll(&mut self, batch: &mut Batch<'_, S::Record>) -> Result<Flow, BoxError> {
         let shared = &mut *self.shared.lock();
-        shared.lanes[self.index].waker.get_or_insert_with(|| batch.waker().clone());
+        shared.partitions[self.index].waker.get_or_insert_with(|| batch.waker().clone());
         if shared.restoring.gathered > 0 {
             return Ok(Flow::Stalled(None));
         }
@@ -230,17 +235,17 @@ where
         }
         let most_queued = if shared.is_at_break { 1 } else { MOST_QUEUED };
         let may_pull = shared.last.is_none() && (shared.queued < most_queued || shared.closed);
-        let flow = match may_pull && shared.lanes[self.index].queue.is_empty() {
+        let flow = match may_pull && shared.partitions[self.index].queue.is_empty() {
             true => shared.pull(batch)?,
             false => Flow::More,
         };
-        let queue = mem::take(&mut shared.lanes[self.index].queue);
+        let queue = mem::take(&mut shared.partitions[self.index].queue);
         if !queue.is_empty() {
             shared.queued -= queue.len();
             batch.extend(queue);
             return Ok(Flow::More);
         }
-        shared.lanes[self.index].ended |= shared.last == Some(Flow::End);
+        shared.partitions[self.index].ended |= shared.last == Some(Flow::End);
         // A partition with records waiting is awake, and will poll the source after them.
         let others_read_on = flow == Flow::More && shared.queued > 0 && !shared.closed;
         Ok(shared.last.unwrap_or(match others_read_on {
@@ -267,8 +272,8 @@ where
         // One that had ended before a restore is closed at once, while the others still have to read.
         // The last of all closes the source, which may hold a turn that other files wait for.
         shared.closed_partitions.insert(self.index);
-        let others_read_on =
-            shared.lanes[self.index].ended && shared.closed_partitions.len() < shared.lanes.len();
+        let others_read_on = shared.partitions[self.index].ended
+            && shared.closed_partitions.len() < shared.partitions.len();
         if !others_read_on && !mem::replace(&mut shared.closed, true) && !shared.source.close() {
             shared.last.get_or_insert(Flow::Quiet(None));
         }
@@ -287,38 +292,42 @@ where
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         let shared = &mut *self.shared.lock();
         shared.saved.insert(self.index);
-        if shared.saved.len() == shared.lanes.len() {
+        if shared.saved.len() == shared.partitions.len() {
             shared.saved.clear();
         }
-        // A fresh mark lets the commit cover all that has been yielded.
+        // A fresh restart point lets the commit cover all that has been yielded.
         let read = shared.read;
-        shared.recent.take_if(|(marked, _)| *marked < read);
-        let mark = shared.mark()?;
-        let lane = &shared.lanes[self.index];
-        let (mark, done) = match lane.queue.is_empty() {
-            true => (mark, lane.done.max(read)),
-            false => (lane.mark.clone(), lane.done),
+        shared.recent.take_if(|(at, _)| *at < read);
+        let restart_point = shared.restart_point()?;
+        let partition = &shared.partitions[self.index];
+        let (restart_point, done) = match partition.queue.is_empty() {
+            true => (restart_point, partition.done.max(read)),
+            false => (partition.restart_point.clone(), partition.done),
         };
-        let saved = |mark: Arc<Mark>| (lane.value.clone(), done, lane.ended, Mark::clone(&mark));
-        mark.map(|mark| Bookmark::of(&saved(mark))).transpose()
+        let saved = |restart_point: Arc<RestartPoint>| {
+            (partition.value.clone(), done, partition.ended, RestartPoint::clone(&restart_point))
+        };
+        restart_point.map(|restart_point| Bookmark::of(&saved(restart_point))).transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (value, done, ended, mark): Saved<K> = position.read()?;
+        let (value, done, ended, restart_point): SavedPartition<K> = position.read()?;
         let shared = &mut *self.shared.lock();
         shared.indices.extend(value.clone().map(|value| (value, self.index)));
-        let lane = &mut shared.lanes[self.index];
-        (lane.value, lane.done, lane.ended) = (value, done, ended);
-        let Some(earliest) = shared.restoring.add(mark, shared.lanes.len()) else { return Ok(()) };
+        let partition = &mut shared.partitions[self.index];
+        (partition.value, partition.done, partition.ended) = (value, done, ended);
+        let Some(earliest) = shared.restoring.add(restart_point, shared.partitions.len()) else {
+            return Ok(());
+        };
         (shared.read, shared.recent) = (earliest.read, None);
         shared.wake_all();
         shared.source.seek(&earliest.position)
     }
 
     fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (.., mark): Saved<K> = position.read()?;
+        let (.., restart_point): SavedPartition<K> = position.read()?;
         let shared = &mut *self.shared.lock();
-        match shared.committing.add(mark, shared.lanes.len()) {
+        match shared.committing.add(restart_point, shared.partitions.len()) {
             Some(earliest) if !shared.aborted => shared.source.commit(&earliest.position),
             _ => Ok(()),
         }

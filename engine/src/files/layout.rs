@@ -6,39 +6,27 @@ use std::sync::Arc;
 use super::csv::Header;
 #[cfg(feature = "jsonl")]
 use super::json::{Projection, check_start};
-use super::{Cause, Decode, Format, Input};
+use super::{
+    Cause, Format, Input,
+    field::WantedFields,
+    rows::{Head, RowEndSearch},
+};
 
-pub(super) enum Layout {
+pub(super) enum FileLayout {
     #[cfg(feature = "csv")]
     Csv(Header),
     #[cfg(feature = "jsonl")]
     Json(Projection),
 }
 
-/// The first text of a file.
-#[derive(Clone, Copy)]
-pub(super) struct Head<'a> {
-    pub text: &'a [u8],
-    /// Whether that is all of it.
-    pub ended: bool,
-}
-
-/// How far the search for a row's end has come, so that a long row is searched once.
-#[derive(Clone, Copy, Default)]
-#[cfg_attr(not(feature = "csv"), allow(dead_code))]
-pub(super) struct Search {
-    pub at: usize,
-    pub quoted: bool,
-}
-
-impl Layout {
+impl FileLayout {
     /// The layout and the length of what precedes the first row, or `None` if there is no whole
     /// row to tell from yet. `earlier` is the layout of the file that this one has replaced.
     #[cfg_attr(not(feature = "csv"), allow(unused_variables))]
     pub fn detect(
         head: Head<'_>,
         input: &Input,
-        decode: &impl Decode,
+        wanted: WantedFields<'_>,
         earlier: Option<&Arc<Self>>,
     ) -> Result<Option<(Arc<Self>, usize)>, Cause> {
         let start = head.text.trim_ascii_start();
@@ -71,17 +59,17 @@ impl Layout {
             Format::Csv => {
                 // A log that is cut or rotated under its writer goes on without a new header.
                 if let Some(earlier) = earlier
-                    && matches!(&**earlier, Self::Csv(header) if header.goes_on_in(head, decode))
+                    && matches!(&**earlier, Self::Csv(header) if header.goes_on_in(head, wanted))
                 {
                     return Ok(Some((earlier.clone(), 0)));
                 }
-                let found = Header::find(head, newline, input, decode)?;
+                let found = Header::find(head, newline, input, wanted)?;
                 Ok(found.map(|(header, length)| (Arc::new(Self::Csv(header)), length)))
             }
             #[cfg(feature = "jsonl")]
             Format::JsonLines => {
-                check_start(start, decode.fields())?;
-                Ok(Some((Arc::new(Self::Json(Projection::new(decode, Some(newline))?)), 0)))
+                check_start(start, wanted.names)?;
+                Ok(Some((Arc::new(Self::Json(Projection::new(wanted, Some(newline))?)), 0)))
             }
             #[cfg(not(feature = "csv"))]
             Format::Csv => Err(Cause::Unsupported("reading CSV needs the feature `csv`")),
@@ -112,7 +100,7 @@ impl Layout {
     }
 
     /// The end of the last whole row of `text`, which starts with a row.
-    pub fn last_row_end(&self, text: &[u8], search: &mut Search) -> Option<usize> {
+    pub fn last_row_end(&self, text: &[u8], search: &mut RowEndSearch) -> Option<usize> {
         match self {
             #[cfg(feature = "csv")]
             Self::Csv(header) => header.dialect.last_row_end(text, search),

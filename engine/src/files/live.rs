@@ -11,48 +11,48 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bo
 
 use super::{
     Decode, FileError,
-    cutter::{Cutter, LARGE_CHUNK},
     follow::{Follower, Next, Step},
+    splitter::{LARGE_CHUNK, Splitter},
 };
 
 /// How often a followed file and its name are looked at.
 const WATCH_EVERY: Duration = Duration::from_millis(25);
 
 /// `None` is the end of input.
-type Message = Result<Option<Step>, FileError>;
+type NextStep = Result<Option<Step>, FileError>;
 
 /// The thread that reads a live input.
-pub(super) struct Feeder {
-    pub steps: Receiver<Message>,
+pub(super) struct InputThread {
+    pub steps: Receiver<NextStep>,
     /// Dropped to stop the thread.
     running: Option<Sender<()>>,
     /// Absent for a pipe, whose read cannot be interrupted.
     thread: Option<JoinHandle<()>>,
 }
 
-/// The thread's side of a [`Feeder`].
-struct Link {
-    steps: Sender<Message>,
+/// The thread's side of a [`InputThread`].
+struct StepSender {
+    steps: Sender<NextStep>,
     running: Receiver<()>,
     waker: Waker,
 }
 
-impl Feeder {
-    pub fn of_pipe<D: Decode>(cutter: Cutter<D>, waker: Waker) -> io::Result<Self> {
-        let mut feeder = Self::start(waker, |link| link.read_pipe(cutter))?;
-        feeder.thread = None;
-        Ok(feeder)
+impl InputThread {
+    pub fn of_pipe<D: Decode>(splitter: Splitter<D>, waker: Waker) -> io::Result<Self> {
+        let mut input_thread = Self::start(waker, |step_sender| step_sender.read_pipe(splitter))?;
+        input_thread.thread = None;
+        Ok(input_thread)
     }
 
     pub fn of_log<D: Decode>(follower: Follower<D>, waker: Waker) -> io::Result<Self> {
-        Self::start(waker, |link| link.follow(follower))
+        Self::start(waker, |step_sender| step_sender.follow(follower))
     }
 
-    fn start(waker: Waker, work: impl FnOnce(&Link) + Send + 'static) -> io::Result<Self> {
+    fn start(waker: Waker, work: impl FnOnce(&StepSender) + Send + 'static) -> io::Result<Self> {
         let ((sender, steps), (running, is_running)) = (bounded(4), bounded(0));
-        let link = Link { steps: sender, running: is_running, waker };
+        let step_sender = StepSender { steps: sender, running: is_running, waker };
         let thread = thread::Builder::new().name("weirline-input".into());
-        let thread = thread.spawn(move || work(&link))?;
+        let thread = thread.spawn(move || work(&step_sender))?;
         Ok(Self { steps, running: Some(running), thread: Some(thread) })
     }
 
@@ -61,7 +61,7 @@ impl Feeder {
     }
 }
 
-impl Drop for Feeder {
+impl Drop for InputThread {
     fn drop(&mut self) {
         self.stop();
         self.steps = crossbeam_channel::never();
@@ -71,14 +71,14 @@ impl Drop for Feeder {
     }
 }
 
-impl Link {
+impl StepSender {
     fn is_running(&self) -> bool {
         self.running.try_recv().is_err_and(|error| error.is_empty())
     }
 
-    fn read_pipe<D: Decode>(&self, mut cutter: Cutter<D>) {
+    fn read_pipe<D: Decode>(&self, mut splitter: Splitter<D>) {
         while self.is_running() {
-            let message = cutter.next(LARGE_CHUNK).map(|chunk| chunk.map(Step::from));
+            let message = splitter.next(LARGE_CHUNK).map(|chunk| chunk.map(Step::from));
             let goes_on = matches!(message, Ok(Some(_)));
             let is_sent = self.steps.send(message).is_ok();
             self.waker.wake_by_ref();

@@ -27,9 +27,9 @@ mod chunk;
 mod compression;
 #[cfg(feature = "csv")]
 mod csv;
-mod cutter;
 mod disk;
 mod error;
+mod field;
 mod follow;
 mod gap;
 mod identity;
@@ -44,16 +44,19 @@ mod reader;
 mod replace;
 mod rotation;
 mod row;
+mod rows;
 mod share;
 mod simd;
 mod sink;
 mod source;
+mod splitter;
 mod text;
 mod typed;
 
 #[cfg(feature = "csv")]
 pub use self::csv::Csv;
-pub use error::{BadRow, Cause, FileError, RowError};
+pub use error::{BadRow, Cause, FileError, MAX_ROW, RowError};
+pub use field::Field;
 pub use gap::Gap;
 pub use input::{Format, Input, Quotes};
 pub use interleaved::Interleaved;
@@ -61,10 +64,7 @@ pub use interleaved::Interleaved;
 pub use json::{JsonLines, JsonMessages};
 pub use output::Output;
 pub use reader::Reader;
-pub use row::{Decode, Field, RawRow};
+pub use row::{Decode, RawRow};
 pub use sink::{Encode, FileSink};
 pub use source::FileSource;
 pub use typed::{Tolerant, Typed};
-
-/// The longest row that is read, in bytes.
-pub const MAX_ROW: usize = 16 << 20;

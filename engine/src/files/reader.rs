@@ -5,21 +5,21 @@ use std::sync::Arc;
 use super::{
     Decode, FileError, Input,
     chunk::Parsed,
-    cutter::{Cutter, LARGE_CHUNK},
+    splitter::{LARGE_CHUNK, Splitter},
 };
 
 /// An input's records as an iterator, read on the calling thread. It ends after an error, and at
 /// the end of a file even if that is to be followed.
 pub struct Reader<D: Decode> {
-    cutter: Option<Cutter<D>>,
+    splitter: Option<Splitter<D>>,
     parsed: Parsed<D::Record>,
 }
 
 impl<D: Decode> Reader<D> {
     /// Reads `input` with `decode`.
     pub fn new(input: Input, decode: D) -> Self {
-        let cutter = Cutter::new(Input { follow: false, ..input }, Arc::new(decode), true);
-        Self { cutter: Some(cutter), parsed: Parsed::default() }
+        let splitter = Splitter::new(Input { follow: false, ..input }, Arc::new(decode), true);
+        Self { splitter: Some(splitter), parsed: Parsed::default() }
     }
 }
 
@@ -31,11 +31,11 @@ impl<D: Decode> Iterator for Reader<D> {
             if let Some(record) = self.parsed.records.next() {
                 return Some(Ok(record));
             }
-            let cutter = self.cutter.as_mut()?;
-            match self.parsed.failure.take().map_or_else(|| cutter.next(LARGE_CHUNK), Err) {
-                Ok(chunk) => self.parsed = chunk?.parse(&*cutter.decode, 0),
+            let splitter = self.splitter.as_mut()?;
+            match self.parsed.failure.take().map_or_else(|| splitter.next(LARGE_CHUNK), Err) {
+                Ok(chunk) => self.parsed = chunk?.parse(&*splitter.decode, 0),
                 Err(error) => {
-                    self.cutter = None;
+                    self.splitter = None;
                     return Some(Err(error));
                 }
             }

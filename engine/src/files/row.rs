@@ -1,11 +1,14 @@
 //! One row of a file, and how it becomes a record.
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use serde::de::DeserializeOwned;
-use unicode_normalization::UnicodeNormalization;
 
-use super::{BadRow, RowError, layout::Layout};
+use super::{
+    BadRow, RowError,
+    field::{Field, Span, SpanKind, WantedFields},
+    layout::FileLayout,
+};
 
 /// Makes records of rows, on several threads at once. [`Typed`](super::Typed) does it with serde;
 /// to pick a few fields with [`RawRow::field`] is several times faster.
@@ -52,8 +55,16 @@ pub trait Decode: Send + Sync + 'static {
     }
 }
 
+pub(super) fn wanted_by(decode: &impl Decode) -> WantedFields<'_> {
+    WantedFields {
+        names: decode.fields(),
+        are_required: decode.requires_fields(),
+        exact_json_names: decode.exact_json_names(),
+    }
+}
+
 /// Shows a decoder's [`preview`](Decode::preview) each well-formed row, and decodes none.
-pub struct Preview<D>(pub Arc<D>);
+pub(super) struct Preview<D>(pub Arc<D>);
 
 impl<D: Decode> Decode for Preview<D> {
     type Record = ();
@@ -80,87 +91,6 @@ impl<D: Decode> Decode for Preview<D> {
     }
 }
 
-/// The value of one field.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Field<'a> {
-    /// The row has no such field.
-    Absent,
-    /// JSON's `null`.
-    Null,
-    /// A JSON number, as it is written.
-    Number(&'a str),
-    /// A CSV field or a JSON string without its quotes and escapes, or any other JSON as it is
-    /// written. Spaces round an unquoted CSV field are dropped.
-    Text(Cow<'a, str>),
-}
-
-impl Field<'_> {
-    /// The value as text, which is empty if there is none.
-    #[inline]
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Absent | Self::Null => "",
-            Self::Number(text) => text,
-            Self::Text(text) => text,
-        }
-    }
-}
-
-/// Where a field lies in the text of its chunk.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Span {
-    pub start: u32,
-    pub end: u32,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(not(all(feature = "csv", feature = "jsonl")), allow(dead_code))]
-pub(super) enum Kind {
-    #[default]
-    Absent,
-    Null,
-    Number,
-    Verbatim,
-    /// A CSV field without quotes.
-    Padded,
-    /// The inside of a CSV field that has doubled quotes.
-    Doubled,
-    /// A JSON string that has escapes, with its quotes.
-    Escaped,
-}
-
-impl Span {
-    #[inline]
-    pub fn new(start: usize, end: usize, kind: Kind) -> Self {
-        // A chunk is little longer than the longest row.
-        Self { start: start as u32, end: end as u32, kind }
-    }
-
-    #[inline]
-    pub fn read(self, chunk: &str) -> Field<'_> {
-        let text = &chunk[self.start as usize..self.end as usize];
-        match self.kind {
-            Kind::Absent => Field::Absent,
-            Kind::Null => Field::Null,
-            Kind::Number => Field::Number(text),
-            Kind::Verbatim => Field::Text(text.into()),
-            Kind::Padded => Field::Text(text.trim_ascii().into()),
-            Kind::Doubled => Field::Text(text.replace("\"\"", "\"").into()),
-            Kind::Escaped => Field::Text(unescape(text)),
-        }
-    }
-}
-
-/// Half a surrogate pair stands for no character, so such a string keeps its escapes.
-pub(super) fn unescape(quoted: &str) -> Cow<'_, str> {
-    #[cfg(feature = "jsonl")]
-    if let Ok(text) = serde_json::from_str(quoted) {
-        return Cow::Owned(text);
-    }
-    quoted[1..quoted.len() - 1].into()
-}
-
 /// A well-formed row, not yet decoded.
 pub struct RawRow<'a> {
     pub(super) file: &'a str,
@@ -169,7 +99,7 @@ pub struct RawRow<'a> {
     pub(super) chunk: &'a str,
     /// Of every CSV field, or of the JSON fields that are wanted.
     pub(super) spans: &'a [Span],
-    pub(super) layout: &'a Layout,
+    pub(super) layout: &'a FileLayout,
 }
 
 impl<'a> RawRow<'a> {
@@ -201,8 +131,8 @@ impl<'a> RawRow<'a> {
         let span = self.span(index)?;
         let text = self.chunk.get(span.start as usize..span.end as usize)?;
         match span.kind {
-            Kind::Number | Kind::Verbatim => Some(text),
-            Kind::Padded => Some(text.trim_ascii()),
+            SpanKind::Number | SpanKind::Verbatim => Some(text),
+            SpanKind::Padded => Some(text.trim_ascii()),
             _ => None,
         }
     }
@@ -210,16 +140,16 @@ impl<'a> RawRow<'a> {
     /// Whether that field is a JSON number.
     #[inline(always)]
     pub fn is_number(&self, index: usize) -> bool {
-        self.span(index).is_some_and(|span| span.kind == Kind::Number)
+        self.span(index).is_some_and(|span| span.kind == SpanKind::Number)
     }
 
     #[inline(always)]
     fn span(&self, index: usize) -> Option<&Span> {
         self.spans.get(match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => *header.columns.get(index)?,
+            FileLayout::Csv(header) => *header.columns.get(index)?,
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => index,
+            FileLayout::Json(_) => index,
         })
     }
 
@@ -227,9 +157,9 @@ impl<'a> RawRow<'a> {
     pub fn names(&self) -> Vec<String> {
         match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => header.names.iter().map(Into::into).collect(),
+            FileLayout::Csv(header) => header.names.iter().map(Into::into).collect(),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => super::json::paths(self.text()),
+            FileLayout::Json(_) => super::json::paths(self.text()),
         }
     }
 
@@ -237,9 +167,9 @@ impl<'a> RawRow<'a> {
     pub fn delimiter(&self) -> Option<u8> {
         match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => Some(header.dialect.delimiter),
+            FileLayout::Csv(header) => Some(header.dialect.delimiter),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => None,
+            FileLayout::Json(_) => None,
         }
     }
 
@@ -247,9 +177,9 @@ impl<'a> RawRow<'a> {
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, RowError> {
         match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(header) => header.deserialize(self.chunk, self.spans),
+            FileLayout::Csv(header) => header.deserialize(self.chunk, self.spans),
             #[cfg(feature = "jsonl")]
-            Layout::Json(_) => serde_json::from_str(self.text())
+            FileLayout::Json(_) => serde_json::from_str(self.text())
                 .map_err(|error| super::json::describe(self.text(), error)),
         }
         .map_err(RowError::Bad)
@@ -260,18 +190,9 @@ impl<'a> RawRow<'a> {
     pub(super) fn explain(&self, error: RowError) -> RowError {
         match self.layout {
             #[cfg(feature = "csv")]
-            Layout::Csv(_) => error,
+            FileLayout::Csv(_) => error,
             #[cfg(feature = "jsonl")]
-            Layout::Json(projection) => projection.explain(self.text(), self.spans, error),
+            FileLayout::Json(projection) => projection.explain(self.text(), self.spans, error),
         }
     }
-}
-
-/// Whether two names differ at most in letter case, spaces round them and how accents are stored.
-pub(super) fn same_name(a: &str, b: &str) -> bool {
-    let (a, b) = (a.trim(), b.trim());
-    if a.is_ascii() && b.is_ascii() {
-        return a.eq_ignore_ascii_case(b);
-    }
-    a.nfc().flat_map(char::to_lowercase).eq(b.nfc().flat_map(char::to_lowercase))
 }

@@ -38,21 +38,21 @@ impl Drop for Permit {
 }
 
 /// A place in a queue. Dropping it lets the next in.
-pub(super) struct Turn {
+pub(super) struct ReadTurn {
     number: usize,
-    queue: Arc<Mutex<Queue>>,
+    queue: Arc<Mutex<TurnQueue>>,
 }
 
-struct Queue {
+struct TurnQueue {
     /// The first number that has to wait.
     next: usize,
     waiting: HashMap<usize, Waker>,
 }
 
-impl Turn {
+impl ReadTurn {
     /// The places of a new queue, in order.
     pub fn queue() -> impl Iterator<Item = Self> {
-        let queue = Arc::new(Mutex::new(Queue { next: AT_ONCE, waiting: HashMap::new() }));
+        let queue = Arc::new(Mutex::new(TurnQueue { next: AT_ONCE, waiting: HashMap::new() }));
         (0..).map(move |number| Self { number, queue: queue.clone() })
     }
 
@@ -66,7 +66,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for ReadTurn {
     fn drop(&mut self) {
         let queue = &mut *self.queue.lock();
         queue.waiting.remove(&queue.next).into_iter().for_each(Waker::wake);

@@ -17,13 +17,13 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Cause, Decode, FileError, Input, Typed,
-    bookmark::{InFile, InLog, Position},
-    chunk::{Chunk, Parsed},
-    cutter::{Cutter, LARGE_CHUNK, SMALL_CHUNK},
+    bookmark::{InFile, InLog, SavedPosition},
+    chunk::{Parsed, TextChunk},
     follow::{self, Follower, Step},
-    input::Origin,
-    live::Feeder,
-    share::{Permit, Permits, Turn},
+    input::InputKind,
+    live::InputThread,
+    share::{Permit, Permits, ReadTurn},
+    splitter::{LARGE_CHUNK, SMALL_CHUNK, Splitter},
 };
 use crate::{
     Bookmark, BoxError,
@@ -34,11 +34,12 @@ use crate::{
 const READ_AHEAD: usize = 32;
 /// In a longer list, no file stays open between reads.
 const MOST_OPEN: usize = 64;
-/// Up to here a file is parsed in small chunks on the source's thread and keeps nothing between
-/// them: in a list of rotated logs it is then about to rest, and a small file never needs the pool.
-const OPENING: u64 = 64 << 10;
+/// The first so many bytes of a file are parsed in small chunks on the source's thread, with no
+/// read-ahead. A small file then never needs the pool, and in a long list of rotated logs, most of
+/// which are paused after their first rows, each holds little memory.
+const SMALL_START: u64 = 64 << 10;
 /// How long a poll waits for a chunk that is being parsed.
-const PATIENCE: Duration = Duration::from_millis(20);
+const PARSE_WAIT: Duration = Duration::from_millis(20);
 
 /// Yields an input's records in order, while the job's pool parses the chunks ahead.
 ///
@@ -48,14 +49,17 @@ pub struct FileSource<D: Decode> {
     input: Input,
     decode: Arc<D>,
     supply: Supply<D>,
-    rests: bool,
+    /// Whether the list is too long for each file to keep its descriptor and decompressor.
+    closes_between_reads: bool,
     /// Whether it is a rotation of a followed file in its list, and so will lose its name.
     is_rotation: bool,
     /// How many more chunks the files of the list may read ahead.
     permits: Permits,
-    ahead: VecDeque<Task<D::Record>>,
-    /// Where the outcomes of `ahead` go. A task takes the first as it takes the next chunk.
-    slots: Slots<D::Record>,
+    /// The chunks that the pool is parsing, in the order of the file.
+    ahead: VecDeque<ParseTask<D::Record>>,
+    /// The sending ends of the channels in `ahead`. The pool runs tasks in any order, so a task takes
+    /// the first sender while it holds the splitter's lock, which keeps the chunks in order.
+    result_senders: ResultSenders<D::Record>,
     current: Parsed<D::Record>,
     /// How many records `current` had to begin with.
     records: usize,
@@ -64,29 +68,30 @@ pub struct FileSource<D: Decode> {
     /// The file's length as the job began.
     length: Option<u64>,
     closing: bool,
-    turn: Option<Turn>,
+    turn: Option<ReadTurn>,
 }
 
+/// Where a source gets its chunks.
 enum Supply<D> {
-    File(Arc<Mutex<Cutter<D>>>),
+    File(Arc<Mutex<Splitter<D>>>),
     /// A followed file that could not be opened yet.
     Unopened,
-    /// These two become `Fed` at the first poll.
+    /// `Log` and `Pipe` become `Thread` at the first poll.
     Log(Box<Follower<D>>),
-    Pipe(Box<Cutter<D>>),
-    Fed(Feeder),
+    Pipe(Box<Splitter<D>>),
+    Thread(InputThread),
     Ended,
 }
 
 /// The records of a [`Step`], and its position. `None` is the end of input.
 type Records<T> = Result<Option<(Parsed<T>, Option<Box<follow::Position>>)>, FileError>;
 
-type Outcome<T> = thread::Result<Records<T>>;
+type ParseResult<T> = thread::Result<Records<T>>;
 
-type Slots<T> = Arc<Mutex<VecDeque<Sender<Outcome<T>>>>>;
+type ResultSenders<T> = Arc<Mutex<VecDeque<Sender<ParseResult<T>>>>>;
 
-struct Task<T> {
-    parsed: Receiver<Outcome<T>>,
+struct ParseTask<T> {
+    parsed: Receiver<ParseResult<T>>,
     _permit: Permit,
 }
 
@@ -102,20 +107,20 @@ impl<D: Decode> FileSource<D> {
     /// descriptors and a bounded amount of read-ahead.
     pub fn each(inputs: impl IntoIterator<Item = (Input, D)>) -> Vec<Self> {
         let inputs: Vec<_> = inputs.into_iter().collect();
-        let rests = inputs.len() > MOST_OPEN;
+        let closes_between_reads = inputs.len() > MOST_OPEN;
         let permits = Permits::new(READ_AHEAD);
         let logs = inputs.iter().map(|(input, _)| input).filter(|input| input.follow);
         let logs: Vec<_> = logs.cloned().collect();
         let source = |(input, decode): (Input, D)| {
             let decode = Arc::new(decode);
-            let cutter = || Cutter::new(input.clone(), decode.clone(), !rests);
-            let supply = match &input.origin {
-                Origin::File(_) if input.follow => Supply::Unopened,
-                Origin::File(_) => Supply::File(Arc::new(Mutex::new(cutter()))),
-                _ => Supply::Pipe(Box::new(cutter())),
+            let splitter = || Splitter::new(input.clone(), decode.clone(), !closes_between_reads);
+            let supply = match &input.kind {
+                InputKind::File(_) if input.follow => Supply::Unopened,
+                InputKind::File(_) => Supply::File(Arc::new(Mutex::new(splitter()))),
+                _ => Supply::Pipe(Box::new(splitter())),
             };
-            let length = match &input.origin {
-                Origin::File(path) => path.metadata().ok().map(|file| file.len()),
+            let length = match &input.kind {
+                InputKind::File(path) => path.metadata().ok().map(|file| file.len()),
                 _ => None,
             };
             let mut source = Self {
@@ -123,10 +128,10 @@ impl<D: Decode> FileSource<D> {
                 input,
                 decode,
                 supply,
-                rests,
+                closes_between_reads,
                 permits: permits.clone(),
                 ahead: VecDeque::new(),
-                slots: Slots::default(),
+                result_senders: ResultSenders::default(),
                 current: Parsed::default(),
                 records: 0,
                 log_position: None,
@@ -145,13 +150,13 @@ impl<D: Decode> FileSource<D> {
     /// holding a decompressor for each. For a job without watermarks, which need not keep them level.
     pub fn take_turns(sources: &mut [Self]) {
         let files = sources.iter_mut().filter(|source| !source.input.is_live());
-        for (source, turn) in files.zip(Turn::queue()) {
-            (source.turn, source.rests) = (Some(turn), false);
+        for (source, turn) in files.zip(ReadTurn::queue()) {
+            (source.turn, source.closes_between_reads) = (Some(turn), false);
         }
     }
 
     fn open_log(&mut self) -> Result<(), FileError> {
-        if let (Supply::Unopened, Origin::File(path)) = (&self.supply, &self.input.origin) {
+        if let (Supply::Unopened, InputKind::File(path)) = (&self.supply, &self.input.kind) {
             let follower = Follower::open(path, &self.input, &self.decode)?;
             self.log_position = Some(Box::new(follower.position()));
             self.supply = Supply::Log(Box::new(follower));
@@ -163,8 +168,10 @@ impl<D: Decode> FileSource<D> {
     fn start_thread(&mut self, waker: &Waker) -> Result<(), BoxError> {
         self.open_log()?;
         self.supply = match mem::replace(&mut self.supply, Supply::Ended) {
-            Supply::Log(follower) => Supply::Fed(Feeder::of_log(*follower, waker.clone())?),
-            Supply::Pipe(cutter) => Supply::Fed(Feeder::of_pipe(*cutter, waker.clone())?),
+            Supply::Log(follower) => Supply::Thread(InputThread::of_log(*follower, waker.clone())?),
+            Supply::Pipe(splitter) => {
+                Supply::Thread(InputThread::of_pipe(*splitter, waker.clone())?)
+            }
             other => other,
         };
         Ok(())
@@ -173,19 +180,19 @@ impl<D: Decode> FileSource<D> {
     fn seek_file(&mut self, path: &Path, position: InFile) -> Result<(), FileError> {
         let InFile { chunk, yielded, length } = position;
         self.check_length(length)?;
-        let (Supply::File(cutter), Some(_)) = (&self.supply, length) else {
+        let (Supply::File(splitter), Some(_)) = (&self.supply, length) else {
             let log = Box::new(follow::position_after(chunk, path, &self.input, &self.decode)?);
             return self.seek_log(path, InLog { log, yielded: Some(yielded), length });
         };
         if chunk.end == 0 {
             return Ok(());
         }
-        let mut cutter = cutter.lock();
-        let chunk = cutter.resume(chunk)?;
-        if self.rests || self.turn.is_some() {
-            cutter.rest();
+        let mut splitter = splitter.lock();
+        let chunk = splitter.resume(chunk)?;
+        if self.closes_between_reads || self.turn.is_some() {
+            splitter.release();
         }
-        drop(cutter);
+        drop(splitter);
         self.resume_in(&chunk, yielded);
         Ok(())
     }
@@ -203,7 +210,7 @@ impl<D: Decode> FileSource<D> {
     }
 
     /// Makes `chunk` current, without its first `yielded` records.
-    fn resume_in(&mut self, chunk: &Chunk, yielded: usize) {
+    fn resume_in(&mut self, chunk: &TextChunk, yielded: usize) {
         let parsed = chunk.parse(&*self.decode, 0);
         self.records = parsed.records.len();
         let mut records: Vec<_> = parsed.records.skip(yielded).collect();
@@ -222,23 +229,23 @@ impl<D: Decode> FileSource<D> {
     /// Reads and parses a little on this thread. `None` if the input is quiet or has ended.
     fn parse_here(&mut self) -> Option<Records<D::Record>> {
         let next = match &self.supply {
-            Supply::File(cutter) => {
-                let mut cutter = cutter.lock();
-                let next = cutter.next(SMALL_CHUNK);
-                if self.rests && cutter.offset() < OPENING {
-                    cutter.rest();
+            Supply::File(splitter) => {
+                let mut splitter = splitter.lock();
+                let next = splitter.next(SMALL_CHUNK);
+                if self.closes_between_reads && splitter.offset() < SMALL_START {
+                    splitter.release();
                 }
                 next.map(|chunk| chunk.map(Step::from))
             }
-            _ => self.fed()?,
+            _ => self.next_from_thread()?,
         };
         Some(next.map(|step| Some(parse(step?, &*self.decode, usize::MAX))))
     }
 
     /// What the thread of a live input has sent, if anything.
-    fn fed(&self) -> Option<Result<Option<Step>, FileError>> {
-        let Supply::Fed(feeder) = &self.supply else { return None };
-        match feeder.steps.try_recv() {
+    fn next_from_thread(&self) -> Option<Result<Option<Step>, FileError>> {
+        let Supply::Thread(input_thread) = &self.supply else { return None };
+        match input_thread.steps.try_recv() {
             Err(TryRecvError::Disconnected) if !self.closing => Some(Err(self
                 .input
                 .error(None, Cause::Unsupported("the thread that reads it panicked")))),
@@ -247,7 +254,7 @@ impl<D: Decode> FileSource<D> {
     }
 
     fn read_ahead(&mut self, batch: &Batch<'_, D::Record>) -> Result<(), BoxError> {
-        if self.current.extent.end < OPENING {
+        if self.current.extent.end < SMALL_START {
             return Ok(());
         }
         let (pool, extent) = (batch.pool()?, self.current.extent);
@@ -255,24 +262,24 @@ impl<D: Decode> FileSource<D> {
         while self.ahead.len() < (2 * pool.current_num_threads() + 2).min(READ_AHEAD / 2)
             && let Some(permit) = self.permits.take()
         {
-            let (slot, parsed) = bounded(1);
+            let (sender, parsed) = bounded(1);
             let decode = self.decode.clone();
-            if let Supply::File(cutter) = &self.supply {
+            if let Supply::File(splitter) = &self.supply {
                 // The task reads its own chunk, which is then in its core's cache.
-                let (cutter, slots) = (cutter.clone(), self.slots.clone());
-                slots.lock().push_back(slot);
+                let (splitter, result_senders) = (splitter.clone(), self.result_senders.clone());
+                result_senders.lock().push_back(sender);
                 pool.spawn(move || {
-                    let mut cutter = cutter.lock();
-                    let Some(slot) = slots.lock().pop_front() else { return };
-                    let read = move || Ok(cutter.next(LARGE_CHUNK)?.map(Step::from));
-                    parse_into(&slot, read, &*decode, row_length);
+                    let mut splitter = splitter.lock();
+                    let Some(sender) = result_senders.lock().pop_front() else { return };
+                    let read = move || Ok(splitter.next(LARGE_CHUNK)?.map(Step::from));
+                    parse_into(&sender, read, &*decode, row_length);
                 });
-            } else if let Some(next) = self.fed() {
-                pool.spawn(move || parse_into(&slot, || next, &*decode, row_length));
+            } else if let Some(next) = self.next_from_thread() {
+                pool.spawn(move || parse_into(&sender, || next, &*decode, row_length));
             } else {
                 break;
             }
-            self.ahead.push_back(Task { parsed, _permit: permit });
+            self.ahead.push_back(ParseTask { parsed, _permit: permit });
         }
         Ok(())
     }
@@ -281,9 +288,9 @@ impl<D: Decode> FileSource<D> {
     fn advance(&mut self, batch: &Batch<'_, D::Record>) -> Result<Flow, BoxError> {
         self.read_ahead(batch)?;
         let next = if let Some(task) = self.ahead.front() {
-            let patience = if self.closing { Duration::MAX } else { PATIENCE };
-            let next = match task.parsed.recv_timeout(patience) {
-                Err(RecvTimeoutError::Timeout) => return Ok(Flow::Stalled(Some(PATIENCE / 20))),
+            let wait_limit = if self.closing { Duration::MAX } else { PARSE_WAIT };
+            let next = match task.parsed.recv_timeout(wait_limit) {
+                Err(RecvTimeoutError::Timeout) => return Ok(Flow::Stalled(Some(PARSE_WAIT / 20))),
                 outcome => outcome?.unwrap_or_else(|panic| panic::resume_unwind(panic)),
             };
             self.ahead.pop_front();
@@ -317,14 +324,14 @@ fn parse<D: Decode>(
     decode: &D,
     row_length: usize,
 ) -> (Parsed<D::Record>, Option<Box<follow::Position>>) {
-    let parse = |chunk: Chunk| {
+    let parse = |chunk: TextChunk| {
         chunk.parse(decode, chunk.text.len().min(LARGE_CHUNK) / row_length * 17 / 16)
     };
     (step.chunk.map(parse).unwrap_or_default(), step.position)
 }
 
 fn parse_into<D: Decode>(
-    slot: &Sender<Outcome<D::Record>>,
+    sender: &Sender<ParseResult<D::Record>>,
     read: impl FnOnce() -> Result<Option<Step>, FileError>,
     decode: &D,
     row_length: usize,
@@ -332,7 +339,7 @@ fn parse_into<D: Decode>(
     let parse = |step| parse(step, decode, row_length);
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| Ok(read()?.map(parse))));
     // Nobody listens once the job has ended.
-    drop(slot.send(outcome));
+    drop(sender.send(outcome));
 }
 
 impl<D: Decode> Source for FileSource<D> {
@@ -384,8 +391,8 @@ impl<D: Decode> Source for FileSource<D> {
 
     fn close(&mut self) -> bool {
         (self.closing, self.turn) = (true, None);
-        if let Supply::Fed(feeder) = &mut self.supply {
-            feeder.stop();
+        if let Supply::Thread(input_thread) = &mut self.supply {
+            input_thread.stop();
         }
         // What has been taken from a pipe cannot be read again.
         !self.input.is_file()
@@ -396,24 +403,26 @@ impl<D: Decode> Source for FileSource<D> {
         let yielded = self.records - self.current.records.len();
         let length = self.length.filter(|_| !self.input.follow);
         let position = if self.is_rotation && matches!(self.supply, Supply::Ended) {
-            Position::FinishedRotation
+            SavedPosition::FinishedRotation
         } else if let Some(log) = self.log_position.clone() {
             let has_more = yielded < self.records || self.current.failure.is_some();
-            Position::Log(InLog { log, yielded: has_more.then_some(yielded), length })
+            SavedPosition::Log(InLog { log, yielded: has_more.then_some(yielded), length })
         } else {
-            Position::File(InFile { chunk: self.current.extent, yielded, length })
+            SavedPosition::File(InFile { chunk: self.current.extent, yielded, length })
         };
         self.input.is_file().then(|| position.to_bookmark()).transpose()
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let Origin::File(path) = self.input.origin.clone() else {
+        let InputKind::File(path) = self.input.kind.clone() else {
             return Err(self.input.error(None, Cause::Unsupported("a pipe cannot resume")).into());
         };
-        match Position::read(position)? {
-            Position::File(position) => self.seek_file(&path, position)?,
-            Position::Log(position) => self.seek_log(&path, position)?,
-            Position::FinishedRotation => (self.supply, self.is_rotation) = (Supply::Ended, true),
+        match SavedPosition::read(position)? {
+            SavedPosition::File(position) => self.seek_file(&path, position)?,
+            SavedPosition::Log(position) => self.seek_log(&path, position)?,
+            SavedPosition::FinishedRotation => {
+                (self.supply, self.is_rotation) = (Supply::Ended, true)
+            }
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ impl<T: DeserializeOwned> Typed<T> {
     pub fn new() -> Self {
         let mut fields = Vec::new();
         // The probe makes no value: it only hears which fields are asked for.
-        drop(T::deserialize(Probe(&mut fields)));
+        drop(T::deserialize(FieldLister(&mut fields)));
         fields.truncate(64);
         Self { fields, record: PhantomData }
     }
@@ -81,9 +81,9 @@ impl<D: Decode> Decode for Tolerant<D> {
     }
 }
 
-struct Probe<'a>(&'a mut Vec<String>);
+struct FieldLister<'a>(&'a mut Vec<String>);
 
-impl<'de> de::Deserializer<'de> for Probe<'_> {
+impl<'de> de::Deserializer<'de> for FieldLister<'_> {
     type Error = de::value::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {

@@ -20,7 +20,7 @@ use rdkafka::{
 use super::{Cause, Topic, client::Listener};
 use crate::{millis, secs, source::SideThread};
 
-/// The time between two questions.
+/// The time between two requests for the end offsets.
 const INTERVAL: Duration = secs(1);
 /// For how long an answer is believed.
 const FRESH: Duration = secs(3);
@@ -39,7 +39,7 @@ const FIXED: &[(&str, &str)] = &[
     ("enable.partition.eof", "false"),
 ];
 
-pub(super) struct Link {
+pub(super) struct Connection {
     pub topic: Topic,
     pub consumer: Arc<BaseConsumer<Listener>>,
     /// Whether the job goes on from a checkpoint.
@@ -52,7 +52,7 @@ pub(super) struct Link {
 struct Answer {
     at: Instant,
     ends: Vec<i64>,
-    /// What has gone wrong since.
+    /// The last error since that answer.
     trouble: Option<String>,
 }
 
@@ -60,28 +60,28 @@ struct Answer {
 pub(super) struct EndOffset {
     /// How many partitions the topic has.
     pub partitions: usize,
-    /// The offset after its last message, if that is known to be true of now.
+    /// The offset after its last message, if the answer is recent enough to be trusted.
     pub end: Option<i64>,
 }
 
-impl Link {
+impl Connection {
     pub fn connect(topic: &Topic) -> Result<Self, Cause> {
         let consumer = topic.config(DEFAULTS, FIXED).create_with_context(Listener::default())?;
-        let link = Self {
+        let connection = Self {
             topic: topic.clone(),
             consumer: Arc::new(consumer),
             is_restored: false.into(),
             is_over: false.into(),
             answer: Mutex::new(Answer { at: Instant::now(), ends: Vec::new(), trouble: None }),
         };
-        link.ask().map_err(|cause| match cause {
+        connection.ask().map_err(|cause| match cause {
             Cause::Unreachable { waited, reason } => {
-                link.listen(millis(100));
-                link.consumer.context().unreachable(waited, reason)
+                connection.listen(millis(100));
+                connection.consumer.context().unreachable(waited, reason)
             }
             cause => cause,
         })?;
-        Ok(link)
+        Ok(connection)
     }
 
     /// Where each partition ended at the last answer.
@@ -149,24 +149,24 @@ impl Link {
     }
 }
 
-/// A [`Link`] with its thread, which ends when this is dropped.
+/// A [`Connection`] with its thread, which ends when this is dropped.
 pub(super) struct EndOffsetPoller {
-    pub link: Arc<Link>,
+    pub connection: Arc<Connection>,
     _thread: SideThread,
 }
 
 impl EndOffsetPoller {
-    pub fn start(link: Link) -> Result<Self, Cause> {
-        let link = Arc::new(link);
-        let shared = Arc::clone(&link);
+    pub fn start(connection: Connection) -> Result<Self, Cause> {
+        let connection = Arc::new(connection);
+        let shared = Arc::clone(&connection);
         let _thread = SideThread::spawn("weirline-kafka", move || shared.keep_asking())
             .map_err(|error| Cause::Client(format!("cannot start a thread: {error}")))?;
-        Ok(Self { link, _thread })
+        Ok(Self { connection, _thread })
     }
 }
 
 impl Drop for EndOffsetPoller {
     fn drop(&mut self) {
-        self.link.is_over.store(true, Relaxed);
+        self.connection.is_over.store(true, Relaxed);
     }
 }

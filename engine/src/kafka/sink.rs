@@ -43,6 +43,13 @@ impl Outgoing {
     }
 }
 
+impl Topic {
+    /// Connects, and gives a sink that writes each message at least once.
+    pub fn sink(&self) -> Result<KafkaSink, super::KafkaError> {
+        KafkaSink::new(self).map_err(|cause| self.error(cause))
+    }
+}
+
 /// Writes each message at least once: no checkpoint is stored, and no job ends well, until the
 /// brokers have acknowledged all that came before.
 pub struct KafkaSink {

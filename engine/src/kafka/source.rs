@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Cause, Topic,
     client::Listener,
-    end_offsets::{EndOffsetPoller, Link},
+    end_offsets::{Connection, EndOffsetPoller},
 };
 use crate::{
     Bookmark, BoxError, Source, millis,
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How often a partition without messages looks at what the brokers last said.
-const GLANCE: Duration = millis(250);
+const RECHECK_EVERY: Duration = millis(250);
 
 /// One message of a topic, as its decoder sees it.
 #[derive(Clone, Copy)]
@@ -63,9 +63,27 @@ impl<'a> Message<'a> {
     }
 }
 
+impl Topic {
+    /// Connects, and gives a source for each partition and each spare, for [`Job::read`].
+    /// `decode` makes a record of a message, or gives `None` to pass over it.
+    ///
+    /// [`Job::read`]: crate::Job::read
+    pub fn read<T, D>(&self, decode: D) -> Result<Vec<KafkaSource<D>>, super::KafkaError>
+    where
+        D: FnMut(Message<'_>) -> Result<Option<T>, BoxError> + Clone,
+    {
+        Ok(self.partitions()?.into_iter().map(|each| each.decode(decode.clone())).collect())
+    }
+
+    /// As [`read`](Self::read), for a decoder that differs from one partition to the next.
+    pub fn partitions(&self) -> Result<Vec<Partition>, super::KafkaError> {
+        Partition::all(self, usize::MAX).map_err(|cause| self.error(cause))
+    }
+}
+
 /// What a checkpoint keeps of a partition.
 #[derive(Serialize, Deserialize)]
-struct Position {
+struct SavedOffsets {
     topic: String,
     next: i64,
     end: Option<i64>,
@@ -77,7 +95,7 @@ pub struct Partition {
     queue: Option<PartitionQueue<Listener>>,
     poller: Arc<EndOffsetPoller>,
     number: i32,
-    /// How many the job has room for.
+    /// How many partitions of the topic the job has room for, with the spare ones.
     room: usize,
     /// The offsets at which it began and ended when the topic was opened.
     held: (i64, i64),
@@ -91,12 +109,12 @@ pub struct Partition {
 impl Partition {
     /// Takes all but the first `known` partitions for ones that do not exist yet.
     pub(super) fn all(topic: &Topic, known: usize) -> Result<Vec<Self>, Cause> {
-        let link = Link::connect(topic)?;
-        let mut ends = link.ends();
+        let connection = Connection::connect(topic)?;
+        let mut ends = connection.ends();
         ends.truncate(known);
-        let beginnings = link.offsets(ends.len(), Offset::Beginning)?;
+        let beginnings = connection.offsets(ends.len(), Offset::Beginning)?;
         let room = ends.len() + if topic.is_bounded { 0 } else { topic.spare.into() };
-        let poller = Arc::new(EndOffsetPoller::start(link)?);
+        let poller = Arc::new(EndOffsetPoller::start(connection)?);
         let held = beginnings.into_iter().zip(ends).chain(std::iter::repeat((0, 0)));
         let partition = |(number, held): (i32, (i64, i64))| Self {
             queue: None,
@@ -120,12 +138,13 @@ impl Partition {
     }
 
     fn topic(&self) -> &Topic {
-        &self.poller.link.topic
+        &self.poller.connection.topic
     }
 
     fn next(&mut self) -> i64 {
-        // The checkpoint's partitions come first. All that a newer one has ever held is unread.
-        let first = match self.poller.link.is_restored.load(Relaxed) {
+        // After a restore, a partition that had no `seek` is newer than the checkpoint, so all of it
+        // is unread.
+        let first = match self.poller.connection.is_restored.load(Relaxed) {
             true => 0,
             false if self.topic().skips_backlog => self.held.1,
             false => self.held.0,
@@ -140,7 +159,7 @@ impl Partition {
     /// Starts fetching into a queue of its own.
     fn assign(&mut self, waker: Waker) -> Result<(), Cause> {
         let next = self.next();
-        let Link { consumer, topic, .. } = &*self.poller.link;
+        let Connection { consumer, topic, .. } = &*self.poller.connection;
         // Split off first, so that no message can reach the consumer's own queue.
         let mut queue =
             consumer.split_partition_queue(&topic.name, self.number).ok_or(Cause::Missing)?;
@@ -155,7 +174,7 @@ impl Partition {
     /// Moves past the offsets that yield no message: those of transactions' markers, and of
     /// aborted transactions.
     fn pass_markers(&mut self) -> Result<(), Cause> {
-        let positions = self.poller.link.consumer.position()?;
+        let positions = self.poller.connection.consumer.position()?;
         let own = positions.find_partition(&self.topic().name, self.number);
         if let Some(Offset::Offset(offset)) = own.map(|own| own.offset()) {
             self.next = self.next.max(Some(offset));
@@ -166,21 +185,21 @@ impl Partition {
 
     /// Says why there is no message.
     fn wait(&mut self) -> Result<Flow, Cause> {
-        let latest = self.poller.link.end_offset(self.number)?;
+        let latest = self.poller.connection.end_offset(self.number)?;
         if self.end.is_none() && latest.partitions > self.room {
             return Err(Cause::Outgrown(latest.partitions));
         }
         let next = self.next();
         if self.end.or(latest.end).is_some_and(|end| next < end)
-            && self.last_moved.elapsed() >= GLANCE
+            && self.last_moved.elapsed() >= RECHECK_EVERY
         {
             self.pass_markers()?;
         }
         let next = self.next();
         Ok(match (self.end, latest.end) {
             (Some(end), _) if next >= end => Flow::End,
-            (None, Some(end)) if next >= end => Flow::Quiet(Some(GLANCE)),
-            _ => Flow::Stalled(Some(GLANCE)),
+            (None, Some(end)) if next >= end => Flow::Quiet(Some(RECHECK_EVERY)),
+            _ => Flow::Stalled(Some(RECHECK_EVERY)),
         })
     }
 }
@@ -196,10 +215,10 @@ impl<T, D: FnMut(Message<'_>) -> Result<Option<T>, BoxError>> KafkaSource<D> {
         let Self { partition, decode } = self;
         let mut next = partition.next();
         if partition.queue.is_none() {
-            if partition.poller.link.end_offset(partition.number)?.partitions
+            if partition.poller.connection.end_offset(partition.number)?.partitions
                 <= partition.number as usize
             {
-                return Ok(Flow::Idle(Some(GLANCE)));
+                return Ok(Flow::Idle(Some(RECHECK_EVERY)));
             }
             partition.assign(batch.waker().clone())?;
         }
@@ -258,11 +277,12 @@ where
     fn position(&mut self) -> Result<Option<Bookmark>, BoxError> {
         let partition = &mut self.partition;
         let (next, end) = (partition.next(), partition.end);
-        Bookmark::of(&Position { topic: partition.topic().name.clone(), next, end }).map(Some)
+        Bookmark::of(&SavedOffsets { topic: partition.topic().name.clone(), next, end }).map(Some)
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (partition, Position { topic, next, end }) = (&mut self.partition, position.read()?);
+        let (partition, SavedOffsets { topic, next, end }) =
+            (&mut self.partition, position.read()?);
         if topic != partition.topic().name {
             return Err(partition.topic().error(Cause::OtherTopic(topic)).into());
         }
@@ -273,7 +293,7 @@ where
         if !is_finished && !(partition.held.0..=partition.held.1).contains(&next) {
             return Err(partition.topic().error(partition.lost(next)).into());
         }
-        partition.poller.link.is_restored.store(true, Relaxed);
+        partition.poller.connection.is_restored.store(true, Relaxed);
         (partition.next, partition.end) = (Some(next), partition.end.map(|now| end.unwrap_or(now)));
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use rdkafka::ClientConfig;
 
-use super::{Cause, KafkaError, KafkaSink, KafkaSource, Message, Partition};
-use crate::{BoxError, minutes};
+use super::{Cause, KafkaError};
+use crate::minutes;
 
 /// A topic to [`read`](Self::read), or to write to as a [`sink`](Self::sink).
 #[derive(Clone)]
@@ -61,27 +61,6 @@ impl Topic {
     /// brokers have this long or 10 seconds, whichever is less.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
-    }
-
-    /// Connects, and gives a source for each partition and each spare, for [`Job::read`].
-    /// `decode` makes a record of a message, or gives `None` to pass over it.
-    ///
-    /// [`Job::read`]: crate::Job::read
-    pub fn read<T, D>(&self, decode: D) -> Result<Vec<KafkaSource<D>>, KafkaError>
-    where
-        D: FnMut(Message<'_>) -> Result<Option<T>, BoxError> + Clone,
-    {
-        Ok(self.partitions()?.into_iter().map(|each| each.decode(decode.clone())).collect())
-    }
-
-    /// As [`read`](Self::read), for a decoder that differs from one partition to the next.
-    pub fn partitions(&self) -> Result<Vec<Partition>, KafkaError> {
-        Partition::all(self, usize::MAX).map_err(|cause| self.error(cause))
-    }
-
-    /// Connects, and gives a sink that writes each message at least once.
-    pub fn sink(&self) -> Result<KafkaSink, KafkaError> {
-        KafkaSink::new(self).map_err(|cause| self.error(cause))
     }
 
     /// The user's properties, over `defaults` and under `fixed`.

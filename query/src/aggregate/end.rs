@@ -24,11 +24,12 @@ pub fn last(column: usize) -> impl Aggregate<Row, State = Timed> {
     Last::of(when, move |row: &Row| row.get(column).cloned().unwrap_or_default())
 }
 
-/// The state of [`first`] or [`last`]. Each method takes the one that it is of.
+/// The state of [`first`] or [`last`]. Each method is told which of the two it serves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct End {
     value: Option<Timed>,
-    /// That of the rows which hold `NA`. It counts unless `value` is a number.
+    /// The first or last row that holds `NA`. It is a value like any other unless `value` is a
+    /// number, among which `NA` means missing.
     na: Option<Timed>,
 }
 

@@ -7,7 +7,7 @@ use crate::{
     value::decimal::{Decimal, Mark},
 };
 
-/// Percentiles are held as so many parts of this.
+/// 100%, in the units in which a percentile is held.
 pub const WHOLE: i64 = 100_000_000;
 
 /// One aggregate, and so one column of the results: `count`, or one such as `sum:cents`.

@@ -15,7 +15,7 @@ use crate::{
     value::{Value, decimal::Decimal, spelling::Spelling},
 };
 
-/// Measures that need the same of a column share one part.
+/// The state of one column. Measures that need the same state, as `min` and `max` do, share it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Part {
     Sum(Sum),

@@ -30,13 +30,13 @@ pub const MOST_KEYS: usize = 1 << 20;
 
 /// How many values are above each of [`DELAYS`], exactly.
 #[derive(Default)]
-pub struct Ladder {
-    /// By the number of delays that they are above.
+pub struct DelayCounts {
+    /// `counts[n]` is the number of values that exceed exactly `n` of the delays.
     counts: [u64; DELAYS.len() + 1],
     pub max: u64,
 }
 
-impl Ladder {
+impl DelayCounts {
     fn record(&mut self, value: u64) {
         self.counts[DELAYS.partition_point(|&delay| delay < value)] += 1;
         self.max = self.max.max(value);
@@ -49,7 +49,7 @@ impl Ladder {
 
 /// A row, and how far it is from the largest time before it.
 #[derive(Clone, Copy)]
-pub struct Stray {
+pub struct DistantRow {
     pub origin: Origin,
     pub time: i64,
     pub distance: u64,
@@ -59,18 +59,18 @@ pub struct Disorder {
     window: Option<Windowing>,
     guard: Guard,
     timeline: Timeline<Bounded>,
-    /// Of the current file.
+    /// The largest time so far in the current file.
     largest: Option<i64>,
     pub rows: u64,
     pub span: Option<(i64, i64)>,
     pub keys: HashMap<Key, u64, foldhash::fast::RandomState>,
     /// Of the rows that are behind the largest earlier time, by how much.
-    pub behind: Ladder,
+    pub behind: DelayCounts,
     percentiles: Histogram<u64>,
     /// Of each row, the least delay that keeps it.
-    pub needed: Ladder,
-    pub furthest_behind: Vec<Stray>,
-    pub furthest_ahead: Option<Stray>,
+    pub needed: DelayCounts,
+    pub furthest_behind: Vec<DistantRow>,
+    pub furthest_ahead: Option<DistantRow>,
 }
 
 impl Disorder {
@@ -87,9 +87,9 @@ impl Disorder {
             rows: 0,
             span: None,
             keys: HashMap::default(),
-            behind: Ladder::default(),
+            behind: DelayCounts::default(),
             percentiles: Histogram::new_with_max(1 << 50, 4).expect("the bounds are valid"),
-            needed: Ladder::default(),
+            needed: DelayCounts::default(),
             furthest_behind: Vec::new(),
             furthest_ahead: None,
         }
@@ -125,18 +125,21 @@ impl Disorder {
         self.largest = Some(largest.max(time));
         self.span =
             Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
-        let stray = Stray { origin, time, distance: largest.abs_diff(time) };
+        let distant = DistantRow { origin, time, distance: largest.abs_diff(time) };
         if time < largest {
-            self.behind.record(stray.distance);
-            self.percentiles.saturating_record(stray.distance);
-            if self.furthest_behind.get(NAMED - 1).is_none_or(|last| stray.distance > last.distance)
+            self.behind.record(distant.distance);
+            self.percentiles.saturating_record(distant.distance);
+            if self
+                .furthest_behind
+                .get(NAMED - 1)
+                .is_none_or(|last| distant.distance > last.distance)
             {
-                self.furthest_behind.push(stray);
-                self.furthest_behind.sort_by_key(|stray| Reverse(stray.distance));
+                self.furthest_behind.push(distant);
+                self.furthest_behind.sort_by_key(|distant| Reverse(distant.distance));
                 self.furthest_behind.truncate(NAMED);
             }
-        } else if stray.distance > self.furthest_ahead.map_or(0, |ahead| ahead.distance) {
-            self.furthest_ahead = Some(stray);
+        } else if distant.distance > self.furthest_ahead.map_or(0, |ahead| ahead.distance) {
+            self.furthest_ahead = Some(distant);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::disorder::{DELAYS, Disorder, Stray};
+use super::disorder::{DELAYS, Disorder, DistantRow};
 use crate::read::schema::Schema;
 
 /// The most bars of the histogram.
@@ -88,13 +88,13 @@ impl Profile {
         delays: Vec<Loss>,
         exact: bool,
     ) -> Self {
-        let outlier = |stray: &Stray, sign: i64| Outlier {
-            file: schema.input_name(stray.origin.file()).into(),
-            line: stray.origin.line(),
-            time: stray.time,
-            ahead_ms: sign * stray.distance as i64,
+        let outlier = |distant: &DistantRow, sign: i64| Outlier {
+            file: schema.input_name(distant.origin.file()).into(),
+            line: distant.origin.line(),
+            time: distant.time,
+            ahead_ms: sign * distant.distance as i64,
         };
-        let behind = disorder.furthest_behind.iter().map(|stray| outlier(stray, -1));
+        let behind = disorder.furthest_behind.iter().map(|distant| outlier(distant, -1));
         // A jump matters only if rows stay behind it.
         let ahead = disorder.furthest_ahead.iter().filter(|_| disorder.behind.max > 0);
         let has_keys = !schema.reading.keys.is_empty();
@@ -110,7 +110,7 @@ impl Profile {
             keys: has_keys.then_some(disorder.keys.len()),
             skew: if has_keys && disorder.rows > 0 { disorder.skew() } else { 0.0 },
             histogram: histogram(disorder),
-            outliers: behind.chain(ahead.map(|stray| outlier(stray, 1))).collect(),
+            outliers: behind.chain(ahead.map(|distant| outlier(distant, 1))).collect(),
             delays,
             exact,
         }
@@ -118,14 +118,16 @@ impl Profile {
 }
 
 fn histogram(disorder: &Disorder) -> Vec<Bar> {
-    let ladder = &disorder.behind;
-    let first = (0..DELAYS.len()).rfind(|&step| ladder.above(step) == ladder.above(0)).unwrap_or(0);
-    let last = DELAYS.partition_point(|&delay| delay < ladder.max);
+    let delay_counts = &disorder.behind;
+    let first = (0..DELAYS.len())
+        .rfind(|&step| delay_counts.above(step) == delay_counts.above(0))
+        .unwrap_or(0);
+    let last = DELAYS.partition_point(|&delay| delay < delay_counts.max);
     let stride = last.saturating_sub(first).div_ceil(BARS).max(1);
     let bar = |from: usize| {
         let to = Some(from + stride).filter(|&to| to < last);
-        let rows = ladder.above(from) - to.map_or(0, |to| ladder.above(to));
-        Bar { up_to_ms: to.map_or(ladder.max, |to| DELAYS[to]), rows }
+        let rows = delay_counts.above(from) - to.map_or(0, |to| delay_counts.above(to));
+        Bar { up_to_ms: to.map_or(delay_counts.max, |to| DELAYS[to]), rows }
     };
     (first..last).step_by(stride).map(bar).collect()
 }

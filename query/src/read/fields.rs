@@ -41,7 +41,7 @@ impl<'r> Fields<'_, 'r> {
         Ok(field)
     }
 
-    /// A row may lack a field that another has. Only a live input may still bring that other.
+    /// A row may lack a field, provided that some row has it or the input is live and one may come.
     #[cold]
     fn allow_absence(&self, index: usize) -> Result<(), RowError> {
         let Schema { seen, inputs, present, .. } = &**self.schema;
@@ -58,21 +58,21 @@ impl<'r> Fields<'_, 'r> {
         Err(RowError::Fatal(format!("there is no field {field:?}; the fields are {present:?}")))
     }
 
-    /// What the first telling value of this input shows.
+    /// What the first unambiguous value of this input shows.
     pub fn own<T: Copy + PartialEq>(&self, pick: impl Pick<T>) -> Option<T> {
-        // A followed file may have been rotated away with its telling value.
+        // A followed file may have been rotated away with its unambiguous value.
         let is_file = self.schema.inputs[self.file].0.is_file();
         self.shown(self.file, pick).or(pick(self.format()).used().filter(|_| is_file))
     }
 
-    /// What the first telling value of this input shows, or else of any input.
+    /// What the first unambiguous value of this input shows, or else of any input.
     pub fn settle<T: Copy + PartialEq>(&self, pick: impl Pick<T>) -> Option<T> {
-        let borrowed = pick(&self.schema.borrowed);
+        let fallback = pick(&self.schema.fallback);
         let search = || {
             let first = (0..self.schema.inputs.len()).find_map(|file| self.shown(file, pick));
-            first.into_iter().for_each(|shown| borrowed.show(shown));
+            first.into_iter().for_each(|shown| fallback.show(shown));
         };
-        self.own(pick).or_else(|| borrowed.shown_after(search))
+        self.own(pick).or_else(|| fallback.shown_after(search))
     }
 
     fn shown<T: Copy + PartialEq>(&self, file: usize, pick: impl Pick<T>) -> Option<T> {
@@ -98,7 +98,7 @@ impl<'r> Fields<'_, 'r> {
     }
 }
 
-/// Picks one thing out of an inferred format.
+/// Selects one setting of an inferred format: its unit, order or mark.
 pub trait Pick<T>: Fn(&InferredFormat) -> &Inferred<T> + Copy {}
 
 impl<T, F: Fn(&InferredFormat) -> &Inferred<T> + Copy> Pick<T> for F {}

@@ -10,10 +10,11 @@ use crate::{
     value::Mark,
 };
 
-/// One such thing. Chunks are decoded in any order, so an ambiguous value never goes by what
-/// happens to be decoded first, but by what is found when the input is read from its start.
+/// One inferred setting: a unit, an order or a mark. Chunks are decoded in any order,
+/// so an ambiguous value never goes by what happens to be decoded first, but by what is found when
+/// the input is read from its start.
 pub struct Inferred<T> {
-    /// What the input's first telling value shows.
+    /// What the input's first unambiguous value shows.
     shown: OnceLock<T>,
     /// How values have been read.
     used: OnceLock<T>,
@@ -27,7 +28,7 @@ impl<T> Default for Inferred<T> {
 }
 
 /// What was shown, and what was used.
-type Saved<T> = (Option<T>, Option<T>);
+type SavedInference<T> = (Option<T>, Option<T>);
 
 impl<T: Copy + PartialEq> Inferred<T> {
     #[inline(always)]
@@ -40,7 +41,7 @@ impl<T: Copy + PartialEq> Inferred<T> {
         self.used.get().copied()
     }
 
-    /// Takes note of a telling value. Values must come in the order of the input.
+    /// Takes note of an unambiguous value. Values must come in the order of the input.
     #[inline(always)]
     pub fn show(&self, shown: T) {
         self.shown.get_or_init(|| shown);
@@ -66,11 +67,11 @@ impl<T: Copy + PartialEq> Inferred<T> {
         stated.zip(self.used()).is_some_and(|(stated, used)| stated != used)
     }
 
-    fn save(&self) -> Saved<T> {
+    fn save(&self) -> SavedInference<T> {
         (self.shown(), self.used())
     }
 
-    fn restore(&self, (shown, used): Saved<T>) {
+    fn restore(&self, (shown, used): SavedInference<T>) {
         shown.into_iter().for_each(|shown| self.show(shown));
         used.into_iter().for_each(|used| _ = self.agrees(used));
     }
@@ -86,9 +87,9 @@ pub struct InferredFormat {
 /// An [`InferredFormat`] in a checkpoint.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct SavedFormat {
-    unit: Saved<Unit>,
-    order: Saved<Order>,
-    mark: Saved<Mark>,
+    unit: SavedInference<Unit>,
+    order: SavedInference<Order>,
+    mark: SavedInference<Mark>,
 }
 
 impl InferredFormat {

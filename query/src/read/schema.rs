@@ -71,8 +71,8 @@ pub struct Schema {
     /// The time's first field, the keys, the columns, the fields of filters, and the time's others.
     pub(super) fields: Vec<String>,
     pub(super) inputs: Vec<(Input, InferredFormat)>,
-    /// Those of the first file that shows any, for files that show none.
-    pub(super) borrowed: InferredFormat,
+    /// For an input that shows no unit, order or mark of its own: that of the first input which does.
+    pub(super) fallback: InferredFormat,
     /// Whether any row has had the field. JSON has no header to say.
     pub(super) seen: Vec<Inferred<()>>,
     /// The fields of the first row that lacked one.
@@ -85,11 +85,12 @@ pub struct Schema {
     first_fault: OnceLock<String>,
 }
 
-/// What a checkpoint holds of what one input, and all together, have shown.
+/// One input's inferred format and the fallback format, as a checkpoint holds them.
 #[derive(Serialize, Deserialize)]
-pub struct Learnt {
+pub struct SavedFormats {
     own: SavedFormat,
-    borrowed: SavedFormat,
+    #[serde(rename = "borrowed")]
+    fallback: SavedFormat,
     seen: Vec<bool>,
     currencies: Vec<Option<String>>,
     has_good_row: bool,
@@ -126,7 +127,7 @@ impl Schema {
             wanted,
             reading,
             fields,
-            borrowed: InferredFormat::default(),
+            fallback: InferredFormat::default(),
             present: OnceLock::new(),
             ambiguous_times: AtomicU64::new(0),
         }))
@@ -160,7 +161,7 @@ impl Schema {
             Field::Number(text) | Field::Text(Cow::Borrowed(text)) => text.trim_ascii().into(),
             other => Cow::Owned(other.as_str().trim_ascii().to_owned()),
         };
-        // Half a time is none.
+        // If any part is empty, so is the whole time.
         let join = |all: Cow<'_, str>, next: Cow<'_, str>| match all.is_empty() || next.is_empty() {
             true => Cow::Borrowed(""),
             false => format!("{all} {next}").into(),
@@ -168,10 +169,10 @@ impl Schema {
         self.time_fields().skip(1).map(text).fold(text(TIME), join)
     }
 
-    pub(super) fn learnt(&self, file: usize) -> Learnt {
-        Learnt {
+    pub(super) fn learnt(&self, file: usize) -> SavedFormats {
+        SavedFormats {
             own: self.inputs[file].1.save(),
-            borrowed: self.borrowed.save(),
+            fallback: self.fallback.save(),
             seen: self.seen.iter().map(|seen| seen.shown().is_some()).collect(),
             currencies: self.currencies.iter().map(|sign| sign.get().cloned()).collect(),
             has_good_row: self.has_good_row.load(Ordering::Relaxed),
@@ -179,10 +180,10 @@ impl Schema {
     }
 
     /// Fails if the caller now states another format than rows have been read in.
-    pub(super) fn relearn(&self, file: usize, learnt: Learnt) -> Result<(), String> {
+    pub(super) fn restore_formats(&self, file: usize, learnt: SavedFormats) -> Result<(), String> {
         let format = &self.inputs[file].1;
         format.restore(learnt.own);
-        self.borrowed.restore(learnt.borrowed);
+        self.fallback.restore(learnt.fallback);
         for (seen, _) in self.seen.iter().zip(learnt.seen).filter(|(_, was_seen)| *was_seen) {
             seen.show(());
         }
@@ -235,7 +236,7 @@ impl Schema {
         self.inputs[file].0.name()
     }
 
-    /// How many times a clock change has skipped or repeated.
+    /// How many rows had a time that a clock change skips or repeats.
     pub fn ambiguous_times(&self) -> u64 {
         self.ambiguous_times.load(Ordering::Relaxed)
     }

@@ -11,32 +11,32 @@ use weirline::{
 
 use super::{
     row::Row,
-    schema::{Learnt, Schema},
+    schema::{SavedFormats, Schema},
 };
-use crate::time::{Carry, Instant};
+use crate::time::{Instant, TimeContext};
 
 /// Settles the times that a decoder has left open, for the rows of one input.
 pub struct InOrder {
     schema: Arc<Schema>,
     file: usize,
-    carry: Carry,
+    carry: TimeContext,
     ambiguous_times: u64,
 }
 
 /// What a checkpoint holds of an input, beside its position.
 #[derive(Serialize, Deserialize)]
-struct Saved {
-    learnt: Learnt,
-    carry: Carry,
+struct SavedInput {
+    learnt: SavedFormats,
+    carry: TimeContext,
     ambiguous_times: u64,
 }
 
 impl InOrder {
     pub fn new(schema: &Arc<Schema>, file: usize) -> Self {
-        Self { schema: schema.clone(), file, carry: Carry::default(), ambiguous_times: 0 }
+        Self { schema: schema.clone(), file, carry: TimeContext::default(), ambiguous_times: 0 }
     }
 
-    /// `rows` are the input's next.
+    /// Completes the times of `rows`, which must be the next rows of the input.
     pub fn settle(&mut self, rows: &mut [Row]) -> Result<(), FileError> {
         if self.schema.wanted.keeps_bad_rows && !self.schema.has_good_row.load(Relaxed) {
             self.schema.note_first_rows(rows);
@@ -77,15 +77,15 @@ impl InOrder {
         RowSource { source, in_order: self }
     }
 
-    fn save(&self) -> Saved {
+    fn save(&self) -> SavedInput {
         let (learnt, carry) = (self.schema.learnt(self.file), self.carry.clone());
-        Saved { learnt, carry, ambiguous_times: self.ambiguous_times }
+        SavedInput { learnt, carry, ambiguous_times: self.ambiguous_times }
     }
 
-    fn restore(&mut self, saved: Saved) -> Result<(), String> {
+    fn restore(&mut self, saved: SavedInput) -> Result<(), String> {
         (self.carry, self.ambiguous_times) = (saved.carry, saved.ambiguous_times);
         self.schema.ambiguous_times.fetch_add(saved.ambiguous_times, Relaxed);
-        self.schema.relearn(self.file, saved.learnt)
+        self.schema.restore_formats(self.file, saved.learnt)
     }
 }
 
@@ -95,9 +95,10 @@ pub struct RowSource<S> {
     in_order: InOrder,
 }
 
-/// What is saved here, and the source's own position. Release 0.1.0 saved that alone.
-fn unpack(position: &Bookmark) -> (Option<Saved>, Bookmark) {
-    match position.read::<(Saved, Bookmark)>() {
+/// Splits a bookmark into this wrapper's state and the inner source's position. A bookmark of
+/// release 0.1.0 holds only the position.
+fn unpack(position: &Bookmark) -> (Option<SavedInput>, Bookmark) {
+    match position.read::<(SavedInput, Bookmark)>() {
         Ok((saved, inner)) => (Some(saved), inner),
         Err(_) => (None, position.clone()),
     }
@@ -122,7 +123,7 @@ impl<S: Source<Record = Row>> Source for RowSource<S> {
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
         let (saved, inner) = unpack(position);
-        // First, since a seek decodes rows.
+        // The formats are restored before the seek, which decodes rows.
         saved.map_or(Ok(()), |saved| self.in_order.restore(saved))?;
         self.source.seek(&inner)
     }

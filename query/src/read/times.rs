@@ -5,12 +5,13 @@ use weirline::files::{Field, RowError};
 use super::{fields::Fields, reading::TimeFormat, schema::TIME};
 use crate::{
     time::{
-        Civil, Lack, Numeric, Order, Unit, Written, by_format, compact_date, hour_format, rfc_3339,
+        Civil, MissingPart, Numeric, Order, Unit, Written, by_format, compact_date, hour_format,
+        rfc_3339,
     },
     value::decimal::Decimal,
 };
 
-/// A time as far as its input tells, short of the order of its rows.
+/// A time that is complete, or one whose instant depends on the rows before it.
 pub enum Time {
     Millis(i64),
     Civil(Civil),
@@ -67,8 +68,10 @@ impl Fields<'_, '_> {
             _ => return Ok(time),
         };
         let why = match lacked {
-            Lack::Year => "has no year; give the first row's date with --date",
-            Lack::Date => "has no date; give --time twice if that is another field, or else --date",
+            MissingPart::Year => "has no year; give the first row's date with --date",
+            MissingPart::Date => {
+                "has no date; give --time twice if that is another field, or else --date"
+            }
         };
         Err(RowError::Bad(self.fault(TIME, &text, why)))
     }

@@ -32,7 +32,7 @@ impl Fields<'_, '_> {
         let mark = &self.format().mark;
         match self.schema.reading.mark {
             Some(stated) => stated == Mark::Point,
-            // Between semicolons, 1.250 needs a telling value that is found in order.
+            // Between semicolons, 1.250 needs an unambiguous value that is found in order.
             None => {
                 mark.used() == Some(Mark::Point)
                     && (mark.shown().is_some()
@@ -55,7 +55,8 @@ impl Fields<'_, '_> {
             Kind::Any => match self.number_or_text(&field).filter(|_| !is_code(text)) {
                 Some(number) if self.schema.null_numbers.contains(&number) => Cell::Missing,
                 Some(number) => number.into(),
-                // It may be Namibia, which only the window's other values can tell.
+                // `NA` is missing among numbers, but a value (Namibia's code) among texts. The aggregate
+                // decides, from the window's other values.
                 None if text == NA => as_text(),
                 None if is_no_number(text) => Cell::Missing,
                 None => as_text(),

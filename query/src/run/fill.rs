@@ -13,7 +13,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use weirline::{Bookmark, END_OF_TIME, Firing, Sink, SinkError, Window, window::Grid};
 
-use crate::value::{Outcome, Values, key::Key};
+use crate::value::{Values, WindowResult, key::Key};
 
 /// How many results are passed on at a time.
 const BATCH: usize = 1024;
@@ -24,7 +24,7 @@ const LONGEST_GAP: u64 = 100_000_000;
 /// comes just before that later result, and otherwise all results wait for the end of input, to
 /// come in order.
 pub struct Fill {
-    pub next: Box<dyn Sink<Outcome>>,
+    pub next: Box<dyn Sink<WindowResult>>,
     pub grid: Grid,
     /// The values of a window with no rows.
     pub empty: Values,
@@ -40,12 +40,12 @@ pub struct Fill {
 pub struct FillState {
     /// The first and the last window of each key's results that have been passed on.
     spans: HashMap<Key, (Window, Window)>,
-    waiting: Vec<Outcome>,
+    waiting: Vec<WindowResult>,
 }
 
 /// Empty windows of one key. Gaps sort as their first results do.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Gap {
+struct EmptyWindows {
     end: i64,
     start: i64,
     key: Key,
@@ -54,12 +54,15 @@ struct Gap {
 }
 
 impl Fill {
-    fn gap(&self, key: Key, after: Window, until: Window) -> Option<Gap> {
+    fn gap(&self, key: Key, after: Window, until: Window) -> Option<EmptyWindows> {
         let Window { start, end } = self.grid.windows_between(after.end, until.start).next()?;
-        (start < until.start).then_some(Gap { end, start, key, until })
+        (start < until.start).then_some(EmptyWindows { end, start, key, until })
     }
 
-    fn gaps(&mut self, results: &[Outcome]) -> Result<BinaryHeap<Reverse<Gap>>, SinkError> {
+    fn gaps(
+        &mut self,
+        results: &[WindowResult],
+    ) -> Result<BinaryHeap<Reverse<EmptyWindows>>, SinkError> {
         let mut windows = Vec::from_iter(results.iter().map(|result| (&result.key, result.window)));
         windows.sort_unstable();
         let mut gaps = BinaryHeap::new();
@@ -82,19 +85,21 @@ impl Fill {
     }
 
     /// Passes `results` on, each after the empty windows that sort before it.
-    fn release(&mut self, results: Vec<Outcome>) -> Result<(), SinkError> {
+    fn release(&mut self, results: Vec<WindowResult>) -> Result<(), SinkError> {
         let (mut gaps, mut batch) = (self.gaps(&results)?, Vec::new());
         let mut results = results.into_iter().peekable();
         loop {
             let is_gap_next = gaps.peek().is_some_and(|Reverse(gap)| {
-                results.peek().is_none_or(|Outcome { window, key, .. }| {
+                results.peek().is_none_or(|WindowResult { window, key, .. }| {
                     (gap.end, gap.start, &gap.key) < (window.end, window.start, key)
                 })
             });
-            if is_gap_next && let Some(Reverse(Gap { end, start, key, until })) = gaps.pop() {
+            if is_gap_next
+                && let Some(Reverse(EmptyWindows { end, start, key, until })) = gaps.pop()
+            {
                 let window = Window { start, end };
                 gaps.extend(self.gap(key.clone(), window, until).map(Reverse));
-                batch.push(Outcome {
+                batch.push(WindowResult {
                     key,
                     window,
                     value: self.empty.clone(),
@@ -114,7 +119,7 @@ impl Fill {
     }
 }
 
-impl Sink<Outcome> for Fill {
+impl Sink<WindowResult> for Fill {
     fn open(&mut self, restored: Option<&Bookmark>) -> Result<(), SinkError> {
         let Some(restored) = restored else { return self.next.open(None) };
         let (state, added, next): (FillState, u64, Option<Bookmark>) = restored.read()?;
@@ -123,7 +128,7 @@ impl Sink<Outcome> for Fill {
         self.next.open(next.as_ref())
     }
 
-    fn write(&mut self, batch: &mut Vec<Outcome>) -> Result<(), SinkError> {
+    fn write(&mut self, batch: &mut Vec<WindowResult>) -> Result<(), SinkError> {
         self.state.waiting.append(batch);
         if self.is_live {
             // One at a time, so that the order does not depend on how they were batched.

@@ -11,7 +11,7 @@ use crate::read::row::{Origin, Row};
 const KEPT: usize = 16;
 
 #[derive(Clone, Copy)]
-struct Jump {
+struct WatermarkJump {
     size: u64,
     watermark: i64,
     origin: Origin,
@@ -19,10 +19,10 @@ struct Jump {
 
 /// The largest jumps of every partition that has had a row.
 #[derive(Clone, Default)]
-pub struct Jumps(Arc<Mutex<Vec<Vec<Jump>>>>);
+pub struct Jumps(Arc<Mutex<Vec<Vec<WatermarkJump>>>>);
 
 impl Jumps {
-    /// The usual watermark, `delay` behind the largest time, reporting here.
+    /// A generator whose watermark is `delay` behind the largest time, and which records its jumps.
     pub fn generator(&self, delay: Duration) -> Watched {
         Watched {
             delay: delay.as_millis() as i64,
@@ -56,7 +56,7 @@ pub struct Watched {
 
 impl Watched {
     #[cold]
-    fn keep(&mut self, jump: Jump) {
+    fn keep(&mut self, jump: WatermarkJump) {
         let all = &mut *self.jumps.0.lock();
         let partition = *self.partition.get_or_insert_with(|| {
             all.push(Vec::new());
@@ -77,7 +77,7 @@ impl Generator<Row> for Watched {
         let size = watermark.abs_diff(self.watermark);
         self.watermark = watermark;
         if size > self.least {
-            self.keep(Jump { size, watermark, origin: row.origin });
+            self.keep(WatermarkJump { size, watermark, origin: row.origin });
         }
     }
 

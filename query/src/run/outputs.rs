@@ -3,7 +3,7 @@
 use weirline::{Checkpoints, Firing, Sink, SinkError, Window, files::Output};
 
 use super::writer::Style;
-use crate::value::{Outcome, Value};
+use crate::value::{Value, WindowResult};
 
 /// Everything that a run writes.
 #[non_exhaustive]
@@ -59,9 +59,9 @@ pub struct Callback {
     pub take: Box<dyn FnMut(ResultRow) + Send>,
 }
 
-impl Sink<Outcome> for Callback {
-    fn write(&mut self, batch: &mut Vec<Outcome>) -> Result<(), SinkError> {
-        for Outcome { key, window, value, firing } in batch.drain(..) {
+impl Sink<WindowResult> for Callback {
+    fn write(&mut self, batch: &mut Vec<WindowResult>) -> Result<(), SinkError> {
+        for WindowResult { key, window, value, firing } in batch.drain(..) {
             let mut keys = Vec::new();
             key.each_field(self.keys, |_, field| keys.push(field.to_owned()));
             (self.take)(ResultRow { keys, window, values: value.into_vec(), firing });

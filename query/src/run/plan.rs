@@ -30,15 +30,15 @@ use crate::{
         schema::{Column, Kind, Schema, Wanted},
         source::{InOrder, RowSource},
     },
-    value::{Outcome, key::Key},
+    value::{WindowResult, key::Key},
     window::{WindowSpec, Windowing},
 };
 
-type Partition = Box<dyn Source<Record = Row>>;
+type BoxedPartition = Box<dyn Source<Record = Row>>;
 
 /// A job with checkpoints or without.
 trait JobKind:
-    Keeps<Key, State, Row> + Keeps<(), (), Outcome> + Keeps<(), (), Late<Row>> + Keeps<(), (), Row>
+    Keeps<Key, State, Row> + Keeps<(), (), WindowResult> + Keeps<(), (), Late<Row>> + Keeps<(), (), Row>
 {
 }
 
@@ -97,7 +97,7 @@ impl Plan {
     }
 
     /// The source itself, or one partition for each value of the field that it is split by.
-    fn partitions(&self, source: impl Source<Record = Row>) -> Vec<Partition> {
+    fn partitions(&self, source: impl Source<Record = Row>) -> Vec<BoxedPartition> {
         let Some(by) = &self.query.partition_by else { return vec![Box::new(source)] };
         let column = self.totals.columns.len();
         let label = move |row: &Row| match row.get(column) {
@@ -111,7 +111,7 @@ impl Plan {
     fn start<M: JobKind>(
         &self,
         job: Job<M>,
-        partitions: Vec<Partition>,
+        partitions: Vec<BoxedPartition>,
         mut outputs: Outputs,
     ) -> Result<Running, weirline::Error> {
         let Self { query, schema, tallies, .. } = self;
@@ -159,10 +159,10 @@ impl Plan {
 
     fn filled(
         &self,
-        next: Box<dyn Sink<Outcome>>,
+        next: Box<dyn Sink<WindowResult>>,
         is_live: bool,
         has_checkpoints: bool,
-    ) -> Box<dyn Sink<Outcome>> {
+    ) -> Box<dyn Sink<WindowResult>> {
         let Some(grid) = self.windowing.grid.as_ref().filter(|_| self.query.fill) else {
             return next;
         };
@@ -178,7 +178,7 @@ impl Plan {
         })
     }
 
-    fn sink(&self, results: Results, pipes: &Pipes<'_>) -> Box<dyn Sink<Outcome>> {
+    fn sink(&self, results: Results, pipes: &Pipes<'_>) -> Box<dyn Sink<WindowResult>> {
         let text =
             |output, style| pipes.sink(FileSink::new(output, Writer::new(&self.query, style)));
         match results {
@@ -233,7 +233,7 @@ fn aggregate<M: JobKind>(
     windowing: &Windowing,
     totals: &Totals,
     rows: Stream<Row, M>,
-) -> (Stream<Outcome, M>, Stream<Late<Row>, M>) {
+) -> (Stream<WindowResult, M>, Stream<Late<Row>, M>) {
     let keyed = rows.key_by_ref(|row| &row.key);
     let mut windows =
         keyed.window(windowing.windows.clone()).allowed_lateness(query.allowed_lateness);

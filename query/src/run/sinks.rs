@@ -14,7 +14,7 @@ use crate::{
     duration::show,
     query::Query,
     read::{MaxJump, row::Row, schema::Schema},
-    value::Outcome,
+    value::WindowResult,
     window::Windowing,
 };
 
@@ -33,7 +33,7 @@ pub trait Tally<T>: Send + 'static {
     }
 
     /// Whether the run has nothing that is worth replacing an earlier output with.
-    fn is_void(&self) -> bool {
+    fn has_nothing_to_write(&self) -> bool {
         false
     }
 }
@@ -90,7 +90,10 @@ impl<T: 'static, A: Tally<T>> Sink<T> for Tallied<T, A> {
 
     fn close(&mut self) -> Result<(), SinkError> {
         self.tally.check()?;
-        self.file.iter_mut().filter(|_| !self.tally.is_void()).try_for_each(|file| file.close())
+        self.file
+            .iter_mut()
+            .filter(|_| !self.tally.has_nothing_to_write())
+            .try_for_each(|file| file.close())
     }
 }
 
@@ -148,10 +151,10 @@ pub struct ResultTally {
     pub schema: Arc<Schema>,
 }
 
-impl Tally<Outcome> for ResultTally {
+impl Tally<WindowResult> for ResultTally {
     type Counts = ResultCounts;
 
-    fn count(&self, counts: &mut ResultCounts, result: &Outcome) {
+    fn count(&self, counts: &mut ResultCounts, result: &WindowResult) {
         counts.partial += u64::from(result.firing == Firing::Partial);
         counts.updates += u64::from(result.firing == Firing::LateUpdate);
     }
@@ -173,7 +176,7 @@ impl Tally<Outcome> for ResultTally {
         self.schema.unseen_field().map_or(Ok(()), Err)
     }
 
-    fn is_void(&self) -> bool {
+    fn has_nothing_to_write(&self) -> bool {
         self.schema.has_only_bad_rows()
     }
 }
@@ -192,9 +195,10 @@ fn resume_side(flag: &str, rows: u64, had_file: bool, has_file: bool) -> Result<
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LateCounts {
     pub rows: u64,
-    /// The most by which the watermark was too far on for one of them.
+    /// How much more delay the watermark would have needed for no row to be late.
     pub shortfall: i64,
-    /// How many in a row met one watermark, and which: at present, and at most.
+    /// A streak is a count of consecutive late rows that met one watermark, and that watermark.
+    /// This is the current streak, and the next field the longest.
     streak: (u64, i64),
     pub longest_streak: (u64, i64),
 }

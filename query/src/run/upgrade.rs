@@ -14,7 +14,7 @@ use crate::{
     aggregate::{part::Part, sum::Sum, totals::State},
     query::Query,
     read::Row,
-    value::{Outcome, Value, decimal::Decimal, key::Key, number::Large},
+    value::{Value, WindowResult, decimal::Decimal, key::Key, number::Large},
 };
 
 /// The names of the stream of rows, and of the operator that holds results until it is their turn.
@@ -85,7 +85,7 @@ fn state(OldState { count, parts }: OldState) -> State {
 }
 
 /// A result was its values between commas, each a plain decimal number or nothing.
-fn result(Windowed { key, window, value, firing }: Windowed<Key, CompactString>) -> Outcome {
+fn result(Windowed { key, window, value, firing }: Windowed<Key, CompactString>) -> WindowResult {
     let typed = |text: &str| {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let number = |digits| Value::Number(Large { digits, scale: fraction.len() as i32 }.into());

@@ -9,7 +9,7 @@ use weirline::{
 
 use crate::{
     query::Query,
-    value::{Outcome, Value},
+    value::{Value, WindowResult},
     zone::Zone,
 };
 
@@ -118,10 +118,10 @@ impl Writer {
     }
 }
 
-impl Encode<Outcome> for Writer {
+impl Encode<WindowResult> for Writer {
     fn encode(
         &mut self,
-        results: &[Outcome],
+        results: &[WindowResult],
         is_first: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), BoxError> {

@@ -8,7 +8,7 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::civil::{Civil, Instant, Lack};
+use super::civil::{Civil, Instant, MissingPart};
 
 /// In a repeated hour, a step against the direction of the rows counts as this many times as long.
 /// So a step back of over five minutes is taken for the clock change, and not for disorder.
@@ -16,10 +16,10 @@ const AGAINST_THE_TREND: u64 = 10;
 
 /// What the rows of one input have shown so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Carry {
+pub struct TimeContext {
     /// The time of the last row.
     time: Option<i64>,
-    /// From the time before that one.
+    /// The last time minus the different time before it.
     step: i64,
     /// How many rows in a row have had the last time, and how many had the time before it.
     repeats: u64,
@@ -30,7 +30,7 @@ pub struct Carry {
     dated: Option<i64>,
 }
 
-impl Carry {
+impl TimeContext {
     /// Takes note of the time of the next row.
     #[inline]
     pub fn observe(&mut self, time: i64) {
@@ -76,29 +76,36 @@ impl Carry {
 
     /// Gives a time the year or the date that puts it next after the last such time, unless it is
     /// only a little before that.
-    fn complete(&self, time: DateTime, lack: Lack, first_date: Date) -> Result<DateTime, String> {
+    fn complete(
+        &self,
+        time: DateTime,
+        lack: MissingPart,
+        first_date: Date,
+    ) -> Result<DateTime, String> {
         let last = self.dated.map(|seconds| DateTime::ZERO + SignedDuration::from_secs(seconds));
         let base = last.unwrap_or(first_date.into());
         // The time in the year or day that is `shift` from that of the last row.
         let shifted = |shift: i16| match lack {
-            Lack::Year => time.with().year(base.year() + shift).build().ok(),
-            Lack::Date => {
+            MissingPart::Year => time.with().year(base.year() + shift).build().ok(),
+            MissingPart::Date => {
                 Some(base.date().checked_add(shift.days()).ok()?.to_datetime(time.time()))
             }
         };
         let impossible = || format!("does not exist in {} or next to it", base.year());
         let Some(last) = last else {
-            let near = if lack == Lack::Year { -1..=1 } else { 0..=0 };
+            let near = if lack == MissingPart::Year { -1..=1 } else { 0..=0 };
             let nearest = near.filter_map(shifted).min_by_key(|it| it.duration_since(base).abs());
             return nearest.ok_or_else(impossible);
         };
 
-        let (name, hours) = if lack == Lack::Year { ("year", 365 * 24) } else { ("day", 24) };
+        let (name, hours) =
+            if lack == MissingPart::Year { ("year", 365 * 24) } else { ("day", 24) };
         let period = SignedDuration::from_hours(hours);
         let behind = |time: DateTime| last.duration_since(time);
         if let Some(before) = shifted(-1).filter(|&before| behind(before) <= period / 24) {
             // Before the first row's day or year, sparse rows are as likely as disorder.
-            let first = if lack == Lack::Year { first_date.first_of_year() } else { first_date };
+            let first =
+                if lack == MissingPart::Year { first_date.first_of_year() } else { first_date };
             if before.date() >= first || behind(before) <= period / 288 {
                 return Ok(before);
             }

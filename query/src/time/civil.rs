@@ -13,12 +13,12 @@ pub const ANY_YEAR: i16 = 2000;
 pub struct Civil {
     pub datetime: DateTime,
     pub offset: Option<Offset>,
-    pub lack: Option<Lack>,
+    pub lack: Option<MissingPart>,
 }
 
 /// What a time leaves out. [`ANY_YEAR`] and its first day stand in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum MissingPart {
     Year,
     Date,
 }

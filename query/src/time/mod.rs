@@ -7,8 +7,8 @@ mod numeric;
 mod rfc_3339;
 mod written;
 
-pub(crate) use carry::Carry;
-pub(crate) use civil::{Civil, Instant, Lack};
+pub(crate) use carry::TimeContext;
+pub(crate) use civil::{Civil, Instant, MissingPart};
 pub use epoch::Unit;
 pub(crate) use epoch::{compact_date, hour_format};
 pub(crate) use numeric::{Numeric, Order};

@@ -10,7 +10,7 @@ use jiff::{
 };
 
 use super::{
-    civil::{ANY_YEAR, Civil, Lack},
+    civil::{ANY_YEAR, Civil, MissingPart},
     numeric::{Numeric, time_after_date, time_alone},
 };
 use crate::value::decimal::{Decimal, Mark};
@@ -103,7 +103,7 @@ impl Written {
         numeric.map(Self::Numeric).or_else(|| {
             let (time, offset) = time_alone(text)?;
             let datetime = Date::constant(ANY_YEAR, 1, 1).to_datetime(time);
-            Some(Civil { datetime, offset, lack: Some(Lack::Date) }.into())
+            Some(Civil { datetime, offset, lack: Some(MissingPart::Date) }.into())
         })
     }
 
@@ -189,8 +189,8 @@ fn civil(mut parts: BrokenDownTime) -> Result<Civil, jiff::Error> {
     let has_year = parts.year().or(parts.iso_week_year()).is_some();
     let has_day = parts.day().is_some() || parts.day_of_year().is_some();
     let lack = match (has_year, parts.month(), has_day) {
-        (false, Some(_), true) => Some(Lack::Year),
-        (false, None, false) if parts.hour().is_some() => Some(Lack::Date),
+        (false, Some(_), true) => Some(MissingPart::Year),
+        (false, None, false) if parts.hour().is_some() => Some(MissingPart::Date),
         _ => None,
     };
     if lack.is_some() {

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 /// Parts the fields. It sorts below any text, so keys sort field by field.
 const SEPARATOR: u8 = 0;
-/// Comes before a byte that is one more than the [`SEPARATOR`] or `ESCAPE` that it stands for.
+/// A [`SEPARATOR`] or `ESCAPE` byte within a field is written as `ESCAPE`, then that byte plus one.
 const ESCAPE: u8 = 1;
 const SHORT: usize = 23;
 

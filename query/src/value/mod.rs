@@ -9,4 +9,4 @@ pub(crate) mod spelling;
 pub use decimal::Mark;
 pub use number::Number;
 pub use result::Value;
-pub(crate) use result::{Outcome, Values};
+pub(crate) use result::{Values, WindowResult};

@@ -40,4 +40,4 @@ impl Value {
 pub type Values = SmallVec<[Value; 2]>;
 
 /// A result as it passes through the job.
-pub type Outcome = Windowed<Key, Values>;
+pub type WindowResult = Windowed<Key, Values>;

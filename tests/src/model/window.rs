@@ -50,21 +50,21 @@ struct Open {
     events: Vec<Event>,
 }
 
-type Contents = Windowed<u8, Vec<Event>>;
+type WindowContents = Windowed<u8, Vec<Event>>;
 
 fn narrow(time: i128) -> i64 {
     time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 impl Open {
-    fn fire(&self, firing: Firing) -> Element<Contents> {
+    fn fire(&self, firing: Firing) -> Element<WindowContents> {
         let window = Window { start: narrow(self.start), end: narrow(self.end) };
         Element::Record(Windowed { key: self.key, window, value: self.events.clone(), firing })
     }
 }
 
 /// Gives each window's records, in the order that results have on request.
-pub fn windows(input: &Run<Event>, shape: Shape, lateness: u64) -> Stage<Contents> {
+pub fn windows(input: &Run<Event>, shape: Shape, lateness: u64) -> Stage<WindowContents> {
     let (mut stage, lateness) = (Stage::new(input), i128::from(lateness));
     let (mut open, mut watermark) = (Vec::<Open>::new(), i128::from(NO_WATERMARK));
     for element in &input.0 {

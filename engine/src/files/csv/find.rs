@@ -6,7 +6,11 @@ use super::{
     likeness::{are_alike, is_like_a_time, starts_with_digit},
     split::{Dialect, Quoting, is_blank},
 };
-use crate::files::{Cause, Decode, Input, Quotes, layout::Head, row::same_name};
+use crate::files::{
+    Cause, Input, Quotes,
+    field::{WantedFields, same_name},
+    rows::Head,
+};
 
 const DELIMITERS: &[u8] = b",;\t|";
 /// How far down a header is looked for.
@@ -185,9 +189,9 @@ pub(super) fn names_any(head: Head, quotes: Quotes, names: &[String]) -> bool {
 pub(super) fn header(
     head: Head,
     input: &Input,
-    decode: &impl Decode,
+    fields: WantedFields<'_>,
 ) -> Result<Option<Found>, Cause> {
-    let wanted = decode.fields();
+    let WantedFields { names: wanted, are_required, .. } = fields;
     let delimiters = input.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
     let mut top = Top::new(head, delimiters, input.quotes, wanted, 1);
     if let Some(names) = &input.columns {
@@ -205,7 +209,7 @@ pub(super) fn header(
     if !top.rows.iter().any(|row| row.matches == wanted.len().max(1) && row.names.len() > 1) {
         top = Top::new(head, delimiters, input.quotes, wanted, MOST_ROWS);
     }
-    let is_required = decode.requires_fields() && !wanted.is_empty();
+    let is_required = are_required && !wanted.is_empty();
     let has_names = is_required || top.rows.iter().any(|row| row.matches > 0);
     let Some(best) = (if has_names { top.by_names(wanted.len()) } else { top.by_shape() }) else {
         return Ok(None);

@@ -9,10 +9,9 @@ use super::{
     split::{Dialect, Quoting, Row, is_blank},
 };
 use crate::files::{
-    Cause, Decode, FileError, Input, Quotes, RowError,
-    chunk::Parser,
-    layout::Head,
-    row::{Span, same_name},
+    Cause, FileError, Input, Quotes, RowError,
+    field::{Span, WantedFields, same_name},
+    rows::{Head, RowConsumer},
 };
 
 pub(in crate::files) struct Header {
@@ -29,7 +28,8 @@ pub(in crate::files) struct Header {
     needed: usize,
     /// Whether the wanted fields are sure to be named.
     is_required: bool,
-    /// Files that are joined end to end repeat it. It is empty if the caller gave the names.
+    /// The header row as it is written, which files that are joined end to end repeat. It is empty
+    /// if the caller gave the names.
     text: String,
 }
 
@@ -52,19 +52,19 @@ impl Header {
         head: Head<'_>,
         newline: u8,
         input: &Input,
-        decode: &impl Decode,
+        wanted: WantedFields<'_>,
     ) -> Result<Option<(Self, usize)>, Cause> {
-        let Some(Found { delimiter, names, text, end }) = find::header(head, input, decode)? else {
+        let Some(Found { delimiter, names, text, end }) = find::header(head, input, wanted)? else {
             return Ok(None);
         };
         let dialect = Dialect { delimiter, newline, quotes: input.quotes };
-        Ok(Some((Self::new(dialect, &names, text, decode)?, end)))
+        Ok(Some((Self::new(dialect, &names, text, wanted)?, end)))
     }
 
     /// Whether a file that has taken the place of this header's has no header of its own.
-    pub fn goes_on_in(&self, head: Head<'_>, decode: &impl Decode) -> bool {
+    pub fn goes_on_in(&self, head: Head<'_>, wanted: WantedFields<'_>) -> bool {
         let own = Vec::from_iter(self.names.iter().filter(|name| !name.is_empty()).map(Into::into));
-        let names = if decode.fields().is_empty() { &own } else { decode.fields() };
+        let names = if wanted.names.is_empty() { &own } else { wanted.names };
         !find::names_any(head, self.dialect.quotes, names)
     }
 
@@ -72,24 +72,24 @@ impl Header {
         dialect: Dialect,
         present: &[String],
         text: String,
-        decode: &impl Decode,
+        wanted: WantedFields<'_>,
     ) -> Result<Self, Cause> {
         let mut names = present.to_vec();
         let mut columns = Vec::new();
-        for wanted in decode.fields() {
-            let is_exact = present.contains(wanted);
+        for field in wanted.names {
+            let is_exact = present.contains(field);
             let fits =
-                |name: &String| if is_exact { name == wanted } else { same_name(name, wanted) };
+                |name: &String| if is_exact { name == field } else { same_name(name, field) };
             let mut found = (0..present.len()).filter(|&column| fits(&present[column]));
             columns.push(match (found.next(), found.next()) {
                 (Some(column), None) => {
-                    names[column].clone_from(wanted);
+                    names[column].clone_from(field);
                     column
                 }
-                (Some(_), Some(_)) => return Err(Cause::RepeatedField(wanted.clone())),
-                (None, _) if decode.requires_fields() => {
+                (Some(_), Some(_)) => return Err(Cause::RepeatedField(field.clone())),
+                (None, _) if wanted.are_required => {
                     return Err(Cause::MissingField {
-                        wanted: wanted.clone(),
+                        wanted: field.clone(),
                         present: present.to_vec(),
                     });
                 }
@@ -104,49 +104,50 @@ impl Header {
             leading: found.clone().next().unwrap_or(0),
             named,
             needed: found.max().map_or(named, |last| named.min(last + 1)),
-            is_required: decode.requires_fields() && !columns.is_empty(),
+            is_required: wanted.are_required && !columns.is_empty(),
             columns,
             text,
         })
     }
 
-    pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
-        let chunk = parser.text.as_bytes();
-        let (mut rows, mut fields) = (self.dialect.rows(chunk), Vec::new());
+    pub fn parse(&self, chunk: &str, out: &mut impl RowConsumer) -> Result<(), FileError> {
+        let bytes = chunk.as_bytes();
+        let (mut rows, mut fields) = (self.dialect.rows(bytes), Vec::new());
         let leads_with_digit = self.names.get(self.leading).is_some_and(starts_with_digit);
         while let Some(row) = rows.next(&mut fields) {
             let is_plain = row.quoting == Quoting::Plain && fields.len() == self.names.len();
-            // A digit there shows that the row is neither blank nor a header.
+            // A digit at the start of the leading column shows that the row is neither blank nor a header.
             let leading =
-                fields.get(self.leading).and_then(|field| chunk.get(field.start as usize));
+                fields.get(self.leading).and_then(|field| bytes.get(field.start as usize));
             let is_data = leading.is_some_and(u8::is_ascii_digit) && !leads_with_digit;
-            if is_plain && is_data || self.screen(parser, &row, &fields)? {
-                parser.row(row.lines_before, row.range, &fields)?;
+            if is_plain && is_data || self.check_row(chunk, out, &row, &fields)? {
+                out.row(row.lines_before, row.range, &fields)?;
             }
         }
         Ok(())
     }
 
-    /// Whether the row is to be decoded. If not, this has dealt with it.
+    /// Checks an unusual row. Returns true if it is data; otherwise it has been skipped, reported as
+    /// bad, or split into lines that were handed on.
     #[inline(never)]
-    fn screen(
+    fn check_row(
         &self,
-        parser: &mut Parser<'_, impl Decode>,
+        chunk: &str,
+        out: &mut impl RowConsumer,
         row: &Row,
         fields: &[Span],
     ) -> Result<bool, FileError> {
-        let chunk = parser.text;
         match self.verdict(chunk, row, fields) {
             Verdict::Data => return Ok(true),
             Verdict::Skip => {}
-            Verdict::Bad(cause) => parser.bad_row(row.lines_before, row.range.clone(), cause)?,
+            Verdict::Bad(cause) => out.bad_row(row.lines_before, row.range.clone(), cause)?,
             Verdict::Lines => {
                 for (line, fields) in self.dialect.lines(chunk.as_bytes(), row) {
                     if line.quoting == Quoting::Unclosed {
                         let cause = bad("a quote is not closed on its line");
-                        parser.bad_row(line.lines_before, line.range, cause)?;
-                    } else if self.screen(parser, &line, &fields)? {
-                        parser.row(line.lines_before, line.range, &fields)?;
+                        out.bad_row(line.lines_before, line.range, cause)?;
+                    } else if self.check_row(chunk, out, &line, &fields)? {
+                        out.row(line.lines_before, line.range, &fields)?;
                     }
                 }
             }

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use crate::files::{
     Quotes,
-    layout::Search,
-    row::{Kind, Span},
+    field::{Span, SpanKind},
+    rows::RowEndSearch,
     simd::{self, is},
 };
 
@@ -25,7 +25,7 @@ impl Dialect {
     }
 
     /// The end of the last whole row of `text`, found without splitting it.
-    pub fn last_row_end(self, text: &[u8], search: &mut Search) -> Option<usize> {
+    pub fn last_row_end(self, text: &[u8], search: &mut RowEndSearch) -> Option<usize> {
         let end = search.at + memchr::memrchr2(b'\n', b'\r', &text[search.at..])? + 1;
         if self.quotes == Quotes::Text {
             return Some(end);
@@ -33,7 +33,7 @@ impl Dialect {
         let text = &text[..end];
         let shortcut = self.surely_unquoted(text, search.at);
         shortcut
-            .and_then(|at| self.search(text, &mut Search { at, quoted: false }))
+            .and_then(|at| self.search(text, &mut RowEndSearch { at, quoted: false }))
             .or_else(|| self.search(text, search))
     }
 
@@ -46,7 +46,7 @@ impl Dialect {
     }
 
     /// Goes from quote to quote to the end of `text`, whose last byte ends a line.
-    fn search(self, text: &[u8], search: &mut Search) -> Option<usize> {
+    fn search(self, text: &[u8], search: &mut RowEndSearch) -> Option<usize> {
         let mut last = None;
         while search.at < text.len() {
             let quote =
@@ -75,8 +75,9 @@ impl Dialect {
 
     fn rows_from(self, text: &[u8], at: usize) -> Rows<'_> {
         let quote = if self.quotes == Quotes::Text { self.delimiter } else { b'"' };
-        let marks = Marks { text, delimiter: self.delimiter, quote, next_block: at, mask: 0 };
-        Rows { dialect: self, marks, at, lines: 0 }
+        let separators =
+            Separators { text, delimiter: self.delimiter, quote, next_block: at, mask: 0 };
+        Rows { dialect: self, separators, at, lines: 0 }
     }
 
     /// Each line of `row` that is not empty, split as if it stood alone.
@@ -95,16 +96,16 @@ impl Dialect {
 }
 
 /// The places of delimiters, quotes and line ends, found 64 bytes at a time.
-struct Marks<'a> {
+struct Separators<'a> {
     text: &'a [u8],
     delimiter: u8,
-    /// The delimiter again, where quotes are text.
+    /// The quote character. Where quotes are plain text it is the delimiter, so that none is found.
     quote: u8,
     next_block: usize,
     mask: u64,
 }
 
-impl Marks<'_> {
+impl Separators<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         while self.mask == 0 {
@@ -129,7 +130,7 @@ impl Marks<'_> {
 
 pub(in crate::files) struct Rows<'a> {
     dialect: Dialect,
-    marks: Marks<'a>,
+    separators: Separators<'a>,
     /// Where the next row starts.
     pub at: usize,
     lines: u64,
@@ -156,14 +157,14 @@ impl Rows<'_> {
     /// The next row, with its fields in `fields`.
     #[inline(always)]
     pub fn next(&mut self, fields: &mut Vec<Span>) -> Option<Row> {
-        let text = self.marks.text;
+        let text = self.separators.text;
         if self.at >= text.len() {
             return None;
         }
         fields.clear();
         let (lines_before, mut start, mut quoting) = (self.lines, self.at, Quoting::Plain);
         let end = loop {
-            let mut end = self.marks.next().unwrap_or(text.len());
+            let mut end = self.separators.next().unwrap_or(text.len());
             let mut byte = text.get(end).copied();
             if byte == Some(b'"') {
                 let field;
@@ -171,7 +172,7 @@ impl Rows<'_> {
                 fields.push(field);
                 byte = text.get(end).copied();
             } else {
-                fields.push(Span::new(start, end, Kind::Padded));
+                fields.push(Span::new(start, end, SpanKind::Padded));
             }
             start = end + 1;
             if byte != Some(self.dialect.delimiter) {
@@ -191,13 +192,13 @@ impl Rows<'_> {
         quote: usize,
         quoting: &mut Quoting,
     ) -> (Span, usize) {
-        let text = self.marks.text;
+        let text = self.separators.text;
         let is_spaces = |range: Range<usize>| text[range].iter().all(|&byte| byte == b' ');
         let (mut inside, mut has_breaks) = (None, false);
         if is_spaces(start..quote) {
-            let mut kind = Kind::Verbatim;
+            let mut kind = SpanKind::Verbatim;
             while inside.is_none() {
-                let Some(at) = self.marks.next() else {
+                let Some(at) = self.separators.next() else {
                     *quoting = Quoting::Unclosed;
                     break;
                 };
@@ -205,15 +206,15 @@ impl Rows<'_> {
                     has_breaks |= text[at] != self.dialect.delimiter;
                     self.lines += u64::from(text[at] == self.dialect.newline);
                 } else if text.get(at + 1) == Some(&b'"') {
-                    self.marks.next();
-                    kind = Kind::Doubled;
+                    self.separators.next();
+                    kind = SpanKind::Doubled;
                 } else {
                     inside = Some(Span::new(quote + 1, at, kind));
                 }
             }
         }
         let end = loop {
-            match self.marks.next() {
+            match self.separators.next() {
                 Some(at) if text[at] == b'"' => {}
                 end => break end.unwrap_or(text.len()),
             }
@@ -223,7 +224,7 @@ impl Rows<'_> {
             let found = if inside.is_some() { Quoting::Multiline } else { Quoting::Stray };
             *quoting = found.max(*quoting);
         }
-        (inside.unwrap_or(Span::new(start, end, Kind::Padded)), end)
+        (inside.unwrap_or(Span::new(start, end, SpanKind::Padded)), end)
     }
 }
 
@@ -260,7 +261,7 @@ mod tests {
 
         #[test]
         fn cuts_any_text_where_splitting_ends_a_row(text in "[ab ,\"\"\n\r]{0,200}", step in 1..40usize) {
-            let mut search = Search::default();
+            let mut search = RowEndSearch::default();
             for length in (0..=text.len()).step_by(step) {
                 let text = &text.as_bytes()[..length];
                 let mut split = DIALECT.rows(text);
@@ -268,7 +269,7 @@ mod tests {
                 let expected = ends.filter(|&end| end <= length).last();
                 prop_assert_eq!(DIALECT.last_row_end(text, &mut search), expected);
                 if expected.is_some() {
-                    search = Search::default();
+                    search = RowEndSearch::default();
                 }
             }
         }

@@ -10,13 +10,13 @@ use super::{
 };
 use crate::files::{Gap, identity::FileId};
 
-/// `R` is what reads it.
+/// One file of a log. `R` is what reads it.
 pub(super) struct LogFile<R> {
     pub progress: Progress,
     pub access: Access,
     pub reader: Option<R>,
     /// The file's length when the reader last ran out.
-    pub dry_at: Option<u64>,
+    pub caught_up_at: Option<u64>,
     /// An offset before which every byte has gone into a whole row.
     pub read_to: u64,
     /// When it was first found read to its end while a newer file had text.
@@ -41,7 +41,7 @@ impl<R> LogFile<R> {
             progress,
             access,
             reader: None,
-            dry_at: None,
+            caught_up_at: None,
             read_to: 0,
             superseded: None,
             half_line,
@@ -56,6 +56,7 @@ impl<R> LogFile<R> {
         if let Access::Open(tail) = &self.access { Some(tail) } else { None }
     }
 
+    /// Whether the next listing has to find the file, or a copy of it.
     pub fn is_sought(&self) -> bool {
         matches!(self.access, Access::Closed | Access::Truncated(_))
     }
@@ -78,7 +79,7 @@ impl<R> LogFile<R> {
     /// Reads on from `tail`, which has the same text.
     pub fn open(&mut self, tail: Tail) {
         (self.progress.fingerprint, self.read_to) = (tail.fingerprint, 0);
-        (self.access, self.reader, self.dry_at) = (Access::Open(tail), None, None);
+        (self.access, self.reader, self.caught_up_at) = (Access::Open(tail), None, None);
     }
 
     /// Notes that the rest of the file cannot be had. Gives the gap, if that is one.

@@ -16,8 +16,8 @@ use super::{
 };
 use crate::files::{
     Cause, Decode, FileError, Gap, Input,
-    chunk::Chunk,
-    cutter::{Cutter, LARGE_CHUNK},
+    chunk::TextChunk,
+    splitter::{LARGE_CHUNK, Splitter},
 };
 
 /// How long a renamed file is still read after it last grew and a newer one began. A second writer
@@ -29,8 +29,8 @@ const MOST_LINGERING: usize = 16;
 pub(in crate::files) struct Follower<D> {
     input: Input,
     decode: Arc<D>,
-    log: Log<Cutter<D>>,
-    /// These four are as in [`Position`].
+    log: Log<Splitter<D>>,
+    /// `current`, `first_lines`, `half_line` and `gaps` are the fields of [`Position`] of those names.
     current: usize,
     first_lines: Vec<u8>,
     half_line: Vec<u8>,
@@ -46,12 +46,12 @@ pub(in crate::files) struct Follower<D> {
 /// A step without a chunk comes before each turn to another file. From any position, the rows up to
 /// the next such step are the same in every run.
 pub(in crate::files) struct Step {
-    pub chunk: Option<Chunk>,
+    pub chunk: Option<TextChunk>,
     pub position: Option<Box<Position>>,
 }
 
-impl From<Chunk> for Step {
-    fn from(chunk: Chunk) -> Self {
+impl From<TextChunk> for Step {
+    fn from(chunk: TextChunk) -> Self {
         Self { chunk: Some(chunk), position: None }
     }
 }
@@ -75,7 +75,7 @@ impl<D: Decode> Follower<D> {
         input: &Input,
         decode: &Arc<D>,
         mut position: Position,
-    ) -> Result<(Self, Option<Chunk>), FileError> {
+    ) -> Result<(Self, Option<TextChunk>), FileError> {
         let (files, done) = (mem::take(&mut position.files), mem::take(&mut position.done));
         let newest = files.len().checked_sub(1).filter(|&newest| files[newest].is_begun());
         let log = Log::restore(path, files, done).map_err(|error| input.error(None, error))?;
@@ -85,7 +85,8 @@ impl<D: Decode> Follower<D> {
             let file = &follower.log.files[index];
             let had_name = Some(index) == newest && follower.log.has_name(file);
             let chunk = follower.begin(index)?;
-            // It may as well have been edited as truncated, and then its rows would count twice.
+            // The file has changed. If it was edited and not truncated, reading it anew would count
+            // its rows twice.
             if had_name && chunk.is_none() {
                 return Err(input.error(None, Cause::Changed));
             }
@@ -99,7 +100,7 @@ impl<D: Decode> Follower<D> {
         Ok((follower, current))
     }
 
-    fn new(log: Log<Cutter<D>>, input: &Input, decode: &Arc<D>, position: Position) -> Self {
+    fn new(log: Log<Splitter<D>>, input: &Input, decode: &Arc<D>, position: Position) -> Self {
         let Position { current, first_lines, half_line, gaps, .. } = position;
         let (input, decode, ready) = (input.clone(), decode.clone(), VecDeque::new());
         Self { input, decode, log, current, first_lines, half_line, gaps, ready, failure: None }
@@ -121,7 +122,7 @@ impl<D: Decode> Follower<D> {
         match self.log.watch() {
             Ok(has_listed) => {
                 self.report_gaps();
-                // While no step is taken, one of these is enough.
+                // Passes the new position on, without piling up steps while none is being taken.
                 if has_listed && self.ready.is_empty() {
                     self.step(None);
                 }
@@ -158,7 +159,7 @@ impl<D: Decode> Follower<D> {
         }
     }
 
-    fn step(&mut self, chunk: Option<Chunk>) {
+    fn step(&mut self, chunk: Option<TextChunk>) {
         // A position must count the gaps that it has passed.
         self.report_gaps();
         self.ready.push_back(Step { chunk, position: Some(Box::new(self.position())) });
@@ -174,7 +175,7 @@ impl<D: Decode> Follower<D> {
                 self.log.is_stale = true;
                 self.watch();
             }
-            if self.read(index)? || !self.is_dry(index) {
+            if self.read(index)? || !self.is_caught_up(index) {
                 return Ok(false);
             }
             if !self.input.follow && index + 1 == self.log.files.len() {
@@ -188,10 +189,10 @@ impl<D: Decode> Follower<D> {
     }
 
     /// Whether all that a file is known to hold has been read.
-    fn is_dry(&self, index: usize) -> bool {
+    fn is_caught_up(&self, index: usize) -> bool {
         let file = &self.log.files[index];
         match &file.access {
-            Access::Open(tail) => file.dry_at == Some(tail.length()) && !tail.is_truncated(),
+            Access::Open(tail) => file.caught_up_at == Some(tail.length()) && !tail.is_truncated(),
             Access::Closed | Access::Truncated(_) => false,
             Access::Gone => true,
         }
@@ -220,24 +221,24 @@ impl<D: Decode> Follower<D> {
         // An archive that has been made of it must be noted while the two can be compared.
         self.log.is_stale = true;
         self.watch();
-        !self.log.is_stale && self.is_dry(index)
+        !self.log.is_stale && self.is_caught_up(index)
     }
 
     /// Makes the reader of an open file, and takes it to the last chunk that was cut, if any.
-    fn begin(&mut self, index: usize) -> Result<Option<Chunk>, FileError> {
+    fn begin(&mut self, index: usize) -> Result<Option<TextChunk>, FileError> {
         let file = &mut self.log.files[index];
         let Some(tail) = file.tail().filter(|_| file.progress.is_begun()) else { return Ok(None) };
         let earlier = file.progress.earlier_lines.as_deref().unwrap_or_default();
-        let mut cutter = Cutter::growing(&self.input, &self.decode, tail.reader(), earlier);
-        match cutter.resume(file.progress.chunk) {
+        let mut splitter = Splitter::growing(&self.input, &self.decode, tail.reader(), earlier);
+        match splitter.resume(file.progress.chunk) {
             Ok(chunk) => {
                 // Only an earlier version's bookmark has no first lines.
                 if self.first_lines.is_empty() {
-                    self.first_lines = cutter.first_lines.take().unwrap_or_default();
+                    self.first_lines = splitter.first_lines.take().unwrap_or_default();
                 }
-                cutter.first_lines = None;
-                file.progress.lines = cutter.lines();
-                file.keep(cutter);
+                splitter.first_lines = None;
+                file.progress.lines = splitter.lines();
+                file.keep(splitter);
                 Ok(Some(chunk))
             }
             Err(FileError { cause: Cause::Changed, .. }) => {
@@ -263,7 +264,7 @@ impl<D: Decode> Follower<D> {
 
     /// Whether a file's first chunk may start with the rest of a line of the renamed file before
     /// it. If that one grows, its half line was a second writer's.
-    fn may_continue_line(&self, index: usize, chunk: &Chunk) -> bool {
+    fn may_continue_line(&self, index: usize, chunk: &TextChunk) -> bool {
         let [.., before, file] = &self.log.files[..=index] else { return false };
         !file.progress.is_begun()
             && before.tail().is_some_and(|tail| {
@@ -272,7 +273,7 @@ impl<D: Decode> Follower<D> {
             })
     }
 
-    fn cut(&mut self, index: usize) -> Result<Option<Chunk>, FileError> {
+    fn cut(&mut self, index: usize) -> Result<Option<TextChunk>, FileError> {
         if self.log.files[index].reader.is_none() {
             self.begin(index)?;
         }
@@ -281,27 +282,27 @@ impl<D: Decode> Follower<D> {
         let file = &mut self.log.files[index];
         let Access::Open(tail) = &file.access else { return Ok(None) };
         let length = tail.length();
-        if file.dry_at == Some(length) || must_wait && !file.progress.is_begun() {
+        if file.caught_up_at == Some(length) || must_wait && !file.progress.is_begun() {
             return Ok(None);
         }
         if !tail.is_readable() {
-            file.dry_at = Some(length);
+            file.caught_up_at = Some(length);
             return Ok(None);
         }
-        let mut cutter = file.reader.take().unwrap_or_else(|| {
+        let mut splitter = file.reader.take().unwrap_or_else(|| {
             let earlier = file.progress.earlier_lines.insert(self.first_lines.clone());
-            Cutter::growing(&self.input, &self.decode, tail.reader(), earlier)
+            Splitter::growing(&self.input, &self.decode, tail.reader(), earlier)
         });
-        let chunk = cutter.next(LARGE_CHUNK)?;
-        if let Some(first_lines) = cutter.first_lines.take() {
+        let chunk = splitter.next(LARGE_CHUNK)?;
+        if let Some(first_lines) = splitter.first_lines.take() {
             self.first_lines = first_lines;
         }
-        file.dry_at = chunk.is_none().then_some(length);
-        file.keep(cutter);
+        file.caught_up_at = chunk.is_none().then_some(length);
+        file.keep(splitter);
         Ok(chunk)
     }
 
-    fn deliver(&mut self, index: usize, mut chunk: Chunk) {
+    fn deliver(&mut self, index: usize, mut chunk: TextChunk) {
         if mem::replace(&mut self.current, index) != index {
             self.step(None);
         }
@@ -310,25 +311,25 @@ impl<D: Decode> Follower<D> {
             drop_other_half(&mut chunk, &mem::take(&mut self.half_line));
         }
         file.progress.chunk = chunk.extent;
-        file.progress.lines = file.reader.as_ref().map_or(0, Cutter::lines);
+        file.progress.lines = file.reader.as_ref().map_or(0, Splitter::lines);
         file.progress.may_vanish = false;
         self.step(Some(chunk));
     }
 
-    /// Reads what a file that has run dry held back for want of more. Gives a last line without a
+    /// Reads what the splitter held back while the file might still grow. Gives a last line without a
     /// line end, unless `is_last_line_whole`.
     fn read_to_end(
         &mut self,
         index: usize,
         is_last_line_whole: bool,
-    ) -> Result<Option<Chunk>, FileError> {
+    ) -> Result<Option<TextChunk>, FileError> {
         let file = &mut self.log.files[index];
         file.tail().inspect(|tail| tail.end());
-        file.dry_at = None;
+        file.caught_up_at = None;
         while self.read(index)? {}
         let file = &mut self.log.files[index];
-        file.reader.iter_mut().for_each(Cutter::end);
-        file.dry_at = None;
+        file.reader.iter_mut().for_each(Splitter::end);
+        file.caught_up_at = None;
         while let Some(chunk) = self.cut(index)? {
             if !is_last_line_whole && is_half_line(&chunk) {
                 return Ok(Some(chunk));
@@ -356,13 +357,13 @@ impl<D: Decode> Follower<D> {
     }
 }
 
-impl<D: Decode> LogFile<Cutter<D>> {
+impl<D: Decode> LogFile<Splitter<D>> {
     /// Keeps the file's reader, and notes how far it has got.
-    fn keep(&mut self, cutter: Cutter<D>) {
-        if let Some(tail) = self.tail().filter(|_| !cutter.holds_text()) {
+    fn keep(&mut self, splitter: Splitter<D>) {
+        if let Some(tail) = self.tail().filter(|_| !splitter.holds_text()) {
             self.read_to = tail.offset();
         }
-        self.reader = Some(cutter);
+        self.reader = Some(splitter);
     }
 }
 

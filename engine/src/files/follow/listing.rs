@@ -29,7 +29,7 @@ pub(super) struct Rotated {
 
 /// What to look for in a listing.
 #[derive(Default)]
-pub(super) struct Search<'a> {
+pub(super) struct ListingFilter<'a> {
     pub done: &'a [Fingerprint],
     pub sought: &'a [Fingerprint],
     /// Whether a sought file may have been given a name that is nothing like the log's.
@@ -37,10 +37,10 @@ pub(super) struct Search<'a> {
 }
 
 /// The files beside the log at `path`. `None` if they were renamed while they were listed.
-pub(super) fn list(path: &Path, search: &Search<'_>) -> io::Result<Option<Vec<Rotated>>> {
+pub(super) fn list(path: &Path, filter: &ListingFilter<'_>) -> io::Result<Option<Vec<Rotated>>> {
     let log = path.file_name().unwrap_or_default().to_string_lossy();
     let parse = |name: &OsString| RotatedName::parse(&log, &name.to_string_lossy());
-    let is_wanted = |name: &OsString| search.has_any_name || parse(name).is_some();
+    let is_wanted = |name: &OsString| filter.has_any_name || parse(name).is_some();
     let (names, mut found) = (names_beside(path, is_wanted)?, Vec::new());
     for file_name in &names {
         let (name, text) = (parse(file_name), file_name.to_string_lossy());
@@ -57,7 +57,7 @@ pub(super) fn list(path: &Path, search: &Search<'_>) -> io::Result<Option<Vec<Ro
         };
         let Some(file) = file else { continue };
         let id = FileId::of(&file)?;
-        if name.is_none() && search.sought.iter().all(|sought| sought.id != id) {
+        if name.is_none() && filter.sought.iter().all(|sought| sought.id != id) {
             continue;
         }
         let head = read_head(&file)?;
@@ -74,8 +74,8 @@ pub(super) fn list(path: &Path, search: &Search<'_>) -> io::Result<Option<Vec<Ro
             name: name.unwrap_or_default(),
             is_archive: unpacked_name(&text).is_some(),
             fingerprint,
-            is_done: search.done.iter().any(is_this),
-            starts_with: search.sought.iter().copied().filter(is_start).collect(),
+            is_done: filter.done.iter().any(is_this),
+            starts_with: filter.sought.iter().copied().filter(is_start).collect(),
             modified: file.metadata()?.modified()?,
         });
     }

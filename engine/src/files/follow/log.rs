@@ -12,7 +12,7 @@ use std::{
 use super::{
     file::{Access, LogFile, Match, find},
     fingerprint::Fingerprint,
-    listing::{Rotated, Search, list, numbers_rise, open_file, sort_by_age},
+    listing::{ListingFilter, Rotated, list, numbers_rise, open_file, sort_by_age},
     position::Progress,
     tail::Tail,
 };
@@ -39,8 +39,8 @@ pub(super) struct Log<R> {
     pub is_stale: bool,
     /// The file that had the name at the last listing.
     named: Option<FileId>,
-    /// The files that have been seen with the name since, held in case they are deleted.
-    glimpsed: Vec<(FileId, File)>,
+    /// The files that have had the name since that listing, held open in case they are deleted.
+    seen_with_name: Vec<(FileId, File)>,
 }
 
 impl<R> Log<R> {
@@ -49,7 +49,7 @@ impl<R> Log<R> {
         loop {
             let tail = Tail::new(File::open(path)?)?;
             let file = LogFile::of(tail.fingerprint, false, Access::Open(tail));
-            let Some(rotated) = list(path, &Search::default())? else { continue };
+            let Some(rotated) = list(path, &ListingFilter::default())? else { continue };
             let mut log = Self::new(path, vec![file], Vec::new());
             log.named = Some(log.files[0].id());
             if !log.look()? && log.id_at_name()? == log.named {
@@ -73,8 +73,8 @@ impl<R> Log<R> {
     }
 
     fn new(path: &Path, files: Vec<LogFile<R>>, done: Vec<Fingerprint>) -> Self {
-        let (gaps, glimpsed) = (Vec::new(), Vec::new());
-        Self { path: path.into(), files, done, gaps, is_stale: true, named: None, glimpsed }
+        let (gaps, seen_with_name) = (Vec::new(), Vec::new());
+        Self { path: path.into(), files, done, gaps, is_stale: true, named: None, seen_with_name }
     }
 
     pub fn has_name(&self, file: &LogFile<R>) -> bool {
@@ -154,9 +154,10 @@ impl<R> Log<R> {
         };
         let Some(file) = file else { return Ok(None) };
         let id = FileId::of(&file)?;
-        let is_new = Some(id) != self.named && self.glimpsed.iter().all(|(seen, _)| *seen != id);
-        if is_new && self.glimpsed.len() < MOST_OPEN {
-            self.glimpsed.push((id, file.try_clone()?));
+        let is_new =
+            Some(id) != self.named && self.seen_with_name.iter().all(|(seen, _)| *seen != id);
+        if is_new && self.seen_with_name.len() < MOST_OPEN {
+            self.seen_with_name.push((id, file.try_clone()?));
         }
         Ok(Some((id, file)))
     }
@@ -173,8 +174,8 @@ impl<R> Log<R> {
         let sought = self.files.iter().filter(|file| file.is_sought());
         let sought: Vec<_> = sought.map(|file| file.progress.fingerprint).collect();
         let has_any_name = sought.iter().any(|sought| Some(sought.id) != id);
-        let search = Search { done: &self.done, sought: &sought, has_any_name };
-        let Some(mut rotated) = list(&self.path, &search)? else { return Ok(None) };
+        let filter = ListingFilter { done: &self.done, sought: &sought, has_any_name };
+        let Some(mut rotated) = list(&self.path, &filter)? else { return Ok(None) };
         named.iter_mut().try_for_each(Tail::look)?;
         if self.look()?
             || self.id_at_name()? != id
@@ -190,7 +191,7 @@ impl<R> Log<R> {
         // While one file keeps the name, rotation is by copying.
         let is_copied = self.files.iter().any(|file| self.has_name(file));
         let mut patterns = self.find_sought(&mut rotated, &mut named)?;
-        self.add_glimpsed(&rotated)?;
+        self.add_seen_with_name(&rotated)?;
         let is_named_open =
             self.files.iter().any(|file| self.has_name(file) && file.tail().is_some());
         if let Some(tail) = named.filter(|_| !is_named_open) {
@@ -266,8 +267,8 @@ impl<R> Log<R> {
     }
 
     /// Adds the files that had the name and left the folder before it could be listed.
-    fn add_glimpsed(&mut self, rotated: &[Rotated]) -> io::Result<()> {
-        for (id, file) in mem::take(&mut self.glimpsed) {
+    fn add_seen_with_name(&mut self, rotated: &[Rotated]) -> io::Result<()> {
+        for (id, file) in mem::take(&mut self.seen_with_name) {
             if Some(id) == self.named || self.files.iter().any(|file| file.id() == id) {
                 continue;
             }

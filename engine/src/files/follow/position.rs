@@ -18,6 +18,7 @@ pub(in crate::files) struct Position {
     pub(super) first_lines: Vec<u8>,
     /// The half line in which the last file ended. The next may start with the other half.
     pub(super) half_line: Vec<u8>,
+    /// How many gaps have been reported.
     pub(super) gaps: u64,
 }
 

@@ -21,11 +21,11 @@ pub(super) struct Tail {
     pub head: Vec<u8>,
     /// When it was last seen to have grown.
     pub grew: Instant,
-    file: Arc<Mutex<Growing>>,
+    file: Arc<Mutex<GrowingFile>>,
 }
 
 /// What a tail shares with its reader.
-struct Growing {
+struct GrowingFile {
     file: File,
     /// The length when it was last looked at. Nothing past that is read.
     length: u64,
@@ -40,7 +40,7 @@ struct Growing {
 impl Tail {
     pub fn new(file: File) -> io::Result<Self> {
         let fingerprint = Fingerprint::new(FileId::of(&file)?, &[]);
-        let file = Arc::new(Mutex::new(Growing {
+        let file = Arc::new(Mutex::new(GrowingFile {
             file,
             length: 0,
             last_bytes: Vec::new(),
@@ -108,11 +108,11 @@ impl Tail {
     /// a read fails with `WouldBlock`.
     pub fn reader(&self) -> Bytes {
         self.file.lock().offset = 0;
-        Box::new(Reader(self.file.clone()))
+        Box::new(TailReader(self.file.clone()))
     }
 }
 
-impl Growing {
+impl GrowingFile {
     fn bytes_before(&mut self, end: u64) -> io::Result<Vec<u8>> {
         let (count, mut bytes) = (end.min(LAST_BYTES), Vec::with_capacity(LAST_BYTES as usize));
         self.file.seek(SeekFrom::Start(end - count))?;
@@ -129,9 +129,9 @@ impl Growing {
     }
 }
 
-struct Reader(Arc<Mutex<Growing>>);
+struct TailReader(Arc<Mutex<GrowingFile>>);
 
-impl Read for Reader {
+impl Read for TailReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let file = &mut *self.0.lock();
         if file.offset == file.length {

@@ -5,11 +5,11 @@ use std::{fs::File, path::Path, sync::Arc};
 
 use super::{
     fingerprint::Fingerprint,
-    listing::{Search, list, sort_by_age},
+    listing::{ListingFilter, list, sort_by_age},
     position::{Position, Progress},
     tail::Tail,
 };
-use crate::files::{Decode, FileError, Input, chunk::Extent, cutter::Cutter};
+use crate::files::{Decode, FileError, Input, chunk::Extent, splitter::Splitter};
 
 /// The position after `chunk`, in the file at `path` or else in a rotated file that has it.
 pub(in crate::files) fn position_after<D: Decode>(
@@ -21,12 +21,14 @@ pub(in crate::files) fn position_after<D: Decode>(
     let check = |path: &Path| -> Result<Fingerprint, FileError> {
         let tail = File::open(path).and_then(Tail::new).map_err(|it| input.error(None, it))?;
         if chunk.end > 0 {
-            Cutter::growing(input, decode, tail.reader(), &[]).resume(chunk)?;
+            Splitter::growing(input, decode, tail.reader(), &[]).resume(chunk)?;
         }
         Ok(tail.fingerprint)
     };
     let rotated = loop {
-        if let Some(rotated) = list(path, &Search::default()).map_err(|it| input.error(None, it))? {
+        if let Some(rotated) =
+            list(path, &ListingFilter::default()).map_err(|it| input.error(None, it))?
+        {
             break rotated;
         }
     };

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::scan::MAX_DEPTH;
-use crate::files::{Cause, RowError, row::same_name};
+use crate::files::{Cause, RowError, field::same_name};
 
 /// Why the scanner refused `row`.
 #[cold]

@@ -6,9 +6,9 @@ use super::{
     spelling::Spellings,
 };
 use crate::files::{
-    Cause, Decode, FileError, Input, RowError,
-    chunk::Parser,
-    row::{Kind, Span},
+    Cause, FileError, Input, RowError,
+    field::{Span, SpanKind, WantedFields},
+    rows::RowConsumer,
 };
 
 pub(in crate::files) struct Projection {
@@ -17,9 +17,9 @@ pub(in crate::files) struct Projection {
 }
 
 impl Projection {
-    pub fn new(decode: &impl Decode, newline: Option<u8>) -> Result<Self, Cause> {
-        let paths = Paths::new(decode.fields(), newline)?;
-        let spellings = Spellings::new(if decode.exact_json_names() { 0 } else { paths.all() });
+    pub fn new(wanted: WantedFields<'_>, newline: Option<u8>) -> Result<Self, Cause> {
+        let paths = Paths::new(wanted.names, newline)?;
+        let spellings = Spellings::new(if wanted.exact_json_names { 0 } else { paths.all() });
         Ok(Self { paths, spellings })
     }
 
@@ -33,8 +33,8 @@ impl Projection {
         self.spellings.observe(&self.paths, text, Some(input));
     }
 
-    pub fn parse(&self, parser: &mut Parser<'_, impl Decode>) -> Result<(), FileError> {
-        let (chunk, loose) = (parser.text, self.spellings.loose());
+    pub fn parse(&self, chunk: &str, out: &mut impl RowConsumer) -> Result<(), FileError> {
+        let loose = self.spellings.loose();
         let mut scanner = Scanner::new(chunk, &self.paths);
         let (mut start, mut lines) = (0, 0);
         while start < chunk.len() {
@@ -47,14 +47,14 @@ impl Projection {
             let range = start..start + chunk.as_bytes()[start..end].trim_ascii_end().len();
             if found.is_none() {
                 if !range.is_empty() {
-                    parser.bad_row(lines, range.clone(), refusal(&chunk[range]))?;
+                    out.bad_row(lines, range.clone(), refusal(&chunk[range]))?;
                 }
             } else if loose != 0
                 && let Err(cause) = self.find_loose(&mut scanner, start, loose)
             {
-                parser.bad_row(lines, range, cause)?;
+                out.bad_row(lines, range, cause)?;
             } else {
-                parser.row(lines, range, &scanner.spans)?;
+                out.row(lines, range, &scanner.spans)?;
             }
             (start, lines) = (end + 1, lines + 1);
         }
@@ -85,7 +85,7 @@ impl Projection {
     /// Adds to a decoder's error that a field which the row lacks is in an array inside it.
     pub fn explain(&self, row: &str, spans: &[Span], mut error: RowError) -> RowError {
         let fields = self.paths.fields.iter().zip(spans);
-        let mut absent = fields.filter(|(_, span)| span.kind == Kind::Absent);
+        let mut absent = fields.filter(|(_, span)| span.kind == SpanKind::Absent);
         if let Some(advice) = absent.find_map(|(field, _)| array_holding(row, field)) {
             let (RowError::Bad(reason) | RowError::Fatal(reason)) = &mut error;
             *reason = format!("{reason}; {advice}");

@@ -6,7 +6,7 @@ use wide::u8x16;
 
 use crate::files::{
     Cause,
-    row::{Kind, Span, same_name, unescape},
+    field::{Span, SpanKind, same_name, unescape},
     simd::{self, is},
 };
 
@@ -41,7 +41,7 @@ impl Paths {
 
 /// The fields that the path to an object could still lead to.
 #[derive(Clone, Copy, Default)]
-struct Wanted {
+struct Candidates {
     /// One bit for each.
     fields: u64,
     /// How much of their names that path has matched.
@@ -50,16 +50,16 @@ struct Wanted {
 
 /// A member's name, from its quote through its colon.
 #[derive(Clone, Copy)]
-struct Name {
+struct MemberName {
     length: usize,
     /// The wanted fields that the member is, and those that lie inside it.
     whole: u64,
-    inner: Wanted,
+    inner: Candidates,
 }
 
 /// A name that an earlier row had, with its bytes and a mask that covers them.
-struct Known {
-    name: Name,
+struct KnownName {
+    name: MemberName,
     bytes: u128,
     mask: u128,
 }
@@ -76,9 +76,9 @@ pub(super) struct Scanner<'a> {
     pub found: u64,
     /// Whether names match in any letter case.
     is_loose: bool,
-    /// By position in the outermost object.
-    known: [Option<Known>; 16],
-    /// A place, and a bit for each of the 64 bytes from there that ends a run of plain text.
+    /// The names that earlier rows had, by their position in the outermost object.
+    known: [Option<KnownName>; 16],
+    /// `stops` has a bit for each quote, backslash or control character in the 64 bytes from `block`.
     block: usize,
     stops: u64,
 }
@@ -119,7 +119,7 @@ impl<'a> Scanner<'a> {
     fn row(&mut self, at: usize, fields: u64) -> Option<usize> {
         self.found = 0;
         let (at, b'{') = self.token(at) else { return None };
-        let end = self.object(at, Wanted { fields, matched: 0 }, 1)?;
+        let end = self.object(at, Candidates { fields, matched: 0 }, 1)?;
         let (end, byte) = self.token(end);
         (end == self.bytes.len() || Some(byte) == self.paths.newline).then_some(end)
     }
@@ -139,14 +139,14 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn object(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
+    fn object(&mut self, at: usize, wanted: Candidates, depth: u32) -> Option<usize> {
         let (mut at, mut byte) = self.token(at + 1);
         if byte == b'}' {
             return Some(at + 1);
         }
         let (is_outermost, mut index) = (depth == 1 && !self.is_loose, 0);
         while byte == b'"' {
-            let Name { length, whole, inner } = if is_outermost {
+            let MemberName { length, whole, inner } = if is_outermost {
                 self.outer_name(at, index, wanted)?
             } else {
                 self.name(at, wanted)?
@@ -165,7 +165,7 @@ impl<'a> Scanner<'a> {
 
     /// As `name`. Most rows have the names of the row before, which one comparison shows.
     #[inline(always)]
-    fn outer_name(&mut self, quote: usize, index: usize, wanted: Wanted) -> Option<Name> {
+    fn outer_name(&mut self, quote: usize, index: usize, wanted: Candidates) -> Option<MemberName> {
         let bytes = self.bytes[quote..].first_chunk().map(|&bytes| u128::from_le_bytes(bytes));
         if let (Some(bytes), Some(Some(known))) = (bytes, self.known.get(index))
             && bytes & known.mask == known.bytes
@@ -177,13 +177,13 @@ impl<'a> Scanner<'a> {
             && let Some(spare) = size_of::<u128>().checked_sub(name.length)
         {
             let mask = u128::MAX >> (8 * spare);
-            *known = Some(Known { name, bytes: bytes & mask, mask });
+            *known = Some(KnownName { name, bytes: bytes & mask, mask });
         }
         Some(name)
     }
 
     #[inline(always)]
-    fn name(&mut self, quote: usize, wanted: Wanted) -> Option<Name> {
+    fn name(&mut self, quote: usize, wanted: Candidates) -> Option<MemberName> {
         let (end, is_escaped) = self.string(quote)?;
         let (whole, inner) = match () {
             () if wanted.fields == 0 => Default::default(),
@@ -191,7 +191,7 @@ impl<'a> Scanner<'a> {
             () => self.match_name(&self.bytes[quote + 1..end - 1], wanted),
         };
         let (colon, b':') = self.token(end) else { return None };
-        Some(Name { length: colon + 1 - quote, whole, inner })
+        Some(MemberName { length: colon + 1 - quote, whole, inner })
     }
 
     #[inline(always)]
@@ -203,7 +203,7 @@ impl<'a> Scanner<'a> {
     /// The wanted fields that a member of this name is, and those that lie inside it.
     /// A name may hold dots itself.
     #[inline(always)]
-    fn match_name(&self, name: &[u8], wanted: Wanted) -> (u64, Wanted) {
+    fn match_name(&self, name: &[u8], wanted: Candidates) -> (u64, Candidates) {
         self.match_by(name.len(), wanted, |field, range| {
             // Names are too short to be worth a call to memcmp.
             let part = &field.as_bytes()[range];
@@ -212,7 +212,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn match_slowly(&self, start: usize, end: usize, wanted: Wanted) -> (u64, Wanted) {
+    fn match_slowly(&self, start: usize, end: usize, wanted: Candidates) -> (u64, Candidates) {
         let quoted = &self.text[start..end];
         let name = if quoted.contains('\\') {
             unescape(quoted)
@@ -229,7 +229,7 @@ impl<'a> Scanner<'a> {
 
     /// As `match_name`, for an element of an array.
     #[cold]
-    fn match_index(&self, index: usize, wanted: Wanted) -> (u64, Wanted) {
+    fn match_index(&self, index: usize, wanted: Candidates) -> (u64, Candidates) {
         self.match_name(index.to_string().as_bytes(), wanted)
     }
 
@@ -237,9 +237,9 @@ impl<'a> Scanner<'a> {
     fn match_by(
         &self,
         length: usize,
-        wanted: Wanted,
+        wanted: Candidates,
         is_same: impl Fn(&str, std::ops::Range<usize>) -> bool,
-    ) -> (u64, Wanted) {
+    ) -> (u64, Candidates) {
         let end = wanted.matched + length;
         let (mut whole, mut inside) = (0, 0);
         for index in bits(if self.paths.ends >> (end % 64) & 1 == 1 { wanted.fields } else { 0 }) {
@@ -252,34 +252,40 @@ impl<'a> Scanner<'a> {
                 inside |= 1 << index;
             }
         }
-        (whole, Wanted { fields: inside, matched: end + 1 })
+        (whole, Candidates { fields: inside, matched: end + 1 })
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, wanted: Wanted, depth: u32) -> Option<(Span, usize)> {
+    fn value(&mut self, at: usize, wanted: Candidates, depth: u32) -> Option<(Span, usize)> {
         let (start, byte) = self.token(at);
         let bytes = self.bytes;
         let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
         let (end, kind) = match byte {
             b'"' => match self.string(start)? {
-                (end, false) => return Some((Span::new(start + 1, end - 1, Kind::Verbatim), end)),
-                (end, true) => (end, Kind::Escaped),
+                (end, false) => {
+                    return Some((Span::new(start + 1, end - 1, SpanKind::Verbatim), end));
+                }
+                (end, true) => (end, SpanKind::Escaped),
             },
             b'0'..=b'9' | b'-' => match self.number(start) {
-                Some(end) => (end, Kind::Number),
-                None => (word(b"-Infinity")?, Kind::Verbatim),
+                Some(end) => (end, SpanKind::Number),
+                None => (word(b"-Infinity")?, SpanKind::Verbatim),
             },
-            b'{' if depth < MAX_DEPTH => (self.object(start, wanted, depth + 1)?, Kind::Verbatim),
-            b'[' if depth < MAX_DEPTH => (self.array(start, wanted, depth + 1)?, Kind::Verbatim),
-            b'n' => (word(b"null")?, Kind::Null),
-            b't' => (word(b"true")?, Kind::Verbatim),
-            b'f' => (word(b"false")?, Kind::Verbatim),
-            _ => (word(b"NaN").or_else(|| word(b"Infinity"))?, Kind::Verbatim),
+            b'{' if depth < MAX_DEPTH => {
+                (self.object(start, wanted, depth + 1)?, SpanKind::Verbatim)
+            }
+            b'[' if depth < MAX_DEPTH => {
+                (self.array(start, wanted, depth + 1)?, SpanKind::Verbatim)
+            }
+            b'n' => (word(b"null")?, SpanKind::Null),
+            b't' => (word(b"true")?, SpanKind::Verbatim),
+            b'f' => (word(b"false")?, SpanKind::Verbatim),
+            _ => (word(b"NaN").or_else(|| word(b"Infinity"))?, SpanKind::Verbatim),
         };
         Some((Span::new(start, end, kind), end))
     }
 
-    fn array(&mut self, mut at: usize, wanted: Wanted, depth: u32) -> Option<usize> {
+    fn array(&mut self, mut at: usize, wanted: Candidates, depth: u32) -> Option<usize> {
         if let (bracket, b']') = self.token(at + 1) {
             return Some(bracket + 1);
         }

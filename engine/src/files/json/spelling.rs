@@ -14,14 +14,14 @@ use memchr::memmem::Finder;
 use parking_lot::Mutex;
 
 use super::scan::{Paths, Scanner, bits};
-use crate::files::{Cause, Input, MAX_ROW, input::Origin, text};
+use crate::files::{Cause, Input, MAX_ROW, input::InputKind, text};
 
 pub(super) struct Spellings {
-    search: Mutex<Search>,
+    undecided: Mutex<Undecided>,
     loose: AtomicU64,
 }
 
-struct Search {
+struct Undecided {
     /// The fields that no row has had yet.
     unseen: u64,
     /// As much of the current row as has come.
@@ -31,8 +31,8 @@ struct Search {
 impl Spellings {
     /// Of `fields` only. The others go by their exact names.
     pub fn new(fields: u64) -> Self {
-        let search = Mutex::new(Search { unseen: fields, row: Vec::new() });
-        Self { search, loose: AtomicU64::new(0) }
+        let undecided = Mutex::new(Undecided { unseen: fields, row: Vec::new() });
+        Self { undecided, loose: AtomicU64::new(0) }
     }
 
     /// The fields that go by another spelling.
@@ -42,7 +42,7 @@ impl Spellings {
 
     /// Takes the next `text` of `input`. It may end in the middle of a row, unless it is a message.
     pub fn observe(&self, paths: &Paths, mut text: &[u8], input: Option<&Input>) {
-        let Search { unseen, row } = &mut *self.search.lock();
+        let Undecided { unseen, row } = &mut *self.undecided.lock();
         while *unseen != 0 && !text.is_empty() {
             let end = paths.newline.and_then(|newline| memchr::memchr(newline, text));
             row.extend(text.split_off(..end.map_or(text.len(), |end| end + 1)).unwrap_or_default());
@@ -75,7 +75,7 @@ fn spellings_in(row: &[u8], paths: &Paths, fields: u64) -> (u64, u64) {
 
 /// Takes out of `fields` those that any row has exactly, if `input` can be read ahead to its end.
 fn remove_exact(fields: &mut u64, paths: &Paths, input: &Input) -> Result<(), Cause> {
-    let (Origin::File(path), Some(newline), false) = (&input.origin, paths.newline, input.follow)
+    let (InputKind::File(path), Some(newline), false) = (&input.kind, paths.newline, input.follow)
     else {
         return Ok(());
     };

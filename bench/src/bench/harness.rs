@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{args::Mode, watch::Watch};
 
-pub struct Rig {
+pub struct Harness {
     bar: ProgressBar,
     watch: Option<Watch>,
     checks: bool,
@@ -21,7 +21,7 @@ pub struct Rig {
     most_threads: usize,
 }
 
-impl Rig {
+impl Harness {
     pub fn new(watches: bool, checks: bool) -> Result<Self> {
         let watch = watches.then(|| Watch::new(weirline::status::Cause::remedy));
         let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?;
@@ -105,7 +105,7 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for Harness {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
@@ -128,21 +128,22 @@ mod tests {
                     ..TICKS
                 }
             });
-        let mut rig = Rig::new(false, true).unwrap();
+        let mut harness = Harness::new(false, true).unwrap();
         for (workload, skew) in
             WORKLOADS.map(|w| (w, None)).into_iter().chain(reshaped.map(|w| (w, Some(0.5))))
         {
             let events = if workload.name == "slide" { 5000 } else { 100_000 };
             let setup =
                 Setup { events, partitions: 3, skew, ..Setup::new(workload, Mode::Punctuated) };
-            assert!(rig.measure(setup).unwrap().results > 0);
+            assert!(harness.measure(setup).unwrap().results > 0);
         }
     }
 
     #[test]
     fn a_wrong_answer_is_caught() {
-        let mut rig = Rig::new(false, true).unwrap();
-        let run = rig.measure(Setup { events: 1000, ..Setup::new(TICKS, Mode::PERIODIC) }).unwrap();
+        let mut harness = Harness::new(false, true).unwrap();
+        let run =
+            harness.measure(Setup { events: 1000, ..Setup::new(TICKS, Mode::PERIODIC) }).unwrap();
         let faults: [fn(&mut Measurement); 4] = [
             |run| run.checksum ^= 1,
             |run| run.results += 1,
@@ -152,7 +153,7 @@ mod tests {
         for fault in faults {
             let mut run = run.clone();
             fault(&mut run);
-            assert!(rig.check(&run).is_err());
+            assert!(harness.check(&run).is_err());
         }
     }
 }

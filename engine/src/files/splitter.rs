@@ -9,12 +9,13 @@ use std::{
 
 use super::{
     Cause, Decode, FileError, Input, MAX_ROW,
-    chunk::{Chunk, Extent},
+    chunk::{Extent, TextChunk},
     compression::{Bytes, read_once},
     disk::Disk,
-    input::Origin,
-    layout::{Head, Layout, Search},
-    row::Preview,
+    input::InputKind,
+    layout::FileLayout,
+    row::{Preview, wanted_by},
+    rows::{Head, RowEndSearch},
     text,
 };
 
@@ -25,15 +26,15 @@ pub(super) const LARGE_CHUNK: usize = 256 << 10;
 /// How much of a pipe [`Decode::preview`] sees.
 const PREVIEW: u64 = 1 << 20;
 
-pub(super) struct Cutter<D> {
+pub(super) struct Splitter<D> {
     pub input: Input,
     pub decode: Arc<D>,
     disk: Option<Disk>,
     /// Bytes to read in place of the input's own.
     bytes: Option<Bytes>,
     text: Option<Bytes>,
-    layout: Option<Arc<Layout>>,
-    earlier: Option<Arc<Layout>>,
+    layout: Option<Arc<FileLayout>>,
+    earlier: Option<Arc<FileLayout>>,
     /// Of a file of a log, the text from which its own layout can be told again.
     pub first_lines: Option<Vec<u8>>,
     /// Text that is read but not cut. `offset`, `line` and `checksum` stand at its start.
@@ -43,15 +44,15 @@ pub(super) struct Cutter<D> {
     checksum: crc32fast::Hasher,
     ended: bool,
     /// Whether a file of a log has no more text for now.
-    is_dry: bool,
+    is_caught_up: bool,
     /// A failed read, reported after the rows that came before it.
     failure: Option<io::Error>,
 }
 
-impl<D: Decode> Cutter<D> {
+impl<D: Decode> Splitter<D> {
     pub fn new(input: Input, decode: Arc<D>, stays_open: bool) -> Self {
-        let disk = match &input.origin {
-            Origin::File(path) => Some(Disk::new(path, stays_open, &input.progress)),
+        let disk = match &input.kind {
+            InputKind::File(path) => Some(Disk::new(path, stays_open, &input.progress)),
             _ => None,
         };
         Self {
@@ -68,16 +69,21 @@ impl<D: Decode> Cutter<D> {
             line: 1,
             checksum: crc32fast::Hasher::new(),
             ended: false,
-            is_dry: false,
+            is_caught_up: false,
             failure: None,
         }
     }
 
-    /// A cutter for one file of a log. It gives `None` wherever `bytes` run out, and holds back an
+    /// A splitter for one file of a log. It gives `None` wherever `bytes` run out, and holds back an
     /// unfinished row until [`end`](Self::end). `earlier` are an earlier file's `first_lines`.
     pub fn growing(input: &Input, decode: &Arc<D>, bytes: Bytes, earlier: &[u8]) -> Self {
         let input = Input { follow: true, ..input.clone() };
-        let earlier = Layout::detect(Head { text: earlier, ended: true }, &input, &**decode, None);
+        let earlier = FileLayout::detect(
+            Head { text: earlier, ended: true },
+            &input,
+            wanted_by(&**decode),
+            None,
+        );
         Self {
             bytes: Some(bytes),
             earlier: earlier.ok().flatten().map(|(layout, _)| layout),
@@ -106,16 +112,16 @@ impl<D: Decode> Cutter<D> {
     }
 
     /// Frees the decompressor of a file. The next read decompresses it again up to this point.
-    pub fn rest(&mut self) {
+    pub fn release(&mut self) {
         self.text = None;
         self.pending.shrink_to_fit();
     }
 
     /// The next chunk: about `size` bytes of a file, or the whole rows that a pipe has sent.
-    pub fn next(&mut self, size: usize) -> Result<Option<Chunk>, FileError> {
-        self.is_dry = false;
+    pub fn next(&mut self, size: usize) -> Result<Option<TextChunk>, FileError> {
+        self.is_caught_up = false;
         let Some(layout) = self.layout()? else { return Ok(None) };
-        let mut search = Search::default();
+        let mut search = RowEndSearch::default();
         let length = loop {
             if let Some(length) = layout.last_row_end(&self.pending, &mut search) {
                 break length;
@@ -123,7 +129,7 @@ impl<D: Decode> Cutter<D> {
             if self.ended {
                 break self.pending.len();
             }
-            if self.is_dry {
+            if self.is_caught_up {
                 return Ok(None);
             }
             self.read(size)?;
@@ -141,7 +147,7 @@ impl<D: Decode> Cutter<D> {
     }
 
     /// Reads on to the chunk that an earlier run cut, checking that the text is still the same.
-    pub fn resume(&mut self, extent: Extent) -> Result<Chunk, FileError> {
+    pub fn resume(&mut self, extent: Extent) -> Result<TextChunk, FileError> {
         let changed = self.input.error(None, Cause::Changed);
         let Some(layout) = self.layout()? else { return Err(changed) };
         while self.offset + (self.pending.len() as u64) < extent.end && self.may_read() {
@@ -158,12 +164,17 @@ impl<D: Decode> Cutter<D> {
     }
 
     /// Reads until the layout is known. A file with nothing but white space has none.
-    fn layout(&mut self) -> Result<Option<Arc<Layout>>, FileError> {
-        let mut has_news = false;
+    fn layout(&mut self) -> Result<Option<Arc<FileLayout>>, FileError> {
+        let mut has_new_line_end = false;
         while self.layout.is_none() {
-            if has_news || self.ended {
+            if has_new_line_end || self.ended {
                 let head = Head { text: &self.pending, ended: self.ended };
-                let found = Layout::detect(head, &self.input, &*self.decode, self.earlier.as_ref());
+                let found = FileLayout::detect(
+                    head,
+                    &self.input,
+                    wanted_by(&*self.decode),
+                    self.earlier.as_ref(),
+                );
                 if let Some((layout, header)) =
                     found.map_err(|cause| self.input.error(None, cause))?
                 {
@@ -177,13 +188,13 @@ impl<D: Decode> Cutter<D> {
             }
             let before = self.pending.len();
             self.read(SMALL_CHUNK)?;
-            has_news = memchr::memchr2(b'\n', b'\r', &self.pending[before..]).is_some();
+            has_new_line_end = memchr::memchr2(b'\n', b'\r', &self.pending[before..]).is_some();
         }
         Ok(self.layout.clone())
     }
 
     /// Keeps the header, or the first row if there is none, unless `layout` is an earlier file's.
-    fn keep_first_lines(&mut self, header: usize, layout: &Arc<Layout>) {
+    fn keep_first_lines(&mut self, header: usize, layout: &Arc<FileLayout>) {
         if !self.input.follow || self.earlier.as_ref().is_some_and(|it| Arc::ptr_eq(it, layout)) {
             return;
         }
@@ -196,10 +207,10 @@ impl<D: Decode> Cutter<D> {
     }
 
     fn may_read(&self) -> bool {
-        !(self.ended || self.is_dry)
+        !(self.ended || self.is_caught_up)
     }
 
-    fn cut(&mut self, length: usize, layout: &Arc<Layout>) -> Chunk {
+    fn cut(&mut self, length: usize, layout: &Arc<FileLayout>) -> TextChunk {
         let rest = self.pending.split_off(length);
         let text = mem::replace(&mut self.pending, rest);
         let (start, first_line) = (self.offset, self.line);
@@ -208,7 +219,13 @@ impl<D: Decode> Cutter<D> {
         self.checksum.update(&text);
         layout.observe(&text, &self.input);
         let extent = Extent { start, end: self.offset, checksum: self.checksum.clone().finalize() };
-        Chunk { file: self.input.name.clone(), layout: layout.clone(), text, first_line, extent }
+        TextChunk {
+            file: self.input.name.clone(),
+            layout: layout.clone(),
+            text,
+            first_line,
+            extent,
+        }
     }
 
     /// Adds to `pending`, which holds no whole row.
@@ -222,9 +239,9 @@ impl<D: Decode> Cutter<D> {
         let follows = self.input.follow;
         let would_wait = |error: &io::Error| follows && error.kind() == io::ErrorKind::WouldBlock;
         let mut text = match self.text.take().map_or_else(|| self.open(), Ok) {
-            // The file has just been truncated, so this cutter has no more use.
+            // The file has just been truncated, so this splitter has no more use.
             Err(Cause::Io(error)) if would_wait(&error) => {
-                (self.is_dry, self.failure) = (true, Some(error));
+                (self.is_caught_up, self.failure) = (true, Some(error));
                 return Ok(());
             }
             text => text.map_err(|cause| self.input.error(None, cause))?,
@@ -233,8 +250,8 @@ impl<D: Decode> Cutter<D> {
         while self.pending.len() < goal && self.may_read() && self.failure.is_none() {
             let most = (goal - self.pending.len()).min(LARGE_CHUNK);
             match read_once(&mut text, &mut self.pending, most) {
-                Ok(0) if follows => self.is_dry = true,
-                Err(error) if would_wait(&error) => self.is_dry = true,
+                Ok(0) if follows => self.is_caught_up = true,
+                Err(error) if would_wait(&error) => self.is_caught_up = true,
                 Ok(read) => self.ended = read == 0,
                 Err(error) => self.failure = Some(error),
             }
@@ -247,11 +264,11 @@ impl<D: Decode> Cutter<D> {
     }
 
     fn open(&mut self) -> Result<Bytes, Cause> {
-        let bytes: Bytes = match (self.bytes.take(), &self.disk, &self.input.origin) {
+        let bytes: Bytes = match (self.bytes.take(), &self.disk, &self.input.kind) {
             (Some(bytes), ..) => bytes,
             (_, Some(disk), _) => Box::new(disk.again()),
-            (.., Origin::File(path) | Origin::Pipe(path)) => Box::new(File::open(path)?),
-            (.., Origin::Reader(reader)) => {
+            (.., InputKind::File(path) | InputKind::Pipe(path)) => Box::new(File::open(path)?),
+            (.., InputKind::Reader(reader)) => {
                 reader.lock().take().ok_or(Cause::Unsupported("a pipe can be read only once"))?
             }
         };
