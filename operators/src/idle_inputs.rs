@@ -1,4 +1,4 @@
-//! Tells an input that is idle from one that has not yet passed on what it heard.
+//! Tells an input that is truly idle from a worker that has yet to pass on a watermark it is bound to get.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,22 +25,28 @@ pub(crate) struct IdleInputs {
 }
 
 struct Group {
-    /// The groups that hear all that this one does.
-    hearers: Vec<usize>,
+    /// The groups of workers whose upstream streams include all of this group's.
+    followers: Vec<usize>,
     /// The watermark that its members are bound to reach.
     due: i64,
-    /// Members that are idle and have reached it.
-    resting: BTreeSet<usize>,
+    /// Members that are idle and have reached that watermark.
+    caught_up: BTreeSet<usize>,
 }
 
 impl IdleInputs {
-    pub fn new(inputs: &[Upstream]) -> Self {
+    /// `None` if no input is a worker, and so a plain aligner will do.
+    pub fn if_needed(inputs: &[Upstream]) -> Option<Self> {
+        inputs.iter().any(|input| input.hears_all).then(|| Self::new(inputs))
+    }
+
+    fn new(inputs: &[Upstream]) -> Self {
         let kinds: BTreeMap<_, _> = BTreeSet::from_iter(inputs).into_iter().zip(0..).collect();
         let group = |kind: &&Upstream| {
-            let hears =
+            let is_downstream =
                 |other: &Upstream| other.hears_all && other.streams.is_superset(&kind.streams);
-            let hearers = kinds.iter().filter(|(other, _)| hears(other)).map(|(_, &group)| group);
-            Group { hearers: hearers.collect(), due: NO_WATERMARK, resting: BTreeSet::new() }
+            let followers =
+                kinds.iter().filter(|(other, _)| is_downstream(other)).map(|(_, &group)| group);
+            Group { followers: followers.collect(), due: NO_WATERMARK, caught_up: BTreeSet::new() }
         };
         Self {
             aligner: Aligner::new(inputs.len()),
@@ -52,12 +58,12 @@ impl IdleInputs {
     /// As [`Aligner::update`].
     pub fn update(&mut self, input: usize, frontier: Place, mut state: InputState) {
         let own = self.group_of[input];
-        for index in 0..self.groups[own].hearers.len() {
-            let hearer = self.groups[own].hearers[index];
-            let group = &mut self.groups[hearer];
+        for index in 0..self.groups[own].followers.len() {
+            let follower = self.groups[own].followers[index];
+            let group = &mut self.groups[follower];
             if frontier.stamp > group.due {
                 group.due = frontier.stamp;
-                while let Some(member) = group.resting.pop_first() {
+                while let Some(member) = group.caught_up.pop_first() {
                     self.aligner.update(member, Place::FIRST, InputState::Active);
                 }
             }
@@ -65,7 +71,7 @@ impl IdleInputs {
         let group = &mut self.groups[own];
         match state {
             InputState::Idle if frontier.stamp < group.due => state = InputState::Active,
-            InputState::Idle => _ = group.resting.insert(input),
+            InputState::Idle => _ = group.caught_up.insert(input),
             InputState::Active | InputState::Ended => {}
         }
         self.aligner.update(input, frontier, state);

@@ -54,8 +54,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     /// at different moments, so it then waits even for an idle one that is known to lag.
     pub fn after(self, inputs: &[Upstream]) -> Self {
         assert_eq!(inputs.len(), self.aligner.inputs().len(), "one for each input");
-        let any_worker = inputs.iter().any(|input| input.hears_all);
-        Self { idle_inputs: any_worker.then(|| IdleInputs::new(inputs)), ..self }
+        Self { idle_inputs: IdleInputs::if_needed(inputs), ..self }
     }
 
     /// As [`after`](Self::after), for inputs that are the workers of one stage.
@@ -198,9 +197,14 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
 
     /// The clock's reading at which it next needs a tick.
     pub fn deadline(&self) -> Option<i64> {
-        let by_clock = [self.operator.next_firing(), self.watermark.checked_add(CLOCK_STEP)];
-        let by_clock = by_clock.into_iter().filter(|_| self.by_clock);
-        by_clock.chain([self.operator.deadline()]).flatten().min().filter(|_| self.unfinished > 0)
+        if self.unfinished == 0 {
+            return None;
+        }
+        if !self.by_clock {
+            return self.operator.deadline();
+        }
+        let next_step = self.watermark.checked_add(CLOCK_STEP);
+        earliest([self.operator.deadline(), self.operator.next_firing(), next_step])
     }
 
     /// The first place at which it may still emit, until it ends.
@@ -251,9 +255,9 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     pub fn save(&self, copy: fn(&T) -> T) -> Vec<(K, Saved<S, T>)> {
         let mut saved = Vec::with_capacity(self.operator.size().entries + self.held.len());
         self.operator.save(copy, &mut saved);
-        saved.extend(self.held.iter().map(|&(place, ref item)| {
-            (item.key.clone(), Saved::Held(item.time, place, copy(&item.record)))
-        }));
+        self.held.for_each(|place, item| {
+            saved.push((item.key.clone(), Saved::Held(item.time, place, copy(&item.record))));
+        });
         saved
     }
 
@@ -271,12 +275,17 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         } else {
             self.rise_to(Place::at(watermark), out);
         }
-        saved.into_iter().all(|(key, entry)| match entry {
-            Saved::Held(time, place, record) => {
+        for (key, entry) in saved {
+            if let Saved::Held(time, place, record) = entry {
                 self.held.push(place, Item { key, time, record });
-                true
+            } else if !self.operator.restore(key, entry) {
+                return false;
             }
-            entry => self.operator.restore(key, entry),
-        })
+        }
+        true
     }
+}
+
+fn earliest(deadlines: [Option<i64>; 3]) -> Option<i64> {
+    deadlines.into_iter().flatten().min()
 }

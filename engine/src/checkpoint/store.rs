@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     CheckpointError, Checkpoints, Codec, Receipt, Restored, Snapshot, StateEntries,
-    codec::decode_blocks,
+    codec::{Blocks, decode_blocks},
     file::{Checkpoint, Section, pack, unpack},
     folder::Folder,
     layout::Layout,
@@ -20,6 +20,10 @@ use crate::{
     pool::Pool,
     status::{Counts, Registry},
 };
+
+/// These two stand for a [`Codec`], so that restoring is not compiled again for each stage.
+type LayoutOf = fn() -> Result<Layout, String>;
+type DecodeBlocks<'a> = dyn FnMut(Blocks, &ThreadPool) -> Result<(), BoxError> + 'a;
 
 impl Checkpoints {
     /// The [version](crate::Stream::version) that `operator` has in the checkpoint which a job would
@@ -133,7 +137,7 @@ impl CheckpointStore {
         &self,
         node: usize,
         old: Section,
-        decode: impl FnOnce(Vec<Vec<u8>>, &ThreadPool) -> Result<R, BoxError>,
+        decode: impl FnOnce(Blocks, &ThreadPool) -> Result<R, BoxError>,
     ) -> Result<R, Error> {
         let Section { version, layout, .. } = &self.declared[&node];
         if old.version != *version {
@@ -187,30 +191,46 @@ impl CheckpointStore {
 
     /// A stage's watermark and state in the restored checkpoint.
     #[allow(clippy::type_complexity)]
-    pub fn claim_state<K: 'static, S: 'static, T: 'static>(
+    pub fn claim_state<K, S, T>(
         &mut self,
         node: usize,
-        shape: String,
+        shape: &str,
         codec: &Codec<K, S, T>,
     ) -> Result<Option<(i64, StateEntries<K, S, T>)>, Error> {
-        let layout = self.layout(node, codec)?;
-        let Some(old) = self.claim(node, shape, layout, true)? else { return Ok(None) };
+        let mut entries = Vec::new();
+        let watermark = self.claim_blocks(node, shape, codec.layout, &mut |blocks, pool| {
+            entries = (codec.decode)(blocks, pool)?;
+            Ok(())
+        })?;
+        Ok(watermark.map(|watermark| (watermark, entries)))
+    }
+
+    /// Gives `decode` a stage's blocks, migrated if need be, and returns the stage's watermark.
+    fn claim_blocks(
+        &mut self,
+        node: usize,
+        shape: &str,
+        layout: LayoutOf,
+        decode: &mut DecodeBlocks,
+    ) -> Result<Option<i64>, Error> {
+        let layout = self.layout(node, layout)?;
+        let Some(old) = self.claim(node, shape.into(), layout, true)? else { return Ok(None) };
         let (watermark, from) = (old.watermark, old.version);
         let migration = self.settings.migrations.get(&(self.name(node), from));
         let Some(migrate) = migration.filter(|_| from != self.nodes[node].version) else {
-            return Ok(Some((watermark, self.read(node, old, codec.decode)?)));
+            return self.read(node, old, decode).map(|()| Some(watermark));
         };
-        let entries = self.on_pool(node, |pool| {
+        let migrated = self.on_pool(node, |pool| {
             // Types are known by their layouts, so a plain `i64` will do for the state of a sum.
             let (given, blocks) = migrate(&old.layout, old.blocks, pool)?;
-            if given != (codec.layout)()? {
+            if given != self.declared[&node].layout {
                 return Err("it does not give the operator's key, state and record types".into());
             }
-            (codec.decode)(blocks, pool)
+            decode(blocks, pool)
         })?;
         let failed =
             |error| self.mismatch(node, format!("the migration from version {from}: {error}"));
-        Ok(Some((watermark, entries.map_err(failed)?)))
+        migrated.map(|()| Some(watermark)).map_err(failed)
     }
 
     /// The results that the program had not read by the restored checkpoint.
@@ -219,9 +239,23 @@ impl CheckpointStore {
         node: usize,
         codec: &Codec<(), (), T>,
     ) -> Result<StateEntries<(), (), T>, Error> {
-        let layout = self.layout(node, codec)?;
+        let mut entries = Vec::new();
+        self.claim_unread_blocks(node, codec.layout, &mut |blocks, pool| {
+            entries = (codec.decode)(blocks, pool)?;
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
+    fn claim_unread_blocks(
+        &mut self,
+        node: usize,
+        layout: LayoutOf,
+        decode: &mut DecodeBlocks,
+    ) -> Result<(), Error> {
+        let layout = self.layout(node, layout)?;
         let old = self.claim(node, "unread results".into(), layout, false)?;
-        old.map_or(Ok(Vec::new()), |old| self.read(node, old, codec.decode))
+        old.map_or(Ok(()), |old| self.read(node, old, decode))
     }
 
     /// The file that counts how many of those unread results the program has read since.
@@ -229,8 +263,8 @@ impl CheckpointStore {
         Receipt::new(&self.folder.dir, &self.nodes[node].name)
     }
 
-    fn layout<K, S, T>(&self, node: usize, codec: &Codec<K, S, T>) -> Result<Layout, Error> {
-        let layout = ErrorContext::new(Site::State, node).run(codec.layout);
+    fn layout(&self, node: usize, layout: LayoutOf) -> Result<Layout, Error> {
+        let layout = ErrorContext::new(Site::State, node).run(layout);
         layout.map_err(|problem| self.unsupported(node, problem))
     }
 

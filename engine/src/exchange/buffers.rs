@@ -1,68 +1,43 @@
-//! Gathers a sender's records into batches, and puts them on the workers' channels.
+//! Gathers a sender's records into a batch for each worker, and sends those that are full.
 
-use std::{
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::{Duration, Instant},
-};
+use crossbeam_channel::Sender;
+use weirline_operators::{Item, Key, Partials, Place, push_prefetching};
 
-use crossbeam_channel::{TrySendError, select};
-use weirline_operators::{InputState, Item, Key, Partials, Place, push_prefetching};
-
-use super::{Buffer, Exchange, Mark, Message, channels::Channel};
-use crate::{
-    runtime::{Chunk, ThreadContext},
-    status::Activity,
-};
-
-/// The shortest and the longest that a sender sleeps before it looks at a deep channel again.
-const NAPS: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(2));
+use super::{BatchSender, Buffer, Contents, WorkerMessage};
+use crate::runtime::{Chunk, Signal};
 
 /// A batch in the making for each worker.
 pub(super) struct OutputBuffers<K, T, S> {
-    pub exchange: Arc<Exchange<K, T, S>>,
-    pub context: ThreadContext,
-    input: u32,
+    pub sender: BatchSender,
     buffers: Vec<Buffer<K, T, S>>,
+    channels: Vec<Sender<WorkerMessage<K, T, S>>>,
     batch_size: usize,
-    pub frontier: Place,
-    pub state: InputState,
-    /// When the oldest watermark that is not yet flushed was emitted.
-    pub emitted: Option<Instant>,
-    /// What each worker was last told.
-    told: Vec<(Place, InputState)>,
 }
 
-impl<K: Key, T, S> OutputBuffers<K, T, S> {
-    pub fn new(exchange: Arc<Exchange<K, T, S>>, input: usize, context: ThreadContext) -> Self {
-        let (workers, frontier, state) =
-            (exchange.channels.len(), Place::FIRST, InputState::Active);
-        Self {
-            input: input as u32,
-            buffers: (0..workers).map(|_| Buffer::default()).collect(),
-            batch_size: exchange.delivery.batch_size,
-            frontier,
-            state,
-            emitted: None,
-            told: vec![(frontier, state); workers],
-            exchange,
-            context,
+impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
+    pub fn new(sender: BatchSender) -> Self {
+        let (mut buffers, mut channels) = (Vec::new(), Vec::new());
+        for channel in &sender.exchange.channels {
+            buffers.push(Buffer::new());
+            channels.push(channel.typed().sender.clone());
         }
+        Self { buffers, channels, batch_size: sender.exchange.delivery.batch_size, sender }
     }
 
-    pub fn partials(&mut self, partials: Partials<K, S>) {
+    pub fn add_partials(&mut self, partials: Partials<K, S>) {
         let (worker, buffer) = (partials.worker, &mut self.buffers[partials.worker]);
         buffer.partial_rows += partials.count();
         buffer.partials.push(partials);
         if buffer.len() >= self.batch_size {
-            self.send(worker, None);
+            self.send(worker);
         }
     }
 
     #[inline(always)]
-    pub fn item(&mut self, item: Item<K, T>, place: Option<Place>) {
-        let worker = self.exchange.router.worker(&item.key);
+    pub fn add_item(&mut self, item: Item<K, T>, place: Option<Place>) {
+        let worker = self.sender.exchange.router.worker(&item.key);
         let buffer = &mut self.buffers[worker];
-        let held = match place {
+        let length = match place {
             None => {
                 buffer.items.push(item);
                 buffer.items.len()
@@ -72,15 +47,15 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
                 buffer.placed.len()
             }
         };
-        if held >= self.batch_size {
-            self.send(worker, None);
+        if length >= self.batch_size {
+            self.send(worker);
         }
     }
 
-    /// As `item`, for a chunk that needs no places.
+    /// As `add_item`, for all of a chunk that needs no places.
     #[inline(never)]
-    pub fn items(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
-        let (router, buffers) = (self.exchange.router, self.buffers.as_mut_slice());
+    pub fn add_chunk(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
+        let (router, buffers) = (self.sender.exchange.router, self.buffers.as_mut_slice());
         chunk.drain_times(|record, time| {
             let item = item(record, time);
             push_prefetching(&mut buffers[router.worker(&item.key)].items, item);
@@ -89,63 +64,53 @@ impl<K: Key, T, S> OutputBuffers<K, T, S> {
         let slack = (2 * Chunk::<T>::FULL / self.buffers.len()).min(self.batch_size / 2);
         for worker in 0..self.buffers.len() {
             if self.buffers[worker].items.len() + slack >= self.batch_size {
-                self.send(worker, None);
+                self.send(worker);
             }
         }
     }
 
-    pub fn flush(&mut self, mark: Option<Mark>) {
+    /// Sends each worker whatever records and progress it has not had.
+    pub fn flush(&mut self) {
         for worker in 0..self.buffers.len() {
-            let news = self.told[worker] != (self.frontier, self.state) || mark.is_some();
-            if news || self.buffers[worker].len() > 0 {
-                self.send(worker, mark);
+            if self.buffers[worker].len() > 0 || self.sender.has_news_for(worker) {
+                self.send(worker);
             }
         }
-        self.emitted = None;
+        self.sender.emitted = None;
     }
 
+    /// Sends every worker `signal`, after the batches that have been sent.
+    pub fn broadcast(&self, signal: Signal) {
+        for worker in 0..self.channels.len() {
+            self.sender.deliver(worker, &self.channels[worker], WorkerMessage::Signal(signal), 0);
+        }
+    }
+
+    /// Puts a worker's batch on its channel, with the thread's frontier.
     #[inline(never)]
-    fn send(&mut self, worker: usize, mark: Option<Mark>) {
-        let Self { input, frontier, state, .. } = *self;
-        let buffer = &mut self.buffers[worker];
-        let payload =
-            buffer.pack(4 * buffer.len() >= self.batch_size, &self.exchange.spare.receiver);
-        let told = std::mem::replace(&mut self.told[worker], (frontier, state));
-        let emitted = self.emitted.filter(|_| frontier.stamp > told.0.stamp);
-        let batch = Message { input, payload, frontier, state, emitted, mark };
-        self.deliver(worker, batch);
+    fn send(&mut self, worker: usize) {
+        let contents = self.pack(worker);
+        let (records, _) = contents.counts();
+        let batch = WorkerMessage::Batch(contents, self.sender.progress_for(worker));
+        self.sender.deliver(worker, &self.channels[worker], batch, records);
     }
 
-    #[inline(always)]
-    fn deliver(&self, worker: usize, batch: Message<K, T, S>) {
-        let (Channel { sender, taken, .. }, control) =
-            (&*self.exchange.channels[worker], &self.context.control);
-        if control.is_halted() {
-            return;
+    /// Empties a worker's buffer. One that is nearly full is swapped for a spare one, and any other is
+    /// copied out.
+    #[inline]
+    fn pack(&mut self, worker: usize) -> Contents<K, T, S> {
+        let buffer = &mut self.buffers[worker];
+        if buffer.len() <= buffer.items.len().min(1) {
+            return buffer.items.pop().map_or(Contents::Nothing, Contents::One);
         }
-        let depth = self.exchange.delivery.depth_for(batch.payload.counts().0);
-        let message = match depth {
-            Some(depth) if Some(depth) < sender.capacity() && sender.len() >= depth => Some(batch),
-            _ => match sender.try_send(Some(batch)) {
-                Err(TrySendError::Full(message)) => message,
-                _ => return,
-            },
+        if 4 * buffer.len() < self.batch_size {
+            return Contents::Few(Box::new(buffer.take_exactly()));
+        }
+        let mut spare = match self.sender.exchange.spare_buffer().map(|spare| spare.downcast()) {
+            Some(Ok(spare)) => spare,
+            _ => Box::new(Buffer::new()),
         };
-        self.context.spend(Activity::Blocked { operator: self.exchange.node, worker }, || {
-            // Waking for the first free place would cost a switch of threads for every few batches.
-            // So it waits for half the depth to be free, or to have been taken and filled by others.
-            let (mut nap, before) = (NAPS.0, taken.load(SeqCst));
-            let crowded = |depth: usize| {
-                sender.len() > depth / 2 && taken.load(SeqCst).wrapping_sub(before) < depth / 2
-            };
-            while depth.is_some_and(crowded) && !control.is_halted() {
-                std::thread::sleep(nap);
-                nap = NAPS.1.min(2 * nap);
-            }
-            select! {
-                send(sender, message) -> _ => {}
-                recv(control.halt_signal()) -> _ => {}
-            }
-        });
+        std::mem::swap(buffer, &mut spare);
+        Contents::Many(spare)
     }
 }

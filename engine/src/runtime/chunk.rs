@@ -68,7 +68,7 @@ impl<T> Chunk<T> {
 
     /// The span of the times, worked out if it is not known.
     pub fn span(&self) -> Span {
-        if self.span == Span::ANY { Span::of(self.times.iter().copied()) } else { self.span }
+        if self.span == Span::ANY { span_of(&self.times) } else { self.span }
     }
 
     /// Gives `other` the times and places, for records that map one to one.
@@ -78,4 +78,8 @@ impl<T> Chunk<T> {
         std::mem::swap(&mut self.places, &mut other.places);
         self.clear();
     }
+}
+
+fn span_of(times: &[i64]) -> Span {
+    Span::of(times.iter().copied())
 }

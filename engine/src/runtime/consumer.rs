@@ -64,6 +64,11 @@ pub(crate) enum Pace {
     Quiet,
 }
 
+/// The earlier of two consumers' deadlines.
+pub(super) fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    one.into_iter().chain(other).min()
+}
+
 /// The end of a stream that nothing consumes.
 pub(crate) struct Discard;
 

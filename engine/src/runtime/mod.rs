@@ -17,6 +17,8 @@ mod sources;
 mod stage;
 pub(crate) mod steps;
 mod thread;
+mod typed_task;
+mod wiring;
 mod worker;
 
 pub(crate) use barrier::{Arrivals, Barrier};

@@ -1,17 +1,15 @@
 //! Puts an operator on workers of its own, behind a shuffle.
 
-use std::sync::{Arc, OnceLock, atomic::Ordering::SeqCst};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use weirline_operators::{BoxOperator, ConfigError, InputState, Key, Late, Place, Task, Upstream};
+use weirline_operators::{BoxOperator, ConfigError, Key, Late, Task};
 
-use super::{Build, Emitter, KeyOf, MakeThreads, TypedEdge, Worker};
+use super::{Build, Emitter, KeyOf, MakeThreads, TypedEdge, typed_task::TypedTask, wiring::Wiring};
 use crate::{
     Error, Site,
     checkpoint::Codec,
-    exchange::{Exchange, Route, Shuffle},
+    exchange::{Shuffle, TypedChannel},
     graph::Needs,
-    status::{Meter, Role},
 };
 
 type MakeOperator<K, T, S, O> =
@@ -31,15 +29,6 @@ pub(crate) struct Stage<K, T, S, O> {
     pub is_gathered: bool,
     pub by_clock: bool,
     pub holds_records: bool,
-}
-
-/// A stage, and what its senders and workers come to share.
-struct Wiring<K, T, S, O> {
-    stage: Stage<K, T, S, O>,
-    node: usize,
-    exchange: OnceLock<Arc<Exchange<K, T, S>>>,
-    /// The thread behind each input.
-    inputs: Mutex<Vec<Arc<Meter>>>,
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T, S, O> {
@@ -80,85 +69,62 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
         input: &TypedEdge<T>,
         results: TypedEdge<O>,
     ) -> MakeThreads {
-        let (exchange, inputs) = (OnceLock::new(), Mutex::default());
-        let wiring = Arc::new(Wiring { stage: self, node, exchange, inputs });
-        let (senders, key) = (Arc::clone(&wiring), Arc::new(key));
-        input.connect(move |build, context| {
-            let mut inputs = senders.inputs.lock();
-            let (input, route, exchange) =
-                (inputs.len(), senders.route(build)?, senders.exchange(build));
-            inputs.push(Arc::clone(&context.meter));
-            Ok(Box::new(Shuffle::new(Arc::clone(&key), route, exchange, input, context.clone())))
+        let wiring = Wiring::new(node, self.site, self.by_clock, TypedChannel::<K, T, S>::MAKE);
+        let (stage, key) = (Arc::new(self), Arc::new(key));
+        input.connect({
+            let (stage, wiring) = (Arc::clone(&stage), Arc::clone(&wiring));
+            move |build, context| {
+                let operator = (stage.operator)()?;
+                let placing = wiring.placing(build, operator.order_requirement());
+                let pre_aggregator = match wiring.may_pre_aggregate(build) {
+                    true => operator.pre_aggregator(wiring.exchange(build).router),
+                    false => None,
+                };
+                let sender = wiring.add_sender(build, context);
+                Ok(Box::new(Shuffle::new(Arc::clone(&key), placing, pre_aggregator, sender)))
+            }
         });
-        Box::new(move |build, _| wiring.workers(build, &results))
-    }
-}
-
-impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Wiring<K, T, S, O> {
-    fn exchange(&self, build: &Build) -> Arc<Exchange<K, T, S>> {
-        Arc::clone(self.exchange.get_or_init(|| {
-            let plan = &build.plan.stages[&self.node];
-            let delivery = build.settings().delivery(plan.workers, plan.is_immediate);
-            Arc::new(Exchange::new(self.node, plan.workers, delivery))
-        }))
+        Box::new(move |build, node| stage.add_workers(build, node, &wiring, &results))
     }
 
-    fn route(&self, build: &Build) -> Result<Route<K, T, S>, ConfigError> {
-        let operator = (self.stage.operator)()?;
-        let stamped = !build.settings().arrival_rule && !self.stage.by_clock;
-        let pre_aggregator = operator.pre_aggregator(self.exchange(build).router);
-        Ok(Route { order: operator.order_requirement(), stamped, pre_aggregator })
-    }
-
-    fn workers(&self, build: &mut Build, results: &TypedEdge<O>) -> Result<(), Error> {
-        let Self { stage, node, .. } = self;
-        let (control, exchange) = (Arc::clone(&build.control), self.exchange(build));
-        let senders = self.inputs.lock().clone();
-        let inputs = Vec::from_iter(senders.iter().map(|sender| sender.thread));
-        let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
-            Role::Source => Upstream { streams: [sender.node].into(), hears_all: false },
-            Role::Worker => Upstream {
-                streams: build.plan.stages[&sender.node].origins.clone(),
-                hears_all: true,
-            },
-        }));
-        let mut shares: Vec<_> = exchange.channels.iter().map(|_| Vec::new()).collect();
+    /// Makes the workers, each with its keys' share of the restored checkpoint.
+    fn add_workers(
+        &self,
+        build: &mut Build,
+        node: usize,
+        wiring: &Wiring,
+        results: &TypedEdge<O>,
+    ) -> Result<(), Error> {
+        let exchange = wiring.exchange(build);
+        let mut shares = Vec::new();
         let mut watermark = None;
-        if let Some(codec) = &stage.codec
+        if let Some(codec) = &self.codec
             && let Some(store) = &mut build.store
-            && let Some((saved, entries)) = store.claim_state(*node, stage.shape.clone(), codec)?
+            && let Some((saved, entries)) = store.claim_state(node, &self.shape, codec)?
         {
             watermark = Some(saved);
-            exchange.high.store(saved, SeqCst);
-            entries
-                .into_iter()
-                .for_each(|entry| shares[exchange.router.worker(&entry.0)].push(entry));
+            for _ in 0..exchange.channels.len() {
+                shares.push(Vec::new());
+            }
+            for entry in entries {
+                shares[exchange.router.worker(&entry.0)].push(entry);
+            }
         }
-        for (index, share) in shares.into_iter().enumerate() {
-            let context = build.context(*node, Role::Worker, index);
-            let (results, late) =
-                (results.consumer(build, &context)?, stage.late.consumer(build, &context)?);
-            let task = Task::new((stage.operator)()?, inputs.len()).after(&upstream);
-            let channel = Arc::downgrade(&exchange.channels[index]);
-            let depth = move || channel.upgrade().map_or(0, |channel| channel.receiver.len());
-            let capacity = exchange.delivery.capacity;
-            let worker = Worker {
-                gauge: control.registry.worker(&context.meter, inputs.clone(), capacity, depth),
-                out: Emitter::new(results, late, context.counters(*node)),
-                task: if stage.by_clock { task.in_processing_time() } else { task },
-                context: context.clone(),
-                exchange: Arc::clone(&exchange),
-                site: stage.site,
-                codec: stage.codec,
-                told: (Place::FIRST, InputState::Active),
+        wiring.add_workers(build, watermark, &mut |build, context, upstream| {
+            let results = results.consumer(build, context)?;
+            let late = self.late.consumer(build, context)?;
+            let task = Task::new((self.operator)()?, upstream.len()).after(upstream);
+            let share = shares.get_mut(context.meter.index).map(std::mem::take);
+            Ok(Box::new(TypedTask {
+                task: if self.by_clock { task.in_processing_time() } else { task },
+                out: Emitter::new(results, late, context.counters(node)),
+                channel: exchange.channels[context.meter.index].typed().receiver.clone(),
+                exchange: Arc::clone(exchange),
+                codec: self.codec,
+                restored: watermark.zip(share),
+                burst: Vec::new(),
                 single: Vec::new(),
-                commands: control.commands(),
-                at_barrier: Default::default(),
-                is_finished: false,
-            };
-            build
-                .thread(context, move || worker.run(watermark.map(|watermark| (watermark, share))));
-        }
-        Ok(())
+            }))
+        })
     }
 }

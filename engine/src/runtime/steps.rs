@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Instant};
 
 use weirline_operators::Either;
 
-use super::{BoxConsumer, Chunk, Consumer, Signal, ThreadContext, TypedEdge, lineage::Lineage};
+use super::{
+    BoxConsumer, Chunk, Consumer, Signal, ThreadContext, TypedEdge, consumer::earliest,
+    lineage::Lineage,
+};
 use crate::{
     BoxError, Site,
     error::ErrorContext,
@@ -232,6 +235,6 @@ impl<T, L: Send + 'static, R: Send + 'static, F: Divide<T, L, R>> Consumer<T>
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.left.1.deadline().into_iter().chain(self.right.1.deadline()).min()
+        earliest(self.left.1.deadline(), self.right.1.deadline())
     }
 }

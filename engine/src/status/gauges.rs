@@ -11,7 +11,7 @@ use std::{
 use foldhash::quality::FixedState;
 use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
-use weirline_operators::{NO_WATERMARK, Place, SenderMode, Task};
+use weirline_operators::{Aligner, NO_WATERMARK, Place, SenderMode, StateSize};
 
 use super::{
     Activity, Blockage, Counts, PartitionState, Role, SenderStatus, Suspect, ThreadStatus,
@@ -250,30 +250,36 @@ impl Tally<'_> {
     }
 }
 
+/// What the status shows of a worker's task.
+pub(crate) struct TaskStatus<'a> {
+    pub aligner: &'a Aligner,
+    pub watermark: i64,
+    pub next_firing: Option<i64>,
+    pub open: StateSize,
+    pub held: usize,
+    /// Late records since the last time. The gauge empties it.
+    pub late_by_partition: &'a mut BTreeMap<usize, u64>,
+}
+
 impl WorkerGauge {
     pub fn tally(&self) -> Tally<'_> {
         Tally(self.reading.lock())
     }
 
-    pub fn publish<K: Clone, T, S, O>(
-        &self,
-        task: &Task<K, T, S, O>,
-        firing_latency: Option<Duration>,
-        late: &mut BTreeMap<usize, u64>,
-    ) {
+    pub fn publish(&self, task: TaskStatus, firing_latency: Option<Duration>) {
         let reading = &mut *self.reading.lock();
-        let (status, aligner) = (&mut reading.status, task.aligner());
-        status.watermark = known(task.watermark());
+        let (status, aligner) = (&mut reading.status, task.aligner);
+        status.watermark = known(task.watermark);
         status.skew_ms =
             known(aligner.frontier().stamp).map(|low| aligner.highest().stamp.abs_diff(low));
         status.waits_for_thread = aligner.slowest().map(|input| self.inputs[input]);
-        status.next_firing = task.operator().next_firing();
-        status.open = task.operator().size();
-        status.held = task.held();
+        status.next_firing = task.next_firing;
+        status.open = task.open;
+        status.held = task.held;
         if let Some(latency) = firing_latency {
             reading.firing.saturating_record(latency.as_micros() as u64);
         }
-        while let Some((partition, count)) = late.pop_first() {
+        while let Some((partition, count)) = task.late_by_partition.pop_first() {
             *reading.late_by_partition.entry(partition).or_default() += count;
         }
     }

@@ -16,7 +16,9 @@ use serde::Serialize;
 pub use weirline_operators::{InputState, SenderMode, StateSize, watermark::Suspect};
 
 pub use diagnosis::{Cause, Diagnosis};
-pub(crate) use gauges::{Counters, Meter, PartitionGauge, SenderGauge, WorkerGauge};
+pub(crate) use gauges::{
+    Counters, Meter, PartitionGauge, SenderGauge, Tally, TaskStatus, WorkerGauge,
+};
 pub(crate) use registry::Registry;
 pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
 

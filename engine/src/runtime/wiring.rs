@@ -1,0 +1,100 @@
+//! Connects a stage's senders to its workers. Nothing here depends on the stage's types.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use weirline_operators::{OrderRequirement, Upstream};
+
+use super::{Build, ThreadContext, Worker, typed_task::AnyTask};
+use crate::{
+    Error, Site,
+    exchange::{BatchSender, Exchange, MakeChannel, Placing},
+    status::{Meter, Role},
+};
+
+/// Makes the task of the worker with this context, given what is behind each of its inputs.
+type MakeTask<'a> =
+    dyn FnMut(&mut Build, &ThreadContext, &[Upstream]) -> Result<Box<dyn AnyTask>, Error> + 'a;
+
+/// The senders are made first, along with the threads upstream, and then the workers.
+pub(super) struct Wiring {
+    node: usize,
+    site: Site,
+    by_clock: bool,
+    make_channel: MakeChannel,
+    exchange: OnceLock<Arc<Exchange>>,
+    /// The thread behind each input.
+    senders: Mutex<Vec<Arc<Meter>>>,
+}
+
+impl Wiring {
+    pub fn new(node: usize, site: Site, by_clock: bool, make_channel: MakeChannel) -> Arc<Self> {
+        Arc::new(Self {
+            node,
+            site,
+            by_clock,
+            make_channel,
+            exchange: OnceLock::new(),
+            senders: Mutex::default(),
+        })
+    }
+
+    pub fn exchange(&self, build: &Build) -> &Arc<Exchange> {
+        self.exchange.get_or_init(|| {
+            let plan = &build.plan.stages[&self.node];
+            let delivery = build.settings().delivery(plan.workers, plan.is_immediate);
+            Arc::new(Exchange::new(self.node, plan.workers, delivery, self.make_channel))
+        })
+    }
+
+    /// How records are placed for an operator that needs `order`.
+    pub fn placing(&self, build: &Build, order: OrderRequirement) -> Placing {
+        Placing { order, uses_places: self.uses_places(build) }
+    }
+
+    fn uses_places(&self, build: &Build) -> bool {
+        !build.settings().arrival_rule && !self.by_clock
+    }
+
+    pub fn may_pre_aggregate(&self, build: &Build) -> bool {
+        self.uses_places(build)
+            && build.settings().pre_aggregate
+            && !self.exchange(build).delivery.is_immediate
+    }
+
+    /// Adds the thread with this context to the stage's inputs.
+    pub fn add_sender(&self, build: &Build, context: &ThreadContext) -> BatchSender {
+        let mut senders = self.senders.lock();
+        senders.push(Arc::clone(&context.meter));
+        BatchSender::new(Arc::clone(self.exchange(build)), senders.len() - 1, context.clone())
+    }
+
+    /// Makes the workers' threads. `restored` is the watermark of the checkpoint that they go on from.
+    pub fn add_workers(
+        &self,
+        build: &mut Build,
+        restored: Option<i64>,
+        make_task: &mut MakeTask,
+    ) -> Result<(), Error> {
+        let (exchange, senders) = (self.exchange(build), self.senders.lock().clone());
+        if let Some(watermark) = restored {
+            exchange.wakings.restore(watermark);
+        }
+        let threads = Vec::from_iter(senders.iter().map(|sender| sender.thread));
+        let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
+            Role::Source => Upstream { streams: [sender.node].into(), hears_all: false },
+            Role::Worker => Upstream {
+                streams: build.plan.stages[&sender.node].origins.clone(),
+                hears_all: true,
+            },
+        }));
+        for index in 0..exchange.channels.len() {
+            let context = build.context(self.node, Role::Worker, index);
+            let task = make_task(build, &context, &upstream)?;
+            let worker = Worker::new(context.clone(), Arc::clone(exchange), task, threads.clone());
+            let site = self.site;
+            build.thread(context, move || worker.run(site));
+        }
+        Ok(())
+    }
+}
