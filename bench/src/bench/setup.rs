@@ -84,7 +84,7 @@ pub struct Measurement {
     pub peak_memory_bytes: Option<u64>,
     /// Whether the reference has confirmed the answer.
     pub checked: bool,
-    /// The mean number of records and fragments in a batch.
+    /// The mean number of records and partial aggregates in a batch.
     #[serde(skip)]
     pub batch_fill: f64,
     #[serde(skip)]
