@@ -67,7 +67,7 @@ impl Wake for Unpark {
     }
 }
 
-/// A waker that unparks the current thread, for polling a [`Stamped`](crate::source::Stamped)
+/// A waker that unparks the current thread, for polling a `Stamped`
 /// source by hand.
 pub fn thread_waker() -> Waker {
     Arc::new(Unpark(thread::current())).into()

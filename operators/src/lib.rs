@@ -19,6 +19,7 @@ pub mod process;
 mod state;
 mod task;
 mod time;
+mod timer;
 mod vector;
 pub mod watermark;
 pub mod window;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Partials, Place, PreAggregator, Router,
-    process::Timer,
+    timer::Timer,
     window::{Firing, Grid, Window},
 };
 

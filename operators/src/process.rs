@@ -3,8 +3,8 @@
 use std::{collections::hash_map::Entry, sync::Arc};
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
+pub use crate::timer::Timer;
 use crate::{
     Cause, END_OF_TIME, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
     Saved, StateSize, state::TimerQueue, window::Firing,
@@ -40,16 +40,6 @@ pub trait KeyedFunction<K, T>: Send + Sync + 'static {
     ///
     /// State that is left as `Some` is dropped, and counted in the job's report as discarded.
     fn on_end(&self, _state: &mut Option<Self::State>, _cx: &mut Context<K, Self::Output>) {}
-}
-
-/// A moment at which to call a [`KeyedFunction`] back. A key has each timer at most once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Timer {
-    /// Once the watermark is past this time. The end of input fires all that are set. Any that those
-    /// set in turn fire up to the largest event time seen, so that a repeating timer ends too.
-    Event(i64),
-    /// Once the clock has reached this time, unless the input ends first.
-    Processing(i64),
 }
 
 /// What a [`KeyedFunction`] can see and do.

@@ -108,7 +108,7 @@ struct RestartPoint {
 }
 
 /// A partition's bookmark: its `value`, `done`, `ended` and `restart_point`.
-type SavedPartition<K> = (Option<K>, u64, bool, RestartPoint);
+type PartitionBookmark<K> = (Option<K>, u64, bool, RestartPoint);
 
 impl<S: Source, K: Clone + Eq + Hash + Debug> Interleaved<S, K> {
     /// Deals the records of `source` to `partitions` partitions, one for each value in order of
@@ -311,7 +311,7 @@ where
     }
 
     fn seek(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (value, done, ended, restart_point): SavedPartition<K> = position.read()?;
+        let (value, done, ended, restart_point): PartitionBookmark<K> = position.read()?;
         let shared = &mut *self.shared.lock();
         shared.indices.extend(value.clone().map(|value| (value, self.index)));
         let partition = &mut shared.partitions[self.index];
@@ -325,7 +325,7 @@ where
     }
 
     fn commit(&mut self, position: &Bookmark) -> Result<(), BoxError> {
-        let (.., restart_point): SavedPartition<K> = position.read()?;
+        let (.., restart_point): PartitionBookmark<K> = position.read()?;
         let shared = &mut *self.shared.lock();
         match shared.committing.add(restart_point, shared.partitions.len()) {
             Some(earliest) if !shared.aborted => shared.source.commit(&earliest.position),

@@ -145,12 +145,12 @@ fn a_stop_does_not_wait_for_each_blocked_iterator_in_turn() {
 
 /// Notes each call that succeeds. Every other call asks for a retry, and a write takes one row.
 #[derive(Clone, Default)]
-struct Diary {
+struct CallLog {
     calls: Arc<Mutex<Vec<String>>>,
     refused: bool,
 }
 
-impl Diary {
+impl CallLog {
     fn note(&mut self, call: impl Into<String>) -> Result<(), SinkError> {
         self.refused = !self.refused;
         if self.refused {
@@ -165,7 +165,7 @@ impl Diary {
     }
 }
 
-impl Sink<(i64, u64)> for Diary {
+impl Sink<(i64, u64)> for CallLog {
     fn open(&mut self, restored: Option<&Bookmark>) -> Result<(), SinkError> {
         self.note(format!("open {:?}", restored.map(Bookmark::read::<char>).transpose()?))
     }
@@ -198,22 +198,22 @@ impl Sink<(i64, u64)> for Diary {
 
 #[test]
 fn a_sink_hears_of_each_thing_once_and_in_order_through_retries() {
-    let (dir, diary, ration) = (tempdir().unwrap(), Diary::default(), Ration::default());
+    let (dir, log, ration) = (tempdir().unwrap(), CallLog::default(), Ration::default());
     let job = |ration: &Ration| {
         let job = Job::new().workers(3).checkpoints(on_demand(&dir));
-        count_tens(job.read([ration.source([1, 2, 11, 25, 26])], ascending())).sink(diary.clone());
+        count_tens(job.read([ration.source([1, 2, 11, 25, 26])], ascending())).sink(log.clone());
         job
     };
     let running = start(job(&ration), &ration, 4);
     running.checkpoint().unwrap();
     let calls = ["open None", "write (0, 2)", "write (10, 1)", "watermark 25", "prepare", "commit"];
-    assert_eq!(diary.take(), calls);
+    assert_eq!(log.take(), calls);
     running.cancel();
     assert!(matches!(join(running), Err(Error::Cancelled)));
-    assert_eq!(diary.take(), [""; 0]);
+    assert_eq!(log.take(), [""; 0]);
 
     finish(job(&Ration::unlimited()));
-    let calls = Vec::from_iter(diary.take().into_iter().filter(|call| call != "watermark 25"));
+    let calls = Vec::from_iter(log.take().into_iter().filter(|call| call != "watermark 25"));
     assert_eq!(calls, ["open Some('x')", "write (20, 2)", "prepare", "commit", "close"]);
 }
 

@@ -54,9 +54,9 @@ impl KeyedFunction<u8, Event> for Gather {
     }
 }
 
-struct Echo;
+struct OrderEcho;
 
-impl KeyedFunction<u8, Event> for Echo {
+impl KeyedFunction<u8, Event> for OrderEcho {
     type State = ();
     type Output = Event;
 
@@ -94,7 +94,7 @@ fn nested_flat_maps_keep_their_order_however_wide_or_deep() {
         }
         let (read, timed) = numbers.fork();
         let events = timed.map(|value| Event { key: 0, time: 0, value });
-        let timed = events.key_by(|event| event.key).in_time_order().process(Echo);
+        let timed = events.key_by(|event| event.key).in_time_order().process(OrderEcho);
         let lists = [read.in_read_order().collect(), timed.map(|event| event.value).collect()];
         finish(job);
         for list in lists {
@@ -157,7 +157,7 @@ proptest! {
         let [one, other] = setups.map(|setup| {
             let job = setup.job();
             let first = setup.read(&job, &feed).key_by(|event| event.key).in_time_order();
-            let second = first.process(Echo).key_by(|_| 0).in_time_order().process(Echo).collect();
+            let second = first.process(OrderEcho).key_by(|_| 0).in_time_order().process(OrderEcho).collect();
             finish(job);
             second.take()
         });
@@ -172,7 +172,7 @@ proptest! {
         let windows = setup.read(&job, &feed).key_by(|event| event.key).window(shape.windows());
         let row = |key, window: weirline::Window| Event { key, time: window.end - 1, value: window.start };
         let results = windows.aggregate(weirline::Count).ordered().map(move |r| row(r.key, r.window));
-        let seen = results.key_by(|_| 0).in_time_order().process(Echo).collect();
+        let seen = results.key_by(|_| 0).in_time_order().process(OrderEcho).collect();
         finish(job);
         let expected = model::windows(&feed.run(), shape, 0).results.map(|r| row(r.key, r.window));
         prop_assert_eq!(seen.take(), Vec::from_iter(expected.records().copied()));
