@@ -6,6 +6,7 @@ use crate::{
     BoxOperator, Cause, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement,
     Output, Place, Saved, StateSize,
     state::Timers,
+    time::earliest,
     window::{Firing, Windowed},
 };
 
@@ -53,7 +54,10 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
             if !self.windows {
                 self.inner.advance(time.min(END_OF_TIME - 1), firing, out);
             }
-            records.sort_by_key(|&(place, ..)| place);
+            if !records.is_sorted_by_key(|&(place, ..)| place) {
+                // This sorts the places alone, so it is not compiled again for each type of record.
+                records.sort_by_cached_key(|&(place, ..)| place);
+            }
             for (place, key, record) in records {
                 // A later stage tells the results of records of one time apart by this.
                 out.because(Cause::Record(Place { stamp: time, ..place }));
@@ -74,7 +78,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
     }
 
     fn next_firing(&self) -> Option<i64> {
-        self.waiting.earliest().into_iter().chain(self.inner.next_firing()).min()
+        earliest(&[self.waiting.earliest(), self.inner.next_firing()])
     }
 
     fn reads_clock(&self) -> bool {
@@ -96,9 +100,9 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
         self.inner.save(copy, saved);
-        saved.extend(self.waiting.iter().map(|(time, (place, key, record))| {
-            (key.clone(), Saved::Waiting(time, *place, copy(record)))
-        }));
+        for (time, (place, key, record)) in self.waiting.iter() {
+            saved.push((key.clone(), Saved::Waiting(time, *place, copy(record))));
+        }
     }
 
     fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool {

@@ -3,7 +3,7 @@
 use crate::{
     Aligner, BoxOperator, Cause, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
     OrderRequirement, Output, Partials, Place, Router, Saved, Upstream, idle_inputs::IdleInputs,
-    state::Held, window::Firing,
+    state::Held, time::earliest, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -204,7 +204,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             return self.operator.deadline();
         }
         let next_step = self.watermark.checked_add(CLOCK_STEP);
-        earliest([self.operator.deadline(), self.operator.next_firing(), next_step])
+        earliest(&[self.operator.deadline(), self.operator.next_firing(), next_step])
     }
 
     /// The first place at which it may still emit, until it ends.
@@ -284,8 +284,4 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         }
         true
     }
-}
-
-fn earliest(deadlines: [Option<i64>; 3]) -> Option<i64> {
-    deadlines.into_iter().flatten().min()
 }

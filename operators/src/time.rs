@@ -55,6 +55,11 @@ impl Place {
     }
 }
 
+/// The earliest of those times that are given.
+pub(crate) fn earliest(times: &[Option<i64>]) -> Option<i64> {
+    times.iter().flatten().min().copied()
+}
+
 pub(crate) fn saturate(time: i128) -> i64 {
     time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }

@@ -1,6 +1,6 @@
 //! What a job's builders gather until it is started.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -15,16 +15,17 @@ pub(super) struct Description {
     pub settings: Settings,
     pub graph: Graph,
     /// The typed half of each source and stage, by node.
-    pub threads: BTreeMap<usize, MakeThreads>,
+    pub threads: Vec<(usize, MakeThreads)>,
 }
 
 pub(super) type SharedDescription = Arc<Mutex<Description>>;
 
 impl Description {
-    pub fn start(self) -> Result<Running, Error> {
-        let Self { settings, graph, threads } = self;
+    /// Starts the job, and leaves its description empty.
+    pub fn start(shared: &SharedDescription) -> Result<Running, Error> {
+        let Self { settings, graph, threads } = std::mem::take(&mut *shared.lock());
         settings.check()?;
         let plan = Plan::of(&graph, settings.source_threads, settings.workers)?;
-        Build::new(settings, graph, plan)?.start(threads)
+        Build::new(settings, graph, plan)?.start(threads.into_iter().collect())
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
-use super::{Stream, Watermarks, description::SharedDescription};
+use super::{
+    Stream, Watermarks,
+    description::{Description, SharedDescription},
+};
 use crate::{
     Checkpoints, Clock, ConfigError, Durable, Error, Graph, Input, Report, Running, Source,
     Volatile,
@@ -229,7 +232,7 @@ impl<M> Job<M> {
         match strategy {
             Ok(strategy) => {
                 let threads = source_threads(sources, strategy, stream.edge.clone());
-                description.threads.insert(node, threads);
+                description.threads.push((node, threads));
             }
             Err(error) => description.graph.refuse(error),
         }
@@ -290,8 +293,7 @@ impl<M> Job<M> {
     /// # Ok::<(), BoxError>(())
     /// ```
     pub fn spawn(self) -> Result<Running, Error> {
-        let description = std::mem::take(&mut *self.description.lock());
-        description.start()
+        Description::start(&self.description)
     }
 
     /// Runs the job until its input ends.

@@ -70,15 +70,15 @@ impl<T: Send + 'static, M> Stream<T, M> {
         stage: Stage<K, T, S, O>,
         key: impl KeyOf<T, Key = K>,
     ) -> Stream<O, M> {
-        let mut description = self.description.lock();
-        let exchange = stage.needs().map_err(|error| description.graph.refuse(error)).ok();
-        let (kind, edge) =
-            (Kind::Stage { shape: stage.shape.clone() }, Edge { from: self.node, exchange });
-        let node = description.graph.add(stage.label, kind, vec![edge]);
+        let node = self.description.lock().graph.add_stage(
+            stage.label,
+            &stage.shape,
+            self.node,
+            stage.needs(),
+        );
         let results = Stream { is_gathered: stage.is_gathered, ..self.output(node) };
-        description
-            .threads
-            .insert(node, stage.connect(node, key, &self.edge, results.edge.clone()));
+        let threads = stage.connect(node, key, &self.edge, results.edge.clone());
+        self.description.lock().threads.push((node, threads));
         results
     }
 

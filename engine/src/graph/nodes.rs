@@ -79,6 +79,18 @@ impl Graph {
         self.nodes.len() - 1
     }
 
+    /// Adds a stage that takes the output of the node `from`, or notes why its settings are wrong.
+    pub(crate) fn add_stage(
+        &mut self,
+        label: &'static str,
+        shape: &str,
+        from: usize,
+        needs: Result<Needs, ConfigError>,
+    ) -> usize {
+        let exchange = needs.map_err(|error| self.refuse(error)).ok();
+        self.add(label, Kind::Stage { shape: shape.into() }, vec![Edge { from, exchange }])
+    }
+
     /// Changes a node. A stream that outlives its job's start has none, and changes nothing.
     pub(crate) fn change(&mut self, node: usize, change: impl FnOnce(&mut Node)) {
         self.nodes.get_mut(node).map(change);

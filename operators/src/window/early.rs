@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{Firing, Window, Windowed};
 use crate::{
@@ -27,11 +27,10 @@ pub(super) struct Early<K, W> {
     inner: W,
     records: Option<u64>,
     interval: Option<i64>,
-    /// Each key's open windows, with the records that each has taken since it last fired.
-    open: HashMap<K, BTreeMap<Window, u64>>,
+    open: HashMap<K, OpenWindows>,
     ends: Timers<K>,
     /// Keys that have taken records in this interval.
-    changed: HashSet<K>,
+    changed: Vec<K>,
     deadline: Option<i64>,
     now: i64,
     watermark: i64,
@@ -39,43 +38,105 @@ pub(super) struct Early<K, W> {
 
 impl<K: Key, W> Early<K, W> {
     pub fn new(inner: W, records: Option<u64>, interval: Option<i64>) -> Self {
-        let (open, ends, changed) = Default::default();
-        let (now, watermark) = (i64::MIN, NO_WATERMARK);
-        Self { inner, records, interval, open, ends, changed, deadline: None, now, watermark }
+        Self {
+            inner,
+            records,
+            interval,
+            open: HashMap::default(),
+            ends: Timers::default(),
+            changed: Vec::new(),
+            deadline: None,
+            now: i64::MIN,
+            watermark: NO_WATERMARK,
+        }
     }
 
     /// Counts `fresh` records in a window. Returns the window, once merged, if it is to fire.
+    #[inline(never)]
+    fn count(&mut self, key: &K, window: Window, fresh: u64, merges: bool) -> Option<Window> {
+        let open = self.open.entry(key.clone()).or_default();
+        let counted = open.count(window, fresh, merges, self.records);
+        if counted.has_new_end {
+            self.ends.push(counted.window.end, key.clone());
+        }
+        if self.interval.is_some() && !open.has_changed {
+            open.has_changed = true;
+            self.changed.push(key.clone());
+        }
+        counted.fires.then_some(counted.window)
+    }
+}
+
+/// One key's open windows.
+#[derive(Default)]
+struct OpenWindows {
+    /// The records that each has taken since it last fired.
+    fresh: BTreeMap<Window, u64>,
+    /// Whether the key is listed among those that have changed.
+    has_changed: bool,
+}
+
+/// A window that has taken records.
+struct CountedWindow {
+    /// After any merging.
+    window: Window,
+    /// Whether none of the key's windows ended there before.
+    has_new_end: bool,
+    fires: bool,
+}
+
+impl OpenWindows {
+    /// Counts `fresh` records in a window, which fires once it has `enough`.
     fn count(
         &mut self,
-        key: &K,
         mut window: Window,
         mut fresh: u64,
         merges: bool,
-    ) -> Option<Window> {
-        let windows = self.open.entry(key.clone()).or_default();
+        enough: Option<u64>,
+    ) -> CountedWindow {
         let mut known_end = None;
         if merges {
             let reach = Window { start: window.end, end: i64::MAX };
-            while let Some((&other, _)) = windows.range(..=reach).next_back()
+            while let Some((&other, _)) = self.fresh.range(..=reach).next_back()
                 && other.end >= window.start
             {
-                fresh += windows.remove(&other).unwrap_or(0);
+                fresh += self.fresh.remove(&other).unwrap_or(0);
                 window =
                     Window { start: window.start.min(other.start), end: window.end.max(other.end) };
                 known_end = known_end.max(Some(other.end));
             }
-        } else if let Some(earlier) = windows.get(&window) {
+        } else if let Some(earlier) = self.fresh.get(&window) {
             (fresh, known_end) = (fresh + earlier, Some(window.end));
         }
-        let fires = self.records.is_some_and(|records| fresh >= records);
-        windows.insert(window, if fires { 0 } else { fresh });
-        if known_end != Some(window.end) {
-            self.ends.push(window.end, key.clone());
+        let fires = enough.is_some_and(|enough| fresh >= enough);
+        self.fresh.insert(window, if fires { 0 } else { fresh });
+        CountedWindow { window, has_new_end: known_end != Some(window.end), fires }
+    }
+
+    /// Forgets those that end by `watermark`.
+    fn close(&mut self, watermark: i64) {
+        while let Some(first) = self.fresh.first_entry().filter(|it| it.key().end <= watermark) {
+            first.remove();
         }
-        if self.interval.is_some() && !self.changed.contains(key) {
-            self.changed.insert(key.clone());
+    }
+
+    /// Whether the key can be forgotten. One that is listed as changed stays, to be listed only once.
+    fn is_unused(&self) -> bool {
+        self.fresh.is_empty() && !self.has_changed
+    }
+
+    /// Has `fire` fire each that has taken records since it last fired.
+    fn fire_changed(&mut self, fire: &mut dyn FnMut(Window)) {
+        self.has_changed = false;
+        for (&window, fresh) in &mut self.fresh {
+            if std::mem::take(fresh) > 0 {
+                fire(window);
+            }
         }
-        fires.then_some(window)
+    }
+
+    fn for_each(&self, visit: &mut dyn FnMut(Window, u64)) {
+        self.fresh.iter().for_each(|(&window, &fresh)| visit(window, fresh));
     }
 }
 
@@ -108,11 +169,9 @@ where
         self.inner.advance(watermark, firing, out);
         while let Some((_, keys)) = self.ends.pop(watermark) {
             for key in keys {
-                let Some(windows) = self.open.get_mut(&key) else { continue };
-                while let Some(first) = windows.first_entry().filter(|w| w.key().end <= watermark) {
-                    first.remove();
-                }
-                if windows.is_empty() {
+                let Some(open) = self.open.get_mut(&key) else { continue };
+                open.close(watermark);
+                if open.is_unused() {
                     self.open.remove(&key);
                 }
             }
@@ -137,11 +196,11 @@ where
             return;
         }
         out.because(Cause::Record(Place::FIRST));
-        for key in self.changed.drain() {
-            for (&window, fresh) in self.open.get_mut(&key).into_iter().flatten() {
-                if std::mem::take(fresh) > 0 {
-                    self.inner.peek(&key, window, out);
-                }
+        for key in std::mem::take(&mut self.changed) {
+            let Some(open) = self.open.get_mut(&key) else { continue };
+            open.fire_changed(&mut |window| self.inner.peek(&key, window, out));
+            if open.is_unused() {
+                self.open.remove(&key);
             }
         }
     }
@@ -156,8 +215,10 @@ where
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
         self.inner.save(copy, saved);
-        for (key, windows) in &self.open {
-            saved.extend(windows.iter().map(|(&w, &fresh)| (key.clone(), Saved::Early(w, fresh))));
+        for (key, open) in &self.open {
+            open.for_each(&mut |window, fresh| {
+                saved.push((key.clone(), Saved::Early(window, fresh)))
+            });
         }
     }
 
