@@ -9,8 +9,8 @@ use crate::{Aligner, InputState, NO_WATERMARK, Place};
 pub struct Upstream {
     /// The streams that its watermark stems from, by any numbering.
     pub streams: BTreeSet<usize>,
-    /// Whether it hears from all of their partitions, as a worker does and a source thread does not.
-    pub hears_all: bool,
+    /// Whether it is a worker, which hears from all of their partitions. A source thread reads only some.
+    pub is_worker: bool,
 }
 
 /// An [`Aligner`] that waits for an idle worker while it lags.
@@ -36,14 +36,14 @@ struct Group {
 impl IdleInputs {
     /// `None` if no input is a worker, and so a plain aligner will do.
     pub fn if_needed(inputs: &[Upstream]) -> Option<Self> {
-        inputs.iter().any(|input| input.hears_all).then(|| Self::new(inputs))
+        inputs.iter().any(|input| input.is_worker).then(|| Self::new(inputs))
     }
 
     fn new(inputs: &[Upstream]) -> Self {
         let kinds: BTreeMap<_, _> = BTreeSet::from_iter(inputs).into_iter().zip(0..).collect();
         let group = |kind: &&Upstream| {
             let is_downstream =
-                |other: &Upstream| other.hears_all && other.streams.is_superset(&kind.streams);
+                |other: &Upstream| other.is_worker && other.streams.is_superset(&kind.streams);
             let followers =
                 kinds.iter().filter(|(other, _)| is_downstream(other)).map(|(_, &group)| group);
             Group { followers: followers.collect(), due: NO_WATERMARK, caught_up: BTreeSet::new() }
@@ -90,7 +90,7 @@ mod tests {
     /// Two workers behind stream 0, and a source thread each of streams 0 and 1, all idle at 5.
     fn idle_inputs() -> impl FnMut(usize, i64, InputState) -> i64 {
         let inputs = [(0, true), (0, true), (0, false), (1, false)]
-            .map(|(stream, hears_all)| Upstream { streams: [stream].into(), hears_all });
+            .map(|(stream, is_worker)| Upstream { streams: [stream].into(), is_worker });
         let mut all = IdleInputs::new(&inputs);
         (0..4).for_each(|input| all.update(input, Place::at(5), Idle));
         move |input, watermark, state| {

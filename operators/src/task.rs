@@ -59,7 +59,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
 
     /// As [`after`](Self::after), for inputs that are the workers of one stage.
     pub fn after_one_stage(self) -> Self {
-        let worker = Upstream { streams: [0].into(), hears_all: true };
+        let worker = Upstream { streams: [0].into(), is_worker: true };
         let inputs = vec![worker; self.aligner.inputs().len()];
         self.after(&inputs)
     }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::BoxError;
 
-type Encode = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
+type EncodeEntries = dyn FnOnce(&ThreadPool) -> Result<Blocks, BoxError> + Send;
 
 /// One thread's copy of an operator's state, not yet encoded.
 pub(crate) struct Snapshot {
@@ -20,7 +20,7 @@ pub(crate) struct Snapshot {
     /// For a supplement, what follows the operator's name in the name of its section.
     pub(super) supplement: Option<&'static str>,
     pub(super) watermark: i64,
-    pub(super) encode: Box<Encode>,
+    pub(super) encode: Box<EncodeEntries>,
 }
 
 impl Snapshot {

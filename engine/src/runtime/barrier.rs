@@ -5,7 +5,7 @@
 //! waits, so no record can overtake it. A checkpoint then goes through these phases:
 //!
 //! ```text
-//! Complete ─start─▶ Saving ─release─▶ Storing ─start_commit─▶ Committing ─every thread─▶ Complete
+//! Complete ─▶ Saving ─▶ Storing ─▶ Committing ─▶ Complete
 //! ```
 
 use std::collections::BTreeMap;

@@ -1,4 +1,7 @@
 //! The threads of a running job.
+//!
+//! Generic code here is compiled again for each stage of a user's job. So only what touches records is
+//! generic, and the rest reaches it through traits that are called once for a chunk or a batch.
 
 mod barrier;
 mod build;

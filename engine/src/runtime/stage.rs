@@ -25,7 +25,7 @@ pub(crate) struct Stage<K, T, S, O> {
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
     pub late: TypedEdge<Late<T>>,
-    /// These three are as in [`Needs`].
+    /// This and the next two are as in [`Needs`].
     pub is_gathered: bool,
     pub by_clock: bool,
     pub holds_records: bool,
@@ -62,6 +62,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
     }
 
     /// Puts the stage `node` between two edges, with its input shuffled by `key`.
+    #[cold]
     pub fn connect(
         self,
         node: usize,
@@ -88,6 +89,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
     }
 
     /// Makes the workers, each with its keys' share of the restored checkpoint.
+    #[cold]
     fn add_workers(
         &self,
         build: &mut Build,

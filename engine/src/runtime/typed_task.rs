@@ -92,6 +92,7 @@ impl<K: Key, T: 'static, S, O: 'static> TypedTask<K, T, S, O> {
 impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
     for TypedTask<K, T, S, O>
 {
+    #[cold]
     fn restore(&mut self) -> bool {
         match self.restored.take() {
             Some((watermark, entries)) => self.task.restore(watermark, entries, &mut self.out),
@@ -212,6 +213,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
         self.codec.is_some()
     }
 
+    #[cold]
     fn snapshot(&mut self, node: usize) -> Option<Snapshot> {
         let codec = self.codec?;
         self.task.compact();

@@ -82,10 +82,10 @@ impl Wiring {
         }
         let threads = Vec::from_iter(senders.iter().map(|sender| sender.thread));
         let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
-            Role::Source => Upstream { streams: [sender.node].into(), hears_all: false },
+            Role::Source => Upstream { streams: [sender.node].into(), is_worker: false },
             Role::Worker => Upstream {
                 streams: build.plan.stages[&sender.node].origins.clone(),
-                hears_all: true,
+                is_worker: true,
             },
         }));
         for index in 0..exchange.channels.len() {

@@ -132,12 +132,12 @@ impl<T> Generator<T> for ClockLag {
 
 /// A bound that follows recent disorder, to keep a chosen share of records on time.
 ///
-/// It starts at the cap, and is chosen afresh after each stretch of records.
+/// It starts at the cap, and is chosen afresh after each sample of records.
 #[derive(Clone, Debug)]
 pub struct Adaptive {
     share: f64,
     cap: i64,
-    stretch: u64,
+    sample_size: u64,
     bound: i64,
     largest: i64,
     disorder: Histogram<u32>,
@@ -153,8 +153,8 @@ impl Adaptive {
         let disorder = Histogram::new_with_max(cap.max(2) as u64, 2)
             .map_err(|_| ConfigError::Invalid(format!("a cap of {cap} ms is too large")))?;
         // Long enough to hold some twenty records beyond the percentile.
-        let stretch = (20.0 / (1.0 - share)).clamp(256.0, 100_000.0) as u64;
-        Ok(Self { share, cap, stretch, bound: cap, largest: NO_WATERMARK, disorder })
+        let sample_size = (20.0 / (1.0 - share)).clamp(256.0, 100_000.0) as u64;
+        Ok(Self { share, cap, sample_size, bound: cap, largest: NO_WATERMARK, disorder })
     }
 }
 
@@ -162,7 +162,7 @@ impl<T> Generator<T> for Adaptive {
     fn observe(&mut self, _: &T, time: i64) {
         self.largest = self.largest.max(time);
         self.disorder.saturating_record(self.largest.abs_diff(time));
-        if self.disorder.len() >= self.stretch {
+        if self.disorder.len() >= self.sample_size {
             self.bound = self.disorder.value_at_quantile(self.share).min(self.cap as u64) as i64;
             self.disorder.reset();
         }

@@ -42,6 +42,7 @@ struct SourceNode {
 }
 
 impl SourceNode {
+    /// Not inlined, so that it is not compiled again for each type of record.
     #[inline(never)]
     fn into_maker(self) -> MakeThreads {
         Box::new(move |build, node| self.make_threads(build, node))
