@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     erased::{AnyDownstream, AnySource, Downstream, TypedSource},
-    partition::Partition,
+    partition::PartitionReader,
     poller::Poller,
     positions::restore_partitions,
     source_thread::SourceThread,
@@ -60,7 +60,7 @@ impl SourceNode {
             let number = (plan.first_partition + index) as u32;
             let stamper = strategy.stamper(number, source.is_live(), source.is_stored());
             let (control, pool) = (Arc::clone(&control), Arc::clone(&build.pool));
-            partitions.push(Partition::new(source, stamper, gauge, control, pool));
+            partitions.push(PartitionReader::new(source, stamper, gauge, control, pool));
         }
         if let Some(store) = &mut build.store {
             restore_partitions(&mut partitions, node, &plan.stages, store, &control)?;

@@ -26,7 +26,7 @@ use crate::{
 /// the next. It may after all be an iterator that blocks.
 const LOOKAHEAD_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Partition {
+pub(super) struct PartitionReader {
     pub source: Box<dyn AnySource>,
     pub stamper: Box<dyn Stamper>,
     pub waker: Waker,
@@ -62,7 +62,7 @@ pub(super) struct Polled {
     pub may_be_held: bool,
 }
 
-impl Partition {
+impl PartitionReader {
     pub fn new(
         source: Box<dyn AnySource>,
         stamper: Box<dyn Stamper>,

@@ -14,7 +14,7 @@ use super::{
     output::SourceOutput,
     pacer::{Pacer, Silence},
     pacing::Pacing,
-    partition::{Partition, Polled, Stamping},
+    partition::{PartitionReader, Polled, Stamping},
     schedule::{NextPoll, Schedule},
     strategy::Timing,
 };
@@ -28,7 +28,7 @@ use crate::{
 
 /// A partition is known here by its `slot`: its position in `partitions`.
 pub(super) struct Poller {
-    pub partitions: Vec<Partition>,
+    pub partitions: Vec<PartitionReader>,
     pub output: SourceOutput,
     context: ThreadContext,
     stamping: Stamping,
@@ -51,7 +51,7 @@ impl Poller {
     /// To be called on the thread itself.
     pub fn new(
         context: ThreadContext,
-        mut partitions: Vec<Partition>,
+        mut partitions: Vec<PartitionReader>,
         downstream: Box<dyn AnyDownstream>,
         timing: Timing,
         plan: &SourcePlan,
@@ -62,7 +62,7 @@ impl Poller {
         for (slot, partition) in partitions.iter_mut().enumerate() {
             partition.waker = schedule.waker(slot);
         }
-        let frontiers = Vec::from_iter(partitions.iter().map(Partition::frontier));
+        let frontiers = Vec::from_iter(partitions.iter().map(PartitionReader::frontier));
         let counters = context.counters(context.meter.node);
         let elapsed = context.control.settings.clock.elapsed();
         Self {

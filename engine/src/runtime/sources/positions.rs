@@ -8,7 +8,7 @@ use weirline_operators::{
     watermark::{SavedTimeline, SavedUndecided},
 };
 
-use super::partition::Partition;
+use super::partition::PartitionReader;
 use crate::{
     Bookmark, BoxError, Error, Site,
     checkpoint::{CheckpointStore, Snapshot},
@@ -31,7 +31,7 @@ struct SavedPartition {
 }
 
 /// Saves one thread's partitions of the stream `node`.
-pub(super) fn save_partitions(partitions: &mut [Partition], node: usize, control: &Control) {
+pub(super) fn save_partitions(partitions: &mut [PartitionReader], node: usize, control: &Control) {
     let (mut saved, mut undecided, mut drained) = (Vec::new(), Vec::new(), Vec::new());
     for partition in partitions {
         let (index, position) = (partition.index(), partition.position());
@@ -50,7 +50,7 @@ pub(super) fn save_partitions(partitions: &mut [Partition], node: usize, control
 /// Refuses a source that would then, or after a later restart, lose or repeat records.
 /// `stages` are those that the stream reaches.
 pub(super) fn restore_partitions(
-    partitions: &mut [Partition],
+    partitions: &mut [PartitionReader],
     node: usize,
     stages: &[usize],
     store: &mut CheckpointStore,
@@ -60,7 +60,7 @@ pub(super) fn restore_partitions(
     let undecided = store.claim_supplement::<(usize, SavedUndecided)>(node, UNDECIDED)?;
     let undecided = BTreeMap::from_iter(undecided);
     let drained = BTreeSet::from_iter(store.claim_supplement::<usize>(node, DRAINED)?);
-    let failed = |partition: &Partition, error| {
+    let failed = |partition: &PartitionReader, error| {
         Error::failed(control.origin(partition.error_context(Site::Source)), error)
     };
 
@@ -108,7 +108,7 @@ pub(super) fn restore_partitions(
 
 /// The saved partitions, in order. There are none if no checkpoint is restored.
 fn claim(
-    partitions: &[Partition],
+    partitions: &[PartitionReader],
     node: usize,
     store: &mut CheckpointStore,
 ) -> Result<Vec<SavedPartition>, Error> {
@@ -128,7 +128,7 @@ fn claim(
 }
 
 /// Returns the source to its saved position, if it has one. Says whether it can seek.
-fn seek(partition: &mut Partition, saved: Option<&SavedPartition>) -> Result<bool, BoxError> {
+fn seek(partition: &mut PartitionReader, saved: Option<&SavedPartition>) -> Result<bool, BoxError> {
     partition.error_context(Site::Source).run(|| match saved {
         None => partition.source.position().map(|position| position.is_some()),
         Some(SavedPartition { position: Some(at), .. }) => partition.source.seek(at).map(|()| true),

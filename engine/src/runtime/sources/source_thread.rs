@@ -6,7 +6,7 @@ use std::{sync::Arc, thread, time::Instant};
 use crossbeam_channel::Receiver;
 
 use super::{
-    partition::Partition,
+    partition::PartitionReader,
     poller::{AfterTurn, Poller},
     positions::save_partitions,
 };
@@ -70,7 +70,7 @@ impl SourceThread {
 
     /// Tells the sources, and any sink on this thread, that the checkpoint is stored.
     fn commit(&mut self) {
-        self.poller.partitions.iter_mut().for_each(Partition::commit);
+        self.poller.partitions.iter_mut().for_each(PartitionReader::commit);
         self.signal(Signal::Commit);
         self.context.control.confirm_commit();
     }
