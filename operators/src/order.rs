@@ -13,7 +13,11 @@ use crate::{
 /// Feeds an operator its records in order of time, and those of one time in canonical order.
 pub struct InTimeOrder<K, T, S, O> {
     inner: BoxOperator<K, T, S, O>,
-    waiting: Timers<(Place, K, T)>,
+    /// A record is `None` only once it has been taken out of a list that is due.
+    waiting: Timers<(Place, Option<(K, T)>)>,
+    /// Room for the places and positions of one time's records. Sorting these, and not the records,
+    /// spares compiling the sort for each type of record.
+    order: Vec<(Place, usize)>,
     watermark: i64,
     /// Windows judge lateness themselves, and must get each record while it is still ahead.
     windows: bool,
@@ -22,7 +26,13 @@ pub struct InTimeOrder<K, T, S, O> {
 impl<K, T, S, O> InTimeOrder<K, T, S, O> {
     /// Records behind the watermark have missed their turn, and are late.
     pub fn new(inner: BoxOperator<K, T, S, O>) -> Self {
-        Self { inner, waiting: Timers::default(), watermark: NO_WATERMARK, windows: false }
+        Self {
+            inner,
+            waiting: Timers::default(),
+            order: Vec::new(),
+            watermark: NO_WATERMARK,
+            windows: false,
+        }
     }
 
     pub(crate) fn windows(inner: BoxOperator<K, T, S, O>) -> Self {
@@ -37,7 +47,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>) {
         if item.time > self.watermark {
-            self.waiting.push(item.time, (place, item.key, item.record));
+            self.waiting.push(item.time, (place, Some((item.key, item.record))));
         } else if self.is_late(item.time, self.watermark) {
             out.late(Late { record: item.record, time: item.time, watermark: self.watermark });
         } else {
@@ -54,11 +64,11 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
             if !self.windows {
                 self.inner.advance(time.min(END_OF_TIME - 1), firing, out);
             }
-            if !records.is_sorted_by_key(|&(place, ..)| place) {
-                // This sorts the places alone, so it is not compiled again for each type of record.
-                records.sort_by_cached_key(|&(place, ..)| place);
-            }
-            for (place, key, record) in records {
+            self.order.clear();
+            self.order.extend(records.iter().zip(0..).map(|(&(place, _), at)| (place, at)));
+            sort_by_place(&mut self.order);
+            for &(place, at) in &self.order {
+                let Some((key, record)) = records[at].1.take() else { continue };
                 // A later stage tells the results of records of one time apart by this.
                 out.because(Cause::Record(Place { stamp: time, ..place }));
                 self.inner.record(Item { key, time, record }, place, out);
@@ -100,7 +110,8 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
         self.inner.save(copy, saved);
-        for (time, (place, key, record)) in self.waiting.iter() {
+        for (time, (place, waiting)) in self.waiting.iter() {
+            let Some((key, record)) = waiting else { continue };
             saved.push((key.clone(), Saved::Waiting(time, *place, copy(record))));
         }
     }
@@ -109,9 +120,14 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         let Saved::Waiting(time, place, record) = entry else {
             return self.inner.restore(key, entry);
         };
-        self.waiting.push(time, (place, key, record));
+        self.waiting.push(time, (place, Some((key, record))));
         true
     }
+}
+
+/// Each partition's places come in order, and a stable sort merges such runs quickly.
+fn sort_by_place(order: &mut [(Place, usize)]) {
+    order.sort_by_key(|&(place, _)| place);
 }
 
 /// Gives window results in order of end, start and key. Early results and late updates pass at
