@@ -9,10 +9,11 @@ use super::{
     Columns, Keys,
     batch::RowList,
     sparse_array::{SparseArray, WORD},
-    tuning::{FEW_KEYS, KEYS_PER_ROW, L2_BYTES, L3_BYTES},
+    tuning::{FEW_KEYS, FORGOTTEN_KEY_COST, KEYS_PER_ROW, NEW_KEY_COST},
 };
 use crate::{
     END_OF_TIME, Key, Router, Span,
+    cache::{L1_BYTES, L2_BYTES, L3_BYTES},
     state::{Fold, Panes, Table},
     vectorised,
     window::Grid,
@@ -35,10 +36,15 @@ pub(super) struct Combiner<K, V> {
     slots: Vec<u32>,
     /// The most rows that a pane has had since the keys were last forgotten.
     fullest: usize,
-    forgotten: usize,
+    /// What numbering and forgetting keys has cost since that was last asked.
+    key_cost: usize,
 }
 
 impl<K: Key, V> Combiner<K, V> {
+    /// About how many keys fit, with an index at half load and two panes open.
+    pub const MOST_KEYS: usize =
+        L3_BYTES / (size_of::<K>() + 2 * size_of::<u32>() + 2 * (size_of::<V>() + 1));
+
     pub fn new(grid: Grid, router: Router) -> Self {
         Self {
             router,
@@ -50,7 +56,7 @@ impl<K: Key, V> Combiner<K, V> {
             indices: Vec::new(),
             slots: Vec::new(),
             fullest: 0,
-            forgotten: 0,
+            key_cost: 0,
         }
     }
 
@@ -58,9 +64,8 @@ impl<K: Key, V> Combiner<K, V> {
         self.panes.len() == 0
     }
 
-    /// How many keys it has forgotten since this was last asked.
-    pub fn take_forgotten(&mut self) -> usize {
-        std::mem::take(&mut self.forgotten)
+    pub fn take_key_cost(&mut self) -> usize {
+        std::mem::take(&mut self.key_cost)
     }
 
     /// Folds in the records, unless their panes and keys alone would overfill it. What it has no more
@@ -92,10 +97,12 @@ impl<K: Key, V> Combiner<K, V> {
 
     /// Numbers a batch's keys and opens its panes. Returns the slot of the first pane.
     fn locate(&mut self, keys: &Keys<K>, times: &[i64], span: Span) -> u32 {
+        let known = self.keys.len();
         match keys {
             Keys::Owned(keys) => self.keys.number(keys, |key| key, &mut self.indices),
             Keys::Borrowed(keys) => self.keys.number(keys, |key| key, &mut self.indices),
         }
+        self.key_cost += NEW_KEY_COST * (self.keys.len() - known);
         let first_slot = self.panes.open(span.least);
         self.slots.clear();
         if self.panes.open(span.largest) != first_slot {
@@ -116,7 +123,7 @@ impl<K: Key, V> Combiner<K, V> {
         let rows = times.iter().copied().zip(records);
         let create = |(time, record)| by.create(time, record);
         let add = |value: &mut V, (time, record)| by.add(value, time, record);
-        if self.keys.len() * self.panes.len() * size_of::<V>() > 2 * crate::cache::L1_BYTES {
+        if self.keys.len() * self.panes.len() * size_of::<V>() > 2 * L1_BYTES {
             self.values.upsert::<true, _>(&self.indices, rows, create, add);
         } else {
             self.values.upsert::<false, _>(&self.indices, rows, create, add);
@@ -178,8 +185,8 @@ impl<K: Key, V> Combiner<K, V> {
     #[cold]
     pub fn forget_keys(&mut self, ready: &mut Vec<RowList<K, V>>) {
         self.close_panes(END_OF_TIME, ready);
-        let forgotten = self.forgotten + self.keys.len();
-        *self = Self { forgotten, ..Self::new(self.panes.grid().clone(), self.router) };
+        let key_cost = self.key_cost + FORGOTTEN_KEY_COST * self.keys.len();
+        *self = Self { key_cost, ..Self::new(self.panes.grid().clone(), self.router) };
     }
 }
 

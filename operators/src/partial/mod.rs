@@ -9,6 +9,7 @@ mod combiner;
 mod partitioner;
 mod policy;
 mod pre_aggregator;
+mod sample;
 mod sparse_array;
 mod tuning;
 

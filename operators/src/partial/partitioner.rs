@@ -84,10 +84,12 @@ impl<K: Key, V> Partitioner<K, V> {
             },
         );
         let lists = self.lists.as_mut_slice();
-        let inputs = times.iter().zip(records).zip(&self.indices);
-        for (key, ((&time, record), &index)) in keys.drain(..).zip(inputs) {
-            let list = &mut lists[index as usize];
-            let row = (key, fold.create(time, record));
+        let count = keys.len();
+        let (times, records, indices) =
+            (&times[..count], &records[..count], &self.indices[..count]);
+        keys.drain(..).enumerate().for_each(|(number, key)| {
+            let (list, time) = (&mut lists[indices[number] as usize], times[number]);
+            let row = (key, fold.create(time, &records[number]));
             if list.len() == list.capacity() {
                 Self::start_list(list, row, router, grid.pane(time).start, ready);
             } else {
@@ -95,7 +97,7 @@ impl<K: Key, V> Partitioner<K, V> {
                 prefetch(list.as_ptr_range().end.wrapping_byte_add(PREFETCH_DISTANCE));
                 list.push(row);
             }
-        }
+        });
     }
 
     /// Moves a full `list` to `ready`, and starts another with the row `first`.

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::tuning::{FIRST_BACKOFF, FIRST_CREDIT, LONGEST_BACKOFF, MOST_CREDIT};
+use super::sample::Sample;
+use super::tuning::{FIRST_BACKOFF, FIRST_CREDIT, LATER_BACKOFF, LATER_CREDIT, MOST_CREDIT};
 
 /// How a sender ships the records that cannot be late.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -31,6 +32,9 @@ pub(super) struct Policy {
     combining: Account,
     /// `None` where a state for each record would cost too much.
     partitioning: Option<Account>,
+    pub sample: Sample,
+    /// How many records have been partitioned since the sample began.
+    sampled: usize,
 }
 
 /// Whether one mode pays. Each record that it takes earns one unit of credit.
@@ -59,24 +63,31 @@ impl Account {
             }
             Some(credit) => self.credit = credit,
             None => {
-                self.credit = FIRST_CREDIT;
-                self.suspended_for = self.next_backoff;
-                self.next_backoff = (4 * self.next_backoff).min(LONGEST_BACKOFF);
+                self.credit = LATER_CREDIT;
+                self.suspended_for = std::mem::replace(&mut self.next_backoff, LATER_BACKOFF);
             }
         }
     }
 }
 
 impl Policy {
-    pub fn new(can_partition: bool) -> Self {
-        Self { combining: Account::NEW, partitioning: can_partition.then_some(Account::NEW) }
+    pub fn new(can_partition: bool, sample: Sample) -> Self {
+        let partitioning = can_partition.then_some(Account::NEW);
+        Self { combining: Account::NEW, partitioning, sample, sampled: 0 }
     }
 
     /// The mode for the next `records`.
     pub fn next_mode(&mut self, records: usize) -> SenderMode {
+        if self.combining.suspended_for == 0 && self.sampled > 0 {
+            let sampled = std::mem::take(&mut self.sampled);
+            if !self.sample.favours_combining(sampled) {
+                self.combining.suspended_for = FIRST_BACKOFF;
+            }
+        }
         if self.combining.allows(records) {
             SenderMode::Combining
         } else if self.partitioning.as_mut().is_some_and(|account| account.allows(records)) {
+            self.sampled += records;
             SenderMode::Partitioning
         } else {
             SenderMode::Whole
@@ -102,6 +113,10 @@ mod tests {
 
     const CHUNK: usize = 1 << 10;
 
+    fn policy(can_partition: bool) -> Policy {
+        Policy::new(can_partition, Sample::new(1, 100_000))
+    }
+
     /// Plays `records`, at a cost for each chunk. Returns each run of one mode, with its records.
     fn play(
         policy: &mut Policy,
@@ -117,18 +132,34 @@ mod tests {
     }
 
     #[test]
-    fn a_mode_that_does_not_pay_is_tried_ever_less_often() {
+    fn a_mode_that_does_not_pay_is_tried_less_often() {
         let cost = |mode| if mode == Combining { 4 * CHUNK } else { 0 };
-        let runs = play(&mut Policy::new(true), 3 * LONGEST_BACKOFF, cost);
-        let pauses = runs.iter().filter(|run| run.0 == Partitioning).map(|run| run.1).take(4);
-        assert_eq!(Vec::from_iter(pauses), [1, 4, 16, 16].map(|times| times * FIRST_BACKOFF));
-        assert!(runs.iter().all(|run| run.0 == Partitioning || run.1 < FIRST_CREDIT));
+        let runs = play(&mut policy(true), 3 * LATER_BACKOFF, cost);
+        let pauses = runs.iter().filter(|run| run.0 == Partitioning).map(|run| run.1).take(3);
+        assert_eq!(Vec::from_iter(pauses), [FIRST_BACKOFF, LATER_BACKOFF, LATER_BACKOFF]);
+        assert!(runs.iter().all(|run| run.0 == Partitioning || run.1 < LATER_CREDIT));
+    }
+
+    #[test]
+    fn combining_is_not_tried_while_the_sample_shows_too_many_keys_or_rows() {
+        let resumes = |keys: u32, panes: i64| {
+            let mut policy = policy(true);
+            policy.charge(Combining, 0, 2 * FIRST_CREDIT);
+            for pane in 0..panes {
+                policy.sample.add(pane, &mut (0..keys).map(|key| key * (u32::MAX / keys)));
+            }
+            play(&mut policy, FIRST_BACKOFF + CHUNK, |_| 0).len() == 2
+        };
+        assert_eq!(
+            [resumes(90_000, 2), resumes(110_000, 2), resumes(90_000, 30)],
+            [true, false, false]
+        );
     }
 
     #[test]
     fn records_go_whole_where_nothing_else_pays() {
         let modes = |can_partition| {
-            let runs = play(&mut Policy::new(can_partition), FIRST_BACKOFF, |_| 4 * CHUNK);
+            let runs = play(&mut policy(can_partition), FIRST_BACKOFF, |_| 4 * CHUNK);
             Vec::from_iter(runs.into_iter().map(|run| run.0))
         };
         assert_eq!(modes(true), [Combining, Partitioning, Whole]);
@@ -137,7 +168,7 @@ mod tests {
 
     #[test]
     fn savings_cover_one_costly_flush_but_not_a_lasting_change() {
-        let mut policy = Policy::new(true);
+        let mut policy = policy(true);
         play(&mut policy, 10 * MOST_CREDIT, |_| 0);
         policy.charge(Combining, 0, MOST_CREDIT / 2);
         let runs = play(&mut policy, MOST_CREDIT, |_| 2 * CHUNK);

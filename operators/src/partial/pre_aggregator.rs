@@ -6,9 +6,10 @@ use super::{
     combiner::Combiner,
     partitioner::Partitioner,
     policy::Policy,
-    tuning::{BATCH_COST, KEY_COST, ROW_COST},
+    sample::Sample,
+    tuning::{BATCH_COST, ROW_COST},
 };
-use crate::{END_OF_TIME, Key, Router, state::Fold, window::Grid};
+use crate::{END_OF_TIME, Key, Router, hash::KeyHasher, state::Fold, window::Grid};
 
 /// Turns records that cannot be late into [`Partials`], in whichever mode has been paying.
 pub struct PreAggregator<K, T, S> {
@@ -33,11 +34,13 @@ impl<K: Key, T, S> PreAggregator<K, T, S> {
     where
         S: 'static,
     {
-        let policy = Policy::new(fold.is_cheap_to_create());
+        let sample = Sample::new(router.shards(), Combiner::<K, F::Value>::MOST_KEYS);
+        let policy = Policy::new(fold.is_cheap_to_create(), sample);
         let buffers = Box::new(Buffers {
             combiner: Combiner::new(grid.clone(), router),
             partitioner: Partitioner::new(grid.clone(), router),
             lists: Vec::new(),
+            hasher: KeyHasher::default(),
             fold,
             wrap,
         });
@@ -62,7 +65,7 @@ impl<K, T, S> PreAggregator<K, T, S> {
         let is_taken = records == 0 || self.buffers.add(mode, columns);
         // To take them would have meant about a batch for each.
         let penalty = if is_taken { 0 } else { BATCH_COST * records };
-        let cost = self.buffers.take_ready(mode, &mut self.ready);
+        let cost = self.gather();
         self.policy.charge(mode, records, cost + penalty);
         is_taken
     }
@@ -70,7 +73,7 @@ impl<K, T, S> PreAggregator<K, T, S> {
     /// Makes ready all that must reach a worker before `watermark` does.
     pub fn flush(&mut self, watermark: i64) {
         self.buffers.close_panes(watermark.saturating_add(self.reach));
-        let cost = self.buffers.take_ready(self.mode, &mut self.ready);
+        let cost = self.gather();
         self.policy.charge(self.mode, 0, cost);
     }
 
@@ -84,11 +87,16 @@ impl<K, T, S> PreAggregator<K, T, S> {
         self.ready.is_empty() && self.buffers.is_empty()
     }
 
+    /// Makes the finished batches ready, and returns what they cost.
+    fn gather(&mut self) -> usize {
+        self.buffers.take_ready(self.mode, &mut self.policy.sample, &mut self.ready)
+    }
+
     fn switch_to(&mut self, mode: SenderMode) {
         if mode != self.mode {
             self.buffers.close_panes(END_OF_TIME);
             self.buffers.release_memory();
-            self.buffers.take_ready(self.mode, &mut self.ready);
+            self.gather();
             self.mode = mode;
         }
     }
@@ -102,7 +110,12 @@ trait PartialBuffers<K, T, S>: Send {
     fn close_panes(&mut self, through: i64);
     fn release_memory(&mut self);
     /// Moves the finished batches to `ready`, and returns what `mode` spent on them.
-    fn take_ready(&mut self, mode: SenderMode, ready: &mut Vec<Partials<K, S>>) -> usize;
+    fn take_ready(
+        &mut self,
+        mode: SenderMode,
+        sample: &mut Sample,
+        ready: &mut Vec<Partials<K, S>>,
+    ) -> usize;
     fn is_empty(&self) -> bool;
 }
 
@@ -111,6 +124,8 @@ struct Buffers<K, V, S, F> {
     partitioner: Partitioner<K, V>,
     /// What those two have finished.
     lists: Vec<RowList<K, V>>,
+    /// For the sample.
+    hasher: KeyHasher,
     fold: F,
     wrap: Wrap<K, V, S>,
 }
@@ -133,11 +148,20 @@ impl<K: Key, T, S, F: Fold<T> + Send> PartialBuffers<K, T, S> for Buffers<K, F::
         self.combiner.forget_keys(&mut self.lists);
     }
 
-    fn take_ready(&mut self, mode: SenderMode, ready: &mut Vec<Partials<K, S>>) -> usize {
-        let row_cost = if mode == SenderMode::Combining { ROW_COST } else { 0 };
-        let mut cost = KEY_COST * self.combiner.take_forgotten();
+    fn take_ready(
+        &mut self,
+        mode: SenderMode,
+        sample: &mut Sample,
+        ready: &mut Vec<Partials<K, S>>,
+    ) -> usize {
+        let mut cost = self.combiner.take_key_cost();
         for RowList { worker, shard, pane, rows } in self.lists.drain(..) {
-            cost += BATCH_COST + row_cost * rows.len();
+            cost += BATCH_COST;
+            if mode == SenderMode::Combining {
+                cost += ROW_COST * rows.len();
+            } else if (worker, shard) == (0, Some(0)) {
+                sample.add(pane, &mut rows.iter().map(|(key, _)| self.hasher.hash(key)));
+            }
             ready.push(Partials { worker, shard, pane, rows: (self.wrap)(rows) });
         }
         cost

@@ -1,7 +1,7 @@
 //! The sizes and costs that pre-aggregation goes by. Sizes follow from those of caches. Costs are in
 //! units of the work that one record takes when it is not combined.
 
-pub(super) use crate::cache::{L2_BYTES, L3_BYTES};
+use crate::cache::L1_BYTES;
 
 /// A partitioned batch holds this much: enough to make its allocation cheap, while a pane's lists for
 /// all shards together still fit in about an L2 cache.
@@ -13,20 +13,28 @@ pub(super) const MOST_LISTS: usize = 1024;
 /// a pane takes time for every key that it knows.
 pub(super) const KEYS_PER_ROW: usize = 4;
 /// With fewer keys, a pane's tags fit in the L1 cache, and the keys are not worth forgetting.
-pub(super) const FEW_KEYS: usize = crate::cache::L1_BYTES / 2;
+pub(super) const FEW_KEYS: usize = L1_BYTES / 2;
 
 /// A combined row is made, drained and then shipped as any other.
 pub(super) const ROW_COST: usize = 2;
-/// So much again for a key that had to be numbered, and is now forgotten.
-pub(super) const KEY_COST: usize = 2;
+/// A key is numbered. This is charged at once, so that a trial on keys that do not repeat ends early.
+pub(super) const NEW_KEY_COST: usize = 2;
+/// A key is forgotten. This stands for growing the table and the arrays again.
+pub(super) const FORGOTTEN_KEY_COST: usize = 8;
 /// A batch, however few rows it has, takes an allocation and a lookup of its pane.
 pub(super) const BATCH_COST: usize = 32;
 
-/// How much more than it has saved a mode may cost before it is suspended.
+/// One key in so many is sampled. That counts a full combiner's keys to within a tenth.
+pub(super) const SAMPLED_KEYS: usize = 1024;
+
+/// How much more than it has saved a mode may cost at the start of a job, before it is suspended.
+/// Keys drawn at random from as many as a combiner can hold begin to repeat within this.
 pub(super) const FIRST_CREDIT: usize = 1 << 16;
+/// The same, in any later trial. Keys that come round in turn need this to show that they repeat.
+pub(super) const LATER_CREDIT: usize = 1 << 18;
 /// The most savings that count, which bounds how long a change in the stream goes unnoticed.
 pub(super) const MOST_CREDIT: usize = 1 << 21;
-/// For how many records a mode is suspended. It is some ten times what a failed trial takes, and
-/// grows with each further one.
+/// For how many records a mode is suspended at first, and after each further failed trial. Either
+/// keeps the trial before it to a hundredth or so of the work.
 pub(super) const FIRST_BACKOFF: usize = 1 << 22;
-pub(super) const LONGEST_BACKOFF: usize = 1 << 26;
+pub(super) const LATER_BACKOFF: usize = 1 << 26;

@@ -4,8 +4,8 @@ use super::Table;
 use crate::{Key, Router};
 
 /// A shard's pending rows are merged once there are this many for each key that it is likely to have.
-/// Fewer would save memory, but bring its table into cache more often.
-const ROWS_PER_KEY: usize = 4;
+/// With fewer, bringing its table into cache would be much of the work.
+const ROWS_PER_KEY: usize = 8;
 
 /// One shard, until the pane gets rows by shard. From then on, as many as the router gives a worker.
 pub(super) struct Shards<K, V>(pub Vec<Shard<K, V>>);
@@ -92,7 +92,7 @@ impl<K: Key, V: Clone> Shard<K, V> {
         let mut lists = self.pending.drain(..);
         while let Some(list) = lists.next() {
             let next = lists.as_slice().first().map_or(&[][..], Vec::as_slice);
-            self.table.merge(list, next, keys > 0, &merge);
+            self.table.merge(list, next, rows < keys, &merge);
         }
         keys + rows - self.table.len()
     }

@@ -134,10 +134,16 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         }
     }
 
-    /// Moves the waiting sessions that any of `rows` continues into the current pane. `times` gives
-    /// the first and the last time of a row, which is ahead of the watermark.
-    fn reopen<R>(&mut self, rows: &[R], key: impl Fn(&R) -> &K, times: impl Fn(&R) -> (i64, i64)) {
-        let Some(mut sealed) = self.sealed.last_entry() else { return };
+    /// Takes the waiting sessions that any of `rows` continues, each stretched into the current pane.
+    /// `times` gives the first and the last time of a row, which is ahead of the watermark.
+    fn take_continued<R>(
+        &mut self,
+        rows: &[R],
+        key: impl Fn(&R) -> &K,
+        times: impl Fn(&R) -> (i64, i64),
+    ) -> Vec<(K, TimedState<A::State>)> {
+        let mut continued = Vec::new();
+        let Some(mut sealed) = self.sealed.last_entry() else { return continued };
         sealed.get_mut().find_each(rows, &key, |row, slot| {
             let (first, last) = times(row);
             let is_continued = |session: &mut TimedState<_>| {
@@ -145,9 +151,16 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
                 first <= end && end > self.watermark
             };
             if let Some(session) = slot.take_if(is_continued) {
-                self.open.merge_one(key(row).clone(), last, TimedState { last, ..session }, join);
+                continued.push((key(row).clone(), TimedState { last, ..session }));
             }
         });
+        continued
+    }
+
+    /// Moves the waiting sessions that any of `items` continues into the current pane.
+    fn reopen(&mut self, items: &[&Item<K, T>]) {
+        let continued = self.take_continued(items, |item| &item.key, |item| (item.time, item.time));
+        continued.into_iter().for_each(|(key, session)| self.put(key, session));
     }
 
     /// The times at which a record that is ahead of the watermark could continue a waiting session.
@@ -170,6 +183,10 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 }
 
+fn times_of<K, S>((_, part): &(K, TimedState<S>)) -> (i64, i64) {
+    (part.first, part.last)
+}
+
 impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Merging<K, T, A>
 {
@@ -187,7 +204,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
             return self.out_of_order(item, out);
         }
         if self.reopening_times().is_some_and(|times| times.contains(&item.time)) {
-            self.reopen(from_ref(&item), |item| &item.key, |item| (item.time, item.time));
+            self.reopen(&[&item]);
         }
         self.open.add(&item);
     }
@@ -198,8 +215,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         if let Some(times) = self.reopening_times() {
-            let near = Vec::from_iter(items.iter().filter(|item| times.contains(&item.time)));
-            self.reopen(&near, |item| &item.key, |item| (item.time, item.time));
+            self.reopen(&Vec::from_iter(items.iter().filter(|item| times.contains(&item.time))));
         }
         self.open.add_from(self.ahead_from(), items);
         items.drain(..).for_each(|item| self.out_of_order(item, out));
@@ -213,7 +229,8 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
     fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
         let Rows::Timed(rows) = partials.rows else { unreachable!("these are for fixed windows") };
         if self.ends.len() > 0 && partials.pane <= self.watermark {
-            self.reopen(&rows, |(key, _)| key, |(_, part)| (part.first, part.last));
+            let continued = self.take_continued(&rows, |(key, _)| key, times_of);
+            self.open.merge(router, partials.pane, partials.shard, continued);
         }
         self.open.merge(router, partials.pane, partials.shard, rows);
     }
@@ -272,7 +289,8 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         // A checkpoint may hold a waiting session and, after it, a part that continues it.
         let row = (key, session);
         if row.1.last >= self.open.grid().pane(self.watermark).start {
-            self.reopen(from_ref(&row), |(key, _)| key, |(_, part)| (part.first, part.last));
+            let continued = self.take_continued(from_ref(&row), |(key, _)| key, times_of);
+            continued.into_iter().for_each(|(key, session)| self.put(key, session));
         }
         self.put(row.0, row.1);
         true

@@ -39,7 +39,11 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     }
 
     #[inline(always)]
-    fn merge(&self, session: &mut Self::Value, other: Self::Value) {
+    fn merge(&self, session: &mut Self::Value, mut other: Self::Value) {
+        // So that a long session's contents are not copied into a short one's.
+        if A::GROWS && other.first < session.first {
+            std::mem::swap(session, &mut other);
+        }
         (session.first, session.last) =
             (session.first.min(other.first), session.last.max(other.last));
         self.aggregate.merge(&mut session.state, other.state);
@@ -50,8 +54,7 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     }
 }
 
-/// Merges the later into the earlier, so that contents that came in time order stay so, and a long
-/// session's are not copied.
+/// Merges the later into the earlier, so that records that came in time order stay so.
 #[inline]
 pub(super) fn join<T, A: Aggregate<T>>(
     by: &Rules<A>,
