@@ -40,8 +40,10 @@ pub struct Partials<K, S> {
 pub(crate) enum Rows<K, S> {
     /// For windows that are fixed in time.
     Plain(Vec<(K, S)>),
-    /// For sessions.
-    Timed(Vec<(K, TimedState<S>)>),
+    /// For sessions, where each row is one record.
+    Timed(Vec<(K, (i64, S))>),
+    /// For sessions, where records are combined.
+    Sessions(Vec<(K, TimedState<S>)>),
 }
 
 impl<K, S> Partials<K, S> {
@@ -50,6 +52,7 @@ impl<K, S> Partials<K, S> {
         match &self.rows {
             Rows::Plain(rows) => rows.len(),
             Rows::Timed(rows) => rows.len(),
+            Rows::Sessions(rows) => rows.len(),
         }
     }
 
@@ -58,6 +61,7 @@ impl<K, S> Partials<K, S> {
         match &self.rows {
             Rows::Plain(rows) => rows.get(row).map(|(key, _)| key),
             Rows::Timed(rows) => rows.get(row).map(|(key, _)| key),
+            Rows::Sessions(rows) => rows.get(row).map(|(key, _)| key),
         }
     }
 }
@@ -68,4 +72,13 @@ pub(super) struct RowList<K, V> {
     pub shard: Option<usize>,
     pub pane: i64,
     pub rows: Vec<(K, V)>,
+}
+
+/// One of the variants of [`Rows`].
+pub(super) type RowKind<K, V, S> = fn(Vec<(K, V)>) -> Rows<K, S>;
+
+impl<K, V> RowList<K, V> {
+    pub fn into_partials<S>(self, kind: RowKind<K, V, S>) -> Partials<K, S> {
+        Partials { worker: self.worker, shard: self.shard, pane: self.pane, rows: kind(self.rows) }
+    }
 }

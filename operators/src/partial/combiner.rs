@@ -38,6 +38,7 @@ pub(super) struct Combiner<K, V> {
     fullest: usize,
     /// What numbering and forgetting keys has cost since that was last asked.
     key_cost: usize,
+    pub ready: Vec<RowList<K, V>>,
 }
 
 impl<K: Key, V> Combiner<K, V> {
@@ -57,6 +58,7 @@ impl<K: Key, V> Combiner<K, V> {
             slots: Vec::new(),
             fullest: 0,
             key_cost: 0,
+            ready: Vec::new(),
         }
     }
 
@@ -74,18 +76,17 @@ impl<K: Key, V> Combiner<K, V> {
         &mut self,
         Columns { keys, times, span, records }: Columns<K, T>,
         fold: &impl Fold<T, Value = V>,
-        ready: &mut Vec<RowList<K, V>>,
     ) -> bool {
         self.fullest = self.fullest.max(self.values.filled() / self.panes.len().max(1));
         if self.keys.len() > FEW_KEYS.max(KEYS_PER_ROW * self.fullest) {
-            self.forget_keys(ready);
+            self.forget_keys();
         }
         let mut first_slot = self.locate(&keys, times, span);
         if self.is_overfull(records.len()) {
-            self.forget_keys(ready);
+            self.forget_keys();
             first_slot = self.locate(&keys, times, span);
             if self.is_overfull(records.len()) {
-                self.forget_keys(ready);
+                self.forget_keys();
                 return false;
             }
         }
@@ -148,13 +149,13 @@ impl<K: Key, V> Combiner<K, V> {
     }
 
     /// Moves the panes that end by `through` to `ready`.
-    pub fn close_panes(&mut self, through: i64, ready: &mut Vec<RowList<K, V>>) {
+    pub fn close_panes(&mut self, through: i64) {
         while let Some((pane, slot)) = self.panes.close_first_ended(through) {
-            self.ship(pane.start, indices_of(slot, self.width), ready);
+            self.ship(pane.start, indices_of(slot, self.width));
         }
     }
 
-    fn ship(&mut self, pane: i64, indices: Range<usize>, ready: &mut Vec<RowList<K, V>>) {
+    fn ship(&mut self, pane: i64, indices: Range<usize>) {
         let (router, keys) = (self.router, self.keys.entries());
         let count = self.values.filled_in(indices.clone());
         if count == 0 {
@@ -177,16 +178,22 @@ impl<K: Key, V> Combiner<K, V> {
         });
         for (list, rows) in lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let worker = router.worker_of(list << shards_per_list);
-            ready.push(RowList { worker, shard: by_shard.then(|| router.local(list)), pane, rows });
+            self.ready.push(RowList {
+                worker,
+                shard: by_shard.then(|| router.local(list)),
+                pane,
+                rows,
+            });
         }
     }
 
     /// Moves all panes to `ready`, and starts afresh.
     #[cold]
-    pub fn forget_keys(&mut self, ready: &mut Vec<RowList<K, V>>) {
-        self.close_panes(END_OF_TIME, ready);
+    pub fn forget_keys(&mut self) {
+        self.close_panes(END_OF_TIME);
         let key_cost = self.key_cost + FORGOTTEN_KEY_COST * self.keys.len();
-        *self = Self { key_cost, ..Self::new(self.panes.grid().clone(), self.router) };
+        let ready = std::mem::take(&mut self.ready);
+        *self = Self { key_cost, ready, ..Self::new(self.panes.grid().clone(), self.router) };
     }
 }
 

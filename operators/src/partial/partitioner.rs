@@ -26,11 +26,18 @@ pub(super) struct Partitioner<K, V> {
     lists: Vec<Vec<(K, V)>>,
     /// For each record of the batch at hand, its pane's slot, and then the index of its list.
     indices: Vec<u32>,
+    pub ready: Vec<RowList<K, V>>,
 }
 
 impl<K: Key, V> Partitioner<K, V> {
     pub fn new(grid: Grid, router: Router) -> Self {
-        Self { router, panes: Panes::new(grid), lists: Vec::new(), indices: Vec::new() }
+        Self {
+            router,
+            panes: Panes::new(grid),
+            lists: Vec::new(),
+            indices: Vec::new(),
+            ready: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -41,16 +48,15 @@ impl<K: Key, V> Partitioner<K, V> {
     pub fn add<T>(
         &mut self,
         Columns { keys, times, span, records }: Columns<K, T>,
-        fold: &impl Fold<T, Value = V>,
-        ready: &mut Vec<RowList<K, V>>,
+        fold: &impl Fold<T, Single = V>,
     ) -> bool {
         let most_panes = (MOST_LISTS / self.router.shards()).max(2);
         self.panes.open_each(times, span, &mut self.indices);
         if self.panes.len() > most_panes {
-            self.close_panes(END_OF_TIME, ready);
+            self.close_panes(END_OF_TIME);
             self.panes.open_each(times, span, &mut self.indices);
             if self.panes.len() > most_panes {
-                self.close_panes(END_OF_TIME, ready);
+                self.close_panes(END_OF_TIME);
                 return false;
             }
         }
@@ -60,7 +66,7 @@ impl<K: Key, V> Partitioner<K, V> {
             Keys::Owned(keys) => keys,
             Keys::Borrowed(keys) => &mut keys.iter().copied().cloned().collect(),
         };
-        self.append(keys, times, records, fold, ready);
+        self.append(keys, times, records, fold);
         true
     }
 
@@ -70,8 +76,7 @@ impl<K: Key, V> Partitioner<K, V> {
         keys: &mut Vec<K>,
         times: &[i64],
         records: &[T],
-        fold: &impl Fold<T, Value = V>,
-        ready: &mut Vec<RowList<K, V>>,
+        fold: &impl Fold<T, Single = V>,
     ) {
         let (router, grid) = (self.router, self.panes.grid());
         let pairs = keys.iter().zip(&mut self.indices);
@@ -89,9 +94,9 @@ impl<K: Key, V> Partitioner<K, V> {
             (&times[..count], &records[..count], &self.indices[..count]);
         keys.drain(..).enumerate().for_each(|(number, key)| {
             let (list, time) = (&mut lists[indices[number] as usize], times[number]);
-            let row = (key, fold.create(time, &records[number]));
+            let row = (key, fold.single(time, &records[number]));
             if list.len() == list.capacity() {
-                Self::start_list(list, row, router, grid.pane(time).start, ready);
+                Self::start_list(list, row, router, grid.pane(time).start, &mut self.ready);
             } else {
                 // There are more lists than the hardware's prefetcher can follow.
                 prefetch(list.as_ptr_range().end.wrapping_byte_add(PREFETCH_DISTANCE));
@@ -122,12 +127,12 @@ impl<K: Key, V> Partitioner<K, V> {
     }
 
     /// Moves the panes that end by `through` to `ready`.
-    pub fn close_panes(&mut self, through: i64, ready: &mut Vec<RowList<K, V>>) {
+    pub fn close_panes(&mut self, through: i64) {
         let shards = self.router.shards();
         while let Some((pane, slot)) = self.panes.close_first_ended(through) {
             let lists = self.lists.iter_mut().skip(slot as usize * shards).take(shards);
             for (shard, list) in lists.enumerate() {
-                ship(self.router, pane.start, shard, std::mem::take(list), ready);
+                ship(self.router, pane.start, shard, std::mem::take(list), &mut self.ready);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! The one type that a sender gives its records to.
 
 use super::{
-    Columns, Partials, Rows, SenderMode,
-    batch::RowList,
+    Columns, Partials, SenderMode,
+    batch::RowKind,
     combiner::Combiner,
     partitioner::Partitioner,
     policy::Policy,
@@ -10,6 +10,8 @@ use super::{
     tuning::{BATCH_COST, ROW_COST},
 };
 use crate::{END_OF_TIME, Key, Router, hash::KeyHasher, state::Fold, window::Grid};
+
+type RowKinds<K, V, X, S> = (RowKind<K, V, S>, RowKind<K, X, S>);
 
 /// Turns records that cannot be late into [`Partials`], in whichever mode has been paying.
 pub struct PreAggregator<K, T, S> {
@@ -23,13 +25,13 @@ pub struct PreAggregator<K, T, S> {
 }
 
 impl<K: Key, T, S> PreAggregator<K, T, S> {
-    /// `wrap` is the kind of [`Rows`] that `fold` makes.
+    /// The last argument gives the kinds of row that `fold` makes of many records, and of one.
     pub(crate) fn new<F: Fold<T> + Send + 'static>(
         grid: &Grid,
         reach: i64,
         router: Router,
         fold: F,
-        wrap: Wrap<K, F::Value, S>,
+        (combined_kind, partitioned_kind): RowKinds<K, F::Value, F::Single, S>,
     ) -> Self
     where
         S: 'static,
@@ -39,10 +41,10 @@ impl<K: Key, T, S> PreAggregator<K, T, S> {
         let buffers = Box::new(Buffers {
             combiner: Combiner::new(grid.clone(), router),
             partitioner: Partitioner::new(grid.clone(), router),
-            lists: Vec::new(),
             hasher: KeyHasher::default(),
             fold,
-            wrap,
+            combined_kind,
+            partitioned_kind,
         });
         Self { buffers, policy, mode: SenderMode::Combining, reach, ready: Vec::new() }
     }
@@ -89,7 +91,7 @@ impl<K, T, S> PreAggregator<K, T, S> {
 
     /// Makes the finished batches ready, and returns what they cost.
     fn gather(&mut self) -> usize {
-        self.buffers.take_ready(self.mode, &mut self.policy.sample, &mut self.ready)
+        self.buffers.take_ready(&mut self.policy.sample, &mut self.ready)
     }
 
     fn switch_to(&mut self, mode: SenderMode) {
@@ -102,67 +104,58 @@ impl<K, T, S> PreAggregator<K, T, S> {
     }
 }
 
-type Wrap<K, V, S> = fn(Vec<(K, V)>) -> Rows<K, S>;
-
 /// [`Buffers`], with the type of the aggregate erased.
 trait PartialBuffers<K, T, S>: Send {
     fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool;
     fn close_panes(&mut self, through: i64);
     fn release_memory(&mut self);
-    /// Moves the finished batches to `ready`, and returns what `mode` spent on them.
-    fn take_ready(
-        &mut self,
-        mode: SenderMode,
-        sample: &mut Sample,
-        ready: &mut Vec<Partials<K, S>>,
-    ) -> usize;
+    /// Moves the finished batches to `ready`, and returns what they cost.
+    fn take_ready(&mut self, sample: &mut Sample, ready: &mut Vec<Partials<K, S>>) -> usize;
     fn is_empty(&self) -> bool;
 }
 
-struct Buffers<K, V, S, F> {
+struct Buffers<K, V, X, S, F> {
     combiner: Combiner<K, V>,
-    partitioner: Partitioner<K, V>,
-    /// What those two have finished.
-    lists: Vec<RowList<K, V>>,
+    partitioner: Partitioner<K, X>,
+    combined_kind: RowKind<K, V, S>,
+    partitioned_kind: RowKind<K, X, S>,
     /// For the sample.
     hasher: KeyHasher,
     fold: F,
-    wrap: Wrap<K, V, S>,
 }
 
-impl<K: Key, T, S, F: Fold<T> + Send> PartialBuffers<K, T, S> for Buffers<K, F::Value, S, F> {
+impl<K: Key, T, S, F: Fold<T> + Send> PartialBuffers<K, T, S>
+    for Buffers<K, F::Value, F::Single, S, F>
+{
     fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool {
         match mode {
-            SenderMode::Combining => self.combiner.add(columns, &self.fold, &mut self.lists),
-            SenderMode::Partitioning => self.partitioner.add(columns, &self.fold, &mut self.lists),
+            SenderMode::Combining => self.combiner.add(columns, &self.fold),
+            SenderMode::Partitioning => self.partitioner.add(columns, &self.fold),
             SenderMode::Whole => false,
         }
     }
 
     fn close_panes(&mut self, through: i64) {
-        self.combiner.close_panes(through, &mut self.lists);
-        self.partitioner.close_panes(through, &mut self.lists);
+        self.combiner.close_panes(through);
+        self.partitioner.close_panes(through);
     }
 
     fn release_memory(&mut self) {
-        self.combiner.forget_keys(&mut self.lists);
+        self.combiner.forget_keys();
     }
 
-    fn take_ready(
-        &mut self,
-        mode: SenderMode,
-        sample: &mut Sample,
-        ready: &mut Vec<Partials<K, S>>,
-    ) -> usize {
+    fn take_ready(&mut self, sample: &mut Sample, ready: &mut Vec<Partials<K, S>>) -> usize {
         let mut cost = self.combiner.take_key_cost();
-        for RowList { worker, shard, pane, rows } in self.lists.drain(..) {
+        for list in self.combiner.ready.drain(..) {
+            cost += BATCH_COST + ROW_COST * list.rows.len();
+            ready.push(list.into_partials(self.combined_kind));
+        }
+        for list in self.partitioner.ready.drain(..) {
             cost += BATCH_COST;
-            if mode == SenderMode::Combining {
-                cost += ROW_COST * rows.len();
-            } else if (worker, shard) == (0, Some(0)) {
-                sample.add(pane, &mut rows.iter().map(|(key, _)| self.hasher.hash(key)));
+            if (list.worker, list.shard) == (0, Some(0)) {
+                sample.add(list.pane, &mut list.rows.iter().map(|(key, _)| self.hasher.hash(key)));
             }
-            ready.push(Partials { worker, shard, pane, rows: (self.wrap)(rows) });
+            ready.push(list.into_partials(self.partitioned_kind));
         }
         cost
     }

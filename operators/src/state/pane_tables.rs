@@ -1,10 +1,10 @@
 //! A worker's state, by pane and then by key.
 
-use std::{marker::PhantomData, ops::RangeBounds, vec::Drain};
+use std::{convert::identity, marker::PhantomData, ops::RangeBounds, vec::Drain};
 
 use super::{
     Fold, Panes, Table,
-    shard::Shards,
+    shard::{Shard, Shards},
     table::{BLOCK, Guess},
 };
 use crate::{
@@ -18,7 +18,7 @@ const FEW: usize = 8;
 
 /// A table for each shard of each pane that holds data.
 pub(crate) struct PaneTables<K, T, F: Fold<T>> {
-    panes: Panes<Shards<K, F::Value>>,
+    panes: Panes<Shards<K, F::Value, F::Single>>,
     fold: F,
     /// That of the senders. It matters only once they have sent rows by shard.
     router: Router,
@@ -125,32 +125,35 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         self.entries += table.len() - before;
     }
 
-    /// Merges rows into the pane that starts at `start`. Those of one of `router`'s shards are put
-    /// off, so that the shard's table takes many while it is in cache.
-    pub fn merge(&mut self, router: Router, start: i64, shard: Option<usize>, rows: Vec<(K, V)>) {
+    /// Merges rows into the pane that starts at `start`.
+    pub fn merge(&mut self, start: i64, rows: Vec<(K, V)>) {
         let slot = self.panes.open(start);
-        let shards = &mut self.panes[slot];
-        if shard.is_some() {
-            self.router = router;
-            shards.split(router);
-        } else if shards.is_split() {
-            for (key, value) in rows {
-                self.merge_one(key, start, value, F::merge);
-            }
-            return;
+        if let [Shard { table, .. }] = self.panes[slot].0.as_mut_slice() {
+            let before = table.len();
+            table.merge(rows, &[], false, identity, |old, new| self.fold.merge(old, new));
+            self.entries += table.len() - before;
+        } else {
+            rows.into_iter().for_each(|(key, value)| self.merge_one(key, start, value, F::merge));
         }
-        let usual_keys = self.usual_keys / shards.0.len();
-        let target = &mut shards.0[shard.unwrap_or(0)];
+    }
+
+    /// As `merge`, for rows of one of `router`'s shards. They are put off, so that the shard's table
+    /// takes many while it is in cache.
+    pub fn defer(&mut self, router: Router, start: i64, shard: usize, rows: Vec<(K, F::Single)>) {
+        let slot = self.panes.open(start);
+        self.router = router;
+        self.panes[slot].split(router);
         self.entries += rows.len();
+        let target = &mut self.panes[slot].0[shard];
         target.push(rows);
-        if shard.is_none() || target.is_overdue(usual_keys) {
-            self.merge_pending(slot, shard.unwrap_or(0));
+        if target.is_overdue(self.usual_keys / router.shards_per_worker()) {
+            self.merge_pending(slot, shard);
         }
     }
 
     fn merge_pending(&mut self, slot: u32, shard: usize) -> &mut Table<K, V> {
         let shard = &mut self.panes[slot].0[shard];
-        self.entries -= shard.merge_pending(&mut self.spare, |old, new| self.fold.merge(old, new));
+        self.entries -= shard.merge_pending(&mut self.spare, &self.fold);
         &mut shard.table
     }
 
@@ -231,8 +234,11 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
     /// Gives `take` a copy of each entry and pending row, after the start of its pane.
     pub fn copy_each(&self, mut take: impl FnMut(i64, K, V)) {
         for (pane, slot) in self.panes.range(..) {
-            let rows = self.panes[slot].0.iter().flat_map(|shard| shard.rows());
-            rows.for_each(|(key, value)| take(pane.start, key.clone(), value.clone()));
+            for shard in &self.panes[slot].0 {
+                let pending = shard.pending().cloned().map(|(key, single)| (key, F::widen(single)));
+                let rows = shard.table.entries().iter().cloned().chain(pending);
+                rows.for_each(|(key, value)| take(pane.start, key, value));
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One pane's values by key, in shards small enough for each one's table to fit in cache.
 
-use super::Table;
+use super::{Fold, Table};
 use crate::{Key, Router};
 
 /// A shard's pending rows are merged once there are this many for each key that it is likely to have.
@@ -8,15 +8,15 @@ use crate::{Key, Router};
 const ROWS_PER_KEY: usize = 8;
 
 /// One shard, until the pane gets rows by shard. From then on, as many as the router gives a worker.
-pub(super) struct Shards<K, V>(pub Vec<Shard<K, V>>);
+pub(super) struct Shards<K, V, X>(pub Vec<Shard<K, V, X>>);
 
-impl<K, V> Default for Shards<K, V> {
+impl<K, V, X> Default for Shards<K, V, X> {
     fn default() -> Self {
         Self(vec![Shard::default()])
     }
 }
 
-impl<K: Key, V> Shards<K, V> {
+impl<K: Key, V, X> Shards<K, V, X> {
     pub fn is_split(&self) -> bool {
         self.0.len() > 1
     }
@@ -28,12 +28,12 @@ impl<K: Key, V> Shards<K, V> {
     }
 
     #[inline(always)]
-    pub fn of(&self, key: &K, router: Router) -> &Shard<K, V> {
+    pub fn of(&self, key: &K, router: Router) -> &Shard<K, V, X> {
         &self.0[self.number(key, router)]
     }
 
     #[inline(always)]
-    pub fn of_mut(&mut self, key: &K, router: Router) -> &mut Shard<K, V> {
+    pub fn of_mut(&mut self, key: &K, router: Router) -> &mut Shard<K, V, X> {
         let number = self.number(key, router);
         &mut self.0[number]
     }
@@ -50,27 +50,26 @@ impl<K: Key, V> Shards<K, V> {
 }
 
 /// A table, and the rows that wait to be merged into it.
-pub(super) struct Shard<K, V> {
+pub(super) struct Shard<K, V, X> {
     pub table: Table<K, V>,
-    pending: Vec<Vec<(K, V)>>,
+    pending: Vec<Vec<(K, X)>>,
     pending_rows: usize,
 }
 
-impl<K, V> Default for Shard<K, V> {
+impl<K, V, X> Default for Shard<K, V, X> {
     fn default() -> Self {
         Self { table: Table::default(), pending: Vec::new(), pending_rows: 0 }
     }
 }
 
-impl<K: Key, V: Clone> Shard<K, V> {
-    pub fn push(&mut self, rows: Vec<(K, V)>) {
+impl<K: Key, V, X: Clone> Shard<K, V, X> {
+    pub fn push(&mut self, rows: Vec<(K, X)>) {
         self.pending_rows += rows.len();
         self.pending.push(rows);
     }
 
-    /// The table's entries, and then the pending rows.
-    pub fn rows(&self) -> impl Iterator<Item = &(K, V)> {
-        self.table.entries().iter().chain(self.pending.iter().flatten())
+    pub fn pending(&self) -> impl Iterator<Item = &(K, X)> {
+        self.pending.iter().flatten()
     }
 
     /// Whether too many rows are pending, if it is likely to have `usual_keys`.
@@ -81,7 +80,11 @@ impl<K: Key, V: Clone> Shard<K, V> {
     /// Merges in the pending rows, and returns how many of them found their key there. Rather than
     /// grow an empty table it takes `spare`, which may also be in cache.
     #[inline]
-    pub fn merge_pending(&mut self, spare: &mut Table<K, V>, merge: impl Fn(&mut V, V)) -> usize {
+    pub fn merge_pending<T, F: Fold<T, Value = V, Single = X>>(
+        &mut self,
+        spare: &mut Table<K, V>,
+        fold: &F,
+    ) -> usize {
         let (keys, rows) = (self.table.len(), std::mem::take(&mut self.pending_rows));
         if rows == 0 {
             return 0;
@@ -92,7 +95,7 @@ impl<K: Key, V: Clone> Shard<K, V> {
         let mut lists = self.pending.drain(..);
         while let Some(list) = lists.next() {
             let next = lists.as_slice().first().map_or(&[][..], Vec::as_slice);
-            self.table.merge(list, next, rows < keys, &merge);
+            self.table.merge(list, next, rows < keys, F::widen, |old, new| fold.merge(old, new));
         }
         keys + rows - self.table.len()
     }

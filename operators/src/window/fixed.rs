@@ -16,10 +16,16 @@ pub(super) struct Plain<A>(Arc<A>);
 
 impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
     type Value = A::State;
+    type Single = A::State;
 
     #[inline(always)]
-    fn create(&self, _: i64, record: &T) -> A::State {
+    fn single(&self, _: i64, record: &T) -> A::State {
         self.0.create(record)
+    }
+
+    #[inline(always)]
+    fn widen(state: A::State) -> A::State {
+        state
     }
 
     #[inline(always)]
@@ -72,7 +78,10 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
         let Rows::Plain(rows) = partials.rows else { unreachable!("these are for sessions") };
-        self.open.merge(router, partials.pane, partials.shard, rows);
+        match partials.shard {
+            Some(shard) => self.open.defer(router, partials.pane, shard, rows),
+            None => self.open.merge(partials.pane, rows),
+        }
     }
 
     /// Merges `state` into a pane that has fired, and returns the key's state there.
@@ -92,7 +101,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn pre_aggregator(&self, router: Router) -> PreAggregator<K, T, A::State> {
         let fold = Plain(Arc::clone(&self.aggregate));
-        PreAggregator::new(self.open.grid(), 0, router, fold, Rows::Plain)
+        PreAggregator::new(self.open.grid(), 0, router, fold, (Rows::Plain, Rows::Plain))
     }
 
     pub fn late<O>(&self, item: Item<K, T>, out: &mut dyn Output<T, O>) {

@@ -144,29 +144,29 @@ impl<K: Key, V> Table<K, V> {
         }
     }
 
-    /// Merges in all of `rows`. Meanwhile the rows that are to come `next` are prefetched.
+    /// Merges in all of `rows`, each as the value that `widen` makes of it. Meanwhile the rows that
+    /// are to come `next` are prefetched.
     #[inline(never)]
-    pub fn merge(
+    pub fn merge<X: Clone>(
         &mut self,
-        mut rows: Vec<(K, V)>,
-        next: &[(K, V)],
+        mut rows: Vec<(K, X)>,
+        next: &[(K, X)],
         is_cold: bool,
+        widen: impl Fn(X) -> V,
         merge: impl Fn(&mut V, V),
-    ) where
-        V: Clone,
-    {
-        if !std::mem::needs_drop::<(K, V)>() {
-            return self.merge_copies(&rows, next, is_cold, merge);
+    ) {
+        if const { !std::mem::needs_drop::<(K, X)>() } {
+            return self.merge_copies(&rows, next, is_cold, widen, merge);
         }
         let mut next = next.as_ptr();
         self.visit(rows.drain(..), is_cold, |table, guess, key, value| {
             prefetch(next);
             next = next.wrapping_add(1);
             if table.holds(guess.position as usize, &key) {
-                merge(table.at(guess.position as usize).1, value);
+                merge(table.at(guess.position as usize).1, widen(value));
             } else {
                 table.reserve(1);
-                table.merge_hashed(guess.hash, key, value, &merge);
+                table.merge_hashed(guess.hash, key, widen(value), &merge);
             }
         });
     }
@@ -174,15 +174,14 @@ impl<K: Key, V> Table<K, V> {
     /// A branch on whether each key is new could not be predicted, so the known ones go first. That
     /// takes the rows out of order, so they have to be copied.
     #[inline(always)]
-    fn merge_copies(
+    fn merge_copies<X: Clone>(
         &mut self,
-        rows: &[(K, V)],
-        next: &[(K, V)],
+        rows: &[(K, X)],
+        next: &[(K, X)],
         is_cold: bool,
+        widen: impl Fn(X) -> V,
         merge: impl Fn(&mut V, V),
-    ) where
-        V: Clone,
-    {
+    ) {
         let (mut guesses, mut next) = (Guesses::NEW, next.as_ptr());
         for rows in rows.chunks(BLOCK) {
             self.reserve(rows.len());
@@ -200,7 +199,7 @@ impl<K: Key, V> Table<K, V> {
                     prefetch(next.wrapping_add(row));
                     let ((key, value), entry) = (&rows[row], &mut entries[positions[row] as usize]);
                     if entry.0 == *key {
-                        merge(&mut entry.1, value.clone());
+                        merge(&mut entry.1, widen(value.clone()));
                     } else {
                         others |= 1 << row;
                     }
@@ -208,7 +207,7 @@ impl<K: Key, V> Table<K, V> {
                 for row in ones(others) {
                     prefetch(next.wrapping_add(row));
                     let (key, value) = rows[row].clone();
-                    self.merge_hashed(hashes[row], key, value, &merge);
+                    self.merge_hashed(hashes[row], key, widen(value), &merge);
                 }
                 next = next.wrapping_add(LANES);
             }

@@ -51,12 +51,12 @@ proptest! {
                     prop_assert_eq!(found, Vec::from_iter(expected));
                 }
                 900.. => {
-                    table.merge(block(), &[], step % 2 == 0, digest);
+                    table.merge(block(), &[], step % 2 == 0, |n| n, digest);
                     // Rows that own something take another way.
                     let boxed = |(key, n)| (key, Box::new(n));
                     let mut owning = Table::from(Vec::from_iter(table.drain().map(boxed)));
                     let rows = Vec::from_iter(block().into_iter().map(boxed));
-                    owning.merge(rows, &[], step % 2 == 0, |value, n| digest(value, *n));
+                    owning.merge(rows, &[], step % 2 == 0, |n| n, |value, n| digest(value, *n));
                     table = Vec::from_iter(owning.drain().map(|(key, n)| (key, *n))).into();
                     for &(key, n) in &block().repeat(2) {
                         map.entry(key).and_modify(|value| digest(value, n)).or_insert(n);

@@ -134,16 +134,10 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         }
     }
 
-    /// Takes the waiting sessions that any of `rows` continues, each stretched into the current pane.
-    /// `times` gives the first and the last time of a row, which is ahead of the watermark.
-    fn take_continued<R>(
-        &mut self,
-        rows: &[R],
-        key: impl Fn(&R) -> &K,
-        times: impl Fn(&R) -> (i64, i64),
-    ) -> Vec<(K, TimedState<A::State>)> {
-        let mut continued = Vec::new();
-        let Some(mut sealed) = self.sealed.last_entry() else { return continued };
+    /// Moves the waiting sessions that any of `rows` continues into the current pane. `times` gives
+    /// the first and the last time of a row, which is ahead of the watermark.
+    fn reopen<R>(&mut self, rows: &[R], key: impl Fn(&R) -> &K, times: impl Fn(&R) -> (i64, i64)) {
+        let Some(mut sealed) = self.sealed.last_entry() else { return };
         sealed.get_mut().find_each(rows, &key, |row, slot| {
             let (first, last) = times(row);
             let is_continued = |session: &mut TimedState<_>| {
@@ -151,16 +145,17 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
                 first <= end && end > self.watermark
             };
             if let Some(session) = slot.take_if(is_continued) {
-                continued.push((key(row).clone(), TimedState { last, ..session }));
+                self.open.merge_one(key(row).clone(), last, TimedState { last, ..session }, join);
             }
         });
-        continued
     }
 
-    /// Moves the waiting sessions that any of `items` continues into the current pane.
-    fn reopen(&mut self, items: &[&Item<K, T>]) {
-        let continued = self.take_continued(items, |item| &item.key, |item| (item.time, item.time));
-        continued.into_iter().for_each(|(key, session)| self.put(key, session));
+    fn reopen_for_items(&mut self, items: &[&Item<K, T>]) {
+        self.reopen(items, |item| &item.key, |item| (item.time, item.time));
+    }
+
+    fn reopen_for_parts(&mut self, parts: &[(K, TimedState<A::State>)]) {
+        self.reopen(parts, |(key, _)| key, |(_, part)| (part.first, part.last));
     }
 
     /// The times at which a record that is ahead of the watermark could continue a waiting session.
@@ -183,10 +178,6 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 }
 
-fn times_of<K, S>((_, part): &(K, TimedState<S>)) -> (i64, i64) {
-    (part.first, part.last)
-}
-
 impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
     for Merging<K, T, A>
 {
@@ -204,7 +195,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
             return self.out_of_order(item, out);
         }
         if self.reopening_times().is_some_and(|times| times.contains(&item.time)) {
-            self.reopen(&[&item]);
+            self.reopen_for_items(&[&item]);
         }
         self.open.add(&item);
     }
@@ -215,24 +206,35 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         if let Some(times) = self.reopening_times() {
-            self.reopen(&Vec::from_iter(items.iter().filter(|item| times.contains(&item.time))));
+            let near = Vec::from_iter(items.iter().filter(|item| times.contains(&item.time)));
+            self.reopen_for_items(&near);
         }
         self.open.add_from(self.ahead_from(), items);
         items.drain(..).for_each(|item| self.out_of_order(item, out));
     }
 
     fn pre_aggregator(&self, router: Router) -> Option<PreAggregator<K, T, A::State>> {
-        let rules = self.rules.clone();
-        Some(PreAggregator::new(self.open.grid(), rules.gap, router, rules, Rows::Timed))
+        let (grid, rules) = (self.open.grid(), self.rules.clone());
+        Some(PreAggregator::new(grid, rules.gap, router, rules, (Rows::Sessions, Rows::Timed)))
     }
 
     fn merge(&mut self, router: Router, partials: Partials<K, A::State>) {
-        let Rows::Timed(rows) = partials.rows else { unreachable!("these are for fixed windows") };
-        if self.ends.len() > 0 && partials.pane <= self.watermark {
-            let continued = self.take_continued(&rows, |(key, _)| key, times_of);
-            self.open.merge(router, partials.pane, partials.shard, continued);
+        let may_continue = self.ends.len() > 0 && partials.pane <= self.watermark;
+        match (partials.rows, partials.shard) {
+            (Rows::Sessions(parts), _) => {
+                if may_continue {
+                    self.reopen_for_parts(&parts);
+                }
+                self.open.merge(partials.pane, parts);
+            }
+            (Rows::Timed(rows), Some(shard)) => {
+                if may_continue {
+                    self.reopen(&rows, |(key, _)| key, |&(_, (time, _))| (time, time));
+                }
+                self.open.defer(router, partials.pane, shard, rows);
+            }
+            _ => unreachable!("these are for fixed windows"),
         }
-        self.open.merge(router, partials.pane, partials.shard, rows);
     }
 
     fn advance(
@@ -289,8 +291,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         // A checkpoint may hold a waiting session and, after it, a part that continues it.
         let row = (key, session);
         if row.1.last >= self.open.grid().pane(self.watermark).start {
-            let continued = self.take_continued(from_ref(&row), |(key, _)| key, times_of);
-            continued.into_iter().for_each(|(key, session)| self.put(key, session));
+            self.reopen_for_parts(from_ref(&row));
         }
         self.put(row.0, row.1);
         true

@@ -26,10 +26,16 @@ impl<A> Clone for Rules<A> {
 
 impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     type Value = TimedState<A::State>;
+    type Single = (i64, A::State);
 
     #[inline(always)]
-    fn create(&self, time: i64, record: &T) -> Self::Value {
-        TimedState { first: time, last: time, state: self.aggregate.create(record) }
+    fn single(&self, time: i64, record: &T) -> Self::Single {
+        (time, self.aggregate.create(record))
+    }
+
+    #[inline(always)]
+    fn widen((time, state): Self::Single) -> Self::Value {
+        TimedState { first: time, last: time, state }
     }
 
     #[inline(always)]
@@ -39,11 +45,7 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     }
 
     #[inline(always)]
-    fn merge(&self, session: &mut Self::Value, mut other: Self::Value) {
-        // So that a long session's contents are not copied into a short one's.
-        if A::GROWS && other.first < session.first {
-            std::mem::swap(session, &mut other);
-        }
+    fn merge(&self, session: &mut Self::Value, other: Self::Value) {
         (session.first, session.last) =
             (session.first.min(other.first), session.last.max(other.last));
         self.aggregate.merge(&mut session.state, other.state);
@@ -54,7 +56,8 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
     }
 }
 
-/// Merges the later into the earlier, so that records that came in time order stay so.
+/// Merges the later into the earlier, so that contents that came in time order stay so, and a long
+/// session's are not copied.
 #[inline]
 pub(super) fn join<T, A: Aggregate<T>>(
     by: &Rules<A>,
