@@ -1,0 +1,12 @@
+//! In place of `prefetch.rs`: no hints, since the standard library has no safe one.
+
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {}
+
+#[inline(always)]
+pub fn prefetch_all<T>(_list: &[T]) {}
+
+#[inline(always)]
+pub fn push_prefetching<T>(list: &mut Vec<T>, item: T) {
+    list.push(item);
+}
