@@ -13,9 +13,12 @@ mod join;
 mod key_groups;
 mod operator;
 mod order;
+mod order_requirement;
 mod partial;
 mod prefetch;
 pub mod process;
+mod record;
+mod saved;
 mod state;
 mod task;
 mod time;
@@ -30,13 +33,13 @@ pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;
 pub use join::IntervalJoin;
 pub use key_groups::{KEY_GROUPS, Router, key_group};
-pub use operator::{
-    BoxOperator, Cause, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Saved,
-    StateSize, TimedState,
-};
+pub use operator::{BoxOperator, Cause, Emit, Operator, Output, StateSize};
 pub use order::{InResultOrder, InTimeOrder, PassThrough};
+pub use order_requirement::OrderRequirement;
 pub use partial::{Columns, Keys, Partials, PreAggregator, SenderMode};
 pub use prefetch::push_prefetching;
+pub use record::{Item, Key, Late, TimedState};
+pub use saved::Saved;
 pub use task::Task;
 pub use time::{END_OF_TIME, NO_WATERMARK, Place, Span};
 use vector::vectorised;

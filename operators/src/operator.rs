@@ -1,52 +1,10 @@
 //! What every keyed operator is fed, and what it gives back.
 
-use std::hash::Hash;
-
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
-    Partials, Place, PreAggregator, Router,
-    timer::Timer,
-    window::{Firing, Grid, Window},
+    Item, Late, OrderRequirement, Partials, Place, PreAggregator, Router, Saved, window::Firing,
 };
-
-/// What records can be grouped by.
-pub trait Key: Hash + Eq + Clone + Send + 'static {}
-
-impl<K: Hash + Eq + Clone + Send + 'static> Key for K {}
-
-/// A whole record on its way to an operator.
-#[derive(Clone, Debug)]
-pub struct Item<K, T> {
-    /// Its key.
-    pub key: K,
-    /// Its event time.
-    pub time: i64,
-    /// The record.
-    pub record: T,
-}
-
-/// The aggregate of a session or count window, or of a part of one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TimedState<S> {
-    /// The earliest time of its records.
-    pub first: i64,
-    /// The latest.
-    pub last: i64,
-    /// The aggregate's state.
-    pub state: S,
-}
-
-/// A record that came too late to be used.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Late<T> {
-    /// The record, whole.
-    pub record: T,
-    /// Its event time.
-    pub time: i64,
-    /// The watermark that it met.
-    pub watermark: i64,
-}
 
 /// Why results are being emitted, which settles their place in the canonical run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,108 +36,6 @@ pub trait Output<T, O>: Emit<O> {
 
     /// Learns the cause of what follows.
     fn because(&mut self, _cause: Cause) {}
-}
-
-/// Which records an operator needs to get in canonical order.
-#[derive(Clone, Debug)]
-pub enum OrderRequirement {
-    /// None: it takes records as they arrive.
-    Arrival,
-    /// Those behind their stamp.
-    Behind,
-    /// Those behind their stamp whose pane had ended by then.
-    Overdue(Grid),
-    /// Those that are out of order: at or behind their stamp.
-    OutOfOrder,
-    /// Those that are out of order, and it needs to know the place of the others.
-    Placed,
-    /// All.
-    Canonical,
-}
-
-impl OrderRequirement {
-    /// Whether a record has to wait until no earlier one can come.
-    #[inline]
-    pub fn holds(&self, time: i64, stamp: i64) -> bool {
-        match self {
-            Self::Arrival => false,
-            Self::Behind => time < stamp,
-            Self::Overdue(grid) => time < stamp && grid.pane(time).end <= stamp,
-            Self::OutOfOrder | Self::Placed => time <= stamp,
-            Self::Canonical => true,
-        }
-    }
-
-    /// The first watermark after this one at which a window ends, where windows are fixed.
-    pub fn next_end(&self, watermark: i64) -> Option<i64> {
-        match self {
-            Self::Overdue(grid) => Some(grid.next_end(watermark)),
-            _ => None,
-        }
-    }
-
-    /// Whether records that are not held keep their place too.
-    pub fn keeps_places(&self) -> bool {
-        matches!(self, Self::Arrival | Self::Placed | Self::Canonical)
-    }
-
-    /// Whether even a record that is ahead of its stamp must be given its true place.
-    pub fn needs_every_place(&self) -> bool {
-        matches!(self, Self::Placed | Self::Canonical)
-    }
-}
-
-/// One entry of one key's state, as a checkpoint holds it.
-///
-/// The order of the variants and of their fields is part of the checkpoint format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Saved<S, T> {
-    /// The aggregate of the pane that starts at this time.
-    Pane(i64, S),
-    /// The same, kept after firing for allowed lateness.
-    Kept(i64, S),
-    /// In a sliding window, the aggregate of this pane and of the later `Suffix` ones.
-    Suffix(i64, S),
-    /// A session or a part of one.
-    Session(TimedState<S>),
-    /// A count window, and how many more records fill it.
-    Counted(u64, TimedState<S>),
-    /// An open window, and how many records it has taken since it last fired early.
-    Early(Window, u64),
-    /// A keyed function's state.
-    State(S),
-    /// A keyed function's timer.
-    Timer(Timer),
-    /// A record with its time, kept by a join or a sort.
-    Record(i64, T),
-    /// A record waiting for its turn in time order.
-    Waiting(i64, Place, T),
-    /// An out-of-order record waiting for its turn in the canonical run.
-    Held(i64, Place, T),
-}
-
-impl<S, T> Saved<S, T> {
-    /// The same entry, with its state or record converted.
-    pub fn map<R, U>(self, state: impl Fn(S) -> R, record: impl Fn(T) -> U) -> Saved<R, U> {
-        let fragment = |old: TimedState<S>| TimedState {
-            first: old.first,
-            last: old.last,
-            state: state(old.state),
-        };
-        match self {
-            Self::Pane(start, old) => Saved::Pane(start, state(old)),
-            Self::Kept(start, old) => Saved::Kept(start, state(old)),
-            Self::Suffix(start, old) => Saved::Suffix(start, state(old)),
-            Self::Session(old) => Saved::Session(fragment(old)),
-            Self::Counted(room, old) => Saved::Counted(room, fragment(old)),
-            Self::Early(window, records) => Saved::Early(window, records),
-            Self::State(old) => Saved::State(state(old)),
-            Self::Timer(timer) => Saved::Timer(timer),
-            Self::Record(time, old) => Saved::Record(time, record(old)),
-            Self::Waiting(time, place, old) => Saved::Waiting(time, place, record(old)),
-            Self::Held(time, place, old) => Saved::Held(time, place, record(old)),
-        }
-    }
 }
 
 /// How much an operator holds.

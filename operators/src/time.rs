@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Item, extend_vectorised, vectorised};
+use crate::{extend_vectorised, vectorised};
 
 /// The watermark before any promise has been made.
 pub const NO_WATERMARK: i64 = i64::MIN;
@@ -94,12 +94,6 @@ impl Span {
         let start = list.len();
         extend_vectorised(list, times);
         Self::by_blocks(&list[start..])
-    }
-
-    /// Replaces `list` with the times of `items`, and returns their span.
-    pub(crate) fn of_items<K, T>(items: &[Item<K, T>], list: &mut Vec<i64>) -> Self {
-        list.clear();
-        Self::collect(items.iter().map(|item| item.time), list)
     }
 
     /// As `of`. A running maximum cannot be vectorised, so only a block that is out of order, and

@@ -1,5 +1,6 @@
 //! What a job is doing, and what it did.
 
+mod counts;
 mod diagnose;
 mod diagnosis;
 mod gauges;
@@ -15,12 +16,13 @@ use std::fmt;
 use serde::Serialize;
 pub use weirline_operators::{InputState, SenderMode, StateSize, watermark::Suspect};
 
+pub use counts::{Counts, OperatorCounts};
 pub use diagnosis::{Cause, Diagnosis};
 pub(crate) use gauges::{
     Counters, Meter, PartitionGauge, SenderGauge, Tally, TaskStatus, WorkerGauge,
 };
 pub(crate) use registry::Registry;
-pub use report::{Counts, OperatorCounts, Outcome, Outlier, Report};
+pub use report::{Outcome, Outlier, Report};
 
 /// A snapshot of a running job. Watermarks are `None` before the first one.
 ///

@@ -1,8 +1,8 @@
 //! What a finished job did.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{StateSize, Status, Suspect, WorkerStatus};
+use super::{Counts, StateSize, Status, Suspect, WorkerStatus};
 use crate::{END_OF_TIME, checkpoint::Restored};
 
 /// The account of a job that did not fail. After a restore, its counts include the earlier runs'.
@@ -42,38 +42,6 @@ pub struct Outlier {
     pub partition: usize,
     /// The record.
     pub record: Suspect,
-}
-
-/// An operator and its counts.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct OperatorCounts {
-    /// The name that the job gave it, or else its kind and number, such as `window-0`.
-    pub name: String,
-    /// What became of its records.
-    #[serde(flatten)]
-    pub counts: Counts,
-}
-
-/// What became of an operator's records. Once none is in flight, `received` is the sum of the five
-/// counts after it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Counts {
-    /// Records in.
-    pub received: u64,
-    /// Used, or kept to be.
-    pub accepted: u64,
-    /// Dropped by a filter.
-    pub filtered: u64,
-    /// Sent to the late output.
-    pub late: u64,
-    /// Sent to the rejects.
-    pub rejected: u64,
-    /// Between two windows.
-    pub in_no_window: u64,
-    /// Records or results out.
-    pub emitted: u64,
 }
 
 impl Report {

@@ -3,21 +3,22 @@
 //! Each key gets a number that all the open panes share, and a pane is an array by that number. A
 //! record then costs one lookup, which seldom adds a key, and one update.
 
-use std::ops::Range;
-
 use super::{
     Columns, Keys,
     batch::RowList,
-    sparse_array::{SparseArray, WORD},
-    tuning::{FEW_KEYS, FORGOTTEN_KEY_COST, KEYS_PER_ROW, NEW_KEY_COST},
+    tuning::{EVICTED_KEY_COST, FEW_KEYS, KEYS_PER_ROW, NEW_KEY_COST},
 };
 use crate::{
     END_OF_TIME, Key, Router, Span,
     cache::{L1_BYTES, L2_BYTES, L3_BYTES},
+    prefetch::prefetch,
     state::{Fold, Panes, Table},
     vectorised,
     window::Grid,
 };
+
+/// How many records ahead a value is prefetched.
+const AHEAD: usize = 32;
 
 pub(super) struct Combiner<K, V> {
     router: Router,
@@ -27,8 +28,10 @@ pub(super) struct Combiner<K, V> {
     shards: Vec<u16>,
     panes: Panes<()>,
     /// `width` of them for each pane's slot, by key number.
-    values: SparseArray<V>,
-    /// A power of two, and at least the number of keys.
+    values: Vec<Option<V>>,
+    /// How many of those there are.
+    rows: usize,
+    /// At least the number of keys.
     width: usize,
     /// For each record of the batch at hand, its key's number, and then the index of its value.
     indices: Vec<u32>,
@@ -36,7 +39,7 @@ pub(super) struct Combiner<K, V> {
     slots: Vec<u32>,
     /// The most rows that a pane has had since the keys were last forgotten.
     fullest: usize,
-    /// What numbering and forgetting keys has cost since that was last asked.
+    /// What numbering and evicting keys has cost since that was last asked.
     key_cost: usize,
     pub ready: Vec<RowList<K, V>>,
 }
@@ -44,7 +47,7 @@ pub(super) struct Combiner<K, V> {
 impl<K: Key, V> Combiner<K, V> {
     /// About how many keys fit, with an index at half load and two panes open.
     pub const MOST_KEYS: usize =
-        L3_BYTES / (size_of::<K>() + 2 * size_of::<u32>() + 2 * (size_of::<V>() + 1));
+        L3_BYTES / (size_of::<K>() + 2 * size_of::<u32>() + 2 * size_of::<Option<V>>());
 
     pub fn new(grid: Grid, router: Router) -> Self {
         Self {
@@ -52,8 +55,9 @@ impl<K: Key, V> Combiner<K, V> {
             keys: Table::default(),
             shards: Vec::new(),
             panes: Panes::new(grid),
-            values: SparseArray::new(0),
-            width: WORD,
+            values: Vec::new(),
+            rows: 0,
+            width: 1,
             indices: Vec::new(),
             slots: Vec::new(),
             fullest: 0,
@@ -77,12 +81,13 @@ impl<K: Key, V> Combiner<K, V> {
         Columns { keys, times, span, records }: Columns<K, T>,
         fold: &impl Fold<T, Value = V>,
     ) -> bool {
-        self.fullest = self.fullest.max(self.values.filled() / self.panes.len().max(1));
+        self.fullest = self.fullest.max(self.rows / self.panes.len().max(1));
         if self.keys.len() > FEW_KEYS.max(KEYS_PER_ROW * self.fullest) {
             self.forget_keys();
         }
         let mut first_slot = self.locate(&keys, times, span);
         if self.is_overfull(records.len()) {
+            self.key_cost += EVICTED_KEY_COST * self.keys.len();
             self.forget_keys();
             first_slot = self.locate(&keys, times, span);
             if self.is_overfull(records.len()) {
@@ -91,8 +96,12 @@ impl<K: Key, V> Combiner<K, V> {
             }
         }
         self.make_room();
-        index_values(&mut self.indices, first_slot, &self.slots, self.width.ilog2());
-        self.fold(times, records, fold);
+        index_values(&mut self.indices, first_slot, &self.slots, self.width as u32);
+        if self.keys.len() * self.panes.len() * size_of::<Option<V>>() > 2 * L1_BYTES {
+            self.fold::<true, T>(times, records, fold);
+        } else {
+            self.fold::<false, T>(times, records, fold);
+        }
         true
     }
 
@@ -116,51 +125,65 @@ impl<K: Key, V> Combiner<K, V> {
     /// `records` fit.
     fn is_overfull(&self, records: usize) -> bool {
         let values = self.panes.slots_in_use() * self.keys.len();
-        values > 2 * records && self.keys.bytes() + values * (size_of::<V>() + 1) > L3_BYTES
+        values > 2 * records && self.keys.bytes() + values * size_of::<Option<V>>() > L3_BYTES
     }
 
     #[inline(never)]
-    fn fold<T>(&mut self, times: &[i64], records: &[T], by: &impl Fold<T, Value = V>) {
-        let rows = times.iter().copied().zip(records);
-        let create = |(time, record)| by.create(time, record);
-        let add = |value: &mut V, (time, record)| by.add(value, time, record);
-        if self.keys.len() * self.panes.len() * size_of::<V>() > 2 * L1_BYTES {
-            self.values.upsert::<true, _>(&self.indices, rows, create, add);
-        } else {
-            self.values.upsert::<false, _>(&self.indices, rows, create, add);
+    fn fold<const PREFETCHES: bool, T>(
+        &mut self,
+        times: &[i64],
+        records: &[T],
+        by: &impl Fold<T, Value = V>,
+    ) {
+        let (values, indices) = (self.values.as_mut_slice(), self.indices.as_slice());
+        let inputs = indices.iter().zip(times).zip(records);
+        for (number, ((&index, &time), record)) in inputs.enumerate() {
+            if PREFETCHES && let Some(&later) = indices.get(number + AHEAD) {
+                prefetch(values.as_ptr().wrapping_add(later as usize));
+            }
+            match &mut values[index as usize] {
+                Some(value) => by.add(value, time, record),
+                empty => {
+                    *empty = Some(by.create(time, record));
+                    self.rows += 1;
+                }
+            }
         }
     }
 
     /// Makes a place for each key in each slot.
     fn make_room(&mut self) {
-        let slots = self.panes.slots_in_use();
-        if self.keys.len() <= self.width && slots * self.width <= self.values.len() {
-            return;
+        if self.keys.len() > self.width {
+            let width = self.keys.len() + self.keys.len() / 2;
+            let mut old = std::mem::take(&mut self.values).into_iter();
+            self.values.reserve_exact(self.panes.slots_in_use() * width);
+            for slot in 1..=self.panes.slots_in_use() {
+                self.values.extend(old.by_ref().take(self.width));
+                self.values.resize_with(slot * width, || None);
+            }
+            self.width = width;
         }
-        let width = self.width.max(self.keys.len().next_power_of_two());
-        let mut values = SparseArray::new(width * slots.next_power_of_two() / WORD);
-        for (_, slot) in self.panes.range(..) {
-            let start = indices_of(slot, width).start;
-            self.values.drain(indices_of(slot, self.width), |number, value| {
-                values.upsert::<false, _>(&[(start + number) as u32], [value], |v| v, |_, _| {});
-            });
-        }
-        (self.values, self.width) = (values, width);
+        let len = self.values.len().max(self.panes.slots_in_use() * self.width);
+        self.values.resize_with(len, || None);
     }
 
     /// Moves the panes that end by `through` to `ready`.
     pub fn close_panes(&mut self, through: i64) {
         while let Some((pane, slot)) = self.panes.close_first_ended(through) {
-            self.ship(pane.start, indices_of(slot, self.width));
+            self.ship(pane.start, slot as usize * self.width);
         }
     }
 
-    fn ship(&mut self, pane: i64, indices: Range<usize>) {
+    fn ship(&mut self, pane: i64, first_index: usize) {
         let (router, keys) = (self.router, self.keys.entries());
-        let count = self.values.filled_in(indices.clone());
+        // A pane that was opened for a batch which did not fit may have no places.
+        let end = self.values.len().min(first_index + self.width.min(keys.len()));
+        let values = &mut self.values[first_index.min(end)..end];
+        let count = values.iter().flatten().count();
         if count == 0 {
             return;
         }
+        self.rows -= count;
         self.fullest = self.fullest.max(count);
         let unrouted = &keys[self.shards.len()..];
         self.shards.extend(unrouted.iter().map(|(key, ())| router.shard(key) as u16));
@@ -168,16 +191,17 @@ impl<K: Key, V> Combiner<K, V> {
         // A worker's table for the whole pane is the quickest, as long as it fits in cache.
         let by_shard = count * size_of::<(K, V)>() > L2_BYTES * router.workers();
         let list_count = if by_shard { router.shards() } else { router.workers() };
-        let shards_per_list = (router.shards() / list_count).ilog2();
+        let shift = (router.shards() / list_count).ilog2();
         let expected = count / list_count;
         let new_list = |_| Vec::with_capacity(expected + 4 * expected.isqrt());
         let mut lists = Vec::from_iter((0..list_count).map(new_list));
-        self.values.drain(indices, |number, value| {
-            let list = usize::from(self.shards[number]) >> shards_per_list;
-            lists[list].push((keys[number].0.clone(), value));
-        });
+        for ((value, (key, ())), &shard) in values.iter_mut().zip(keys).zip(&self.shards) {
+            if let Some(value) = value.take() {
+                lists[usize::from(shard) >> shift].push((key.clone(), value));
+            }
+        }
         for (list, rows) in lists.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-            let worker = router.worker_of(list << shards_per_list);
+            let worker = router.worker_of(list << shift);
             self.ready.push(RowList {
                 worker,
                 shard: by_shard.then(|| router.local(list)),
@@ -191,26 +215,24 @@ impl<K: Key, V> Combiner<K, V> {
     #[cold]
     pub fn forget_keys(&mut self) {
         self.close_panes(END_OF_TIME);
-        let key_cost = self.key_cost + FORGOTTEN_KEY_COST * self.keys.len();
         let ready = std::mem::take(&mut self.ready);
-        *self = Self { key_cost, ready, ..Self::new(self.panes.grid().clone(), self.router) };
+        *self = Self {
+            key_cost: self.key_cost,
+            ready,
+            ..Self::new(self.panes.grid().clone(), self.router)
+        };
     }
 }
 
-/// Where the values of the pane in `slot` lie.
-fn indices_of(slot: u32, width: usize) -> Range<usize> {
-    slot as usize * width..(slot as usize + 1) * width
-}
-
 /// Turns key numbers into the indices of values. Without `slots`, all are in `only_slot`.
-fn index_values(numbers: &mut [u32], only_slot: u32, slots: &[u32], width_bits: u32) {
+fn index_values(numbers: &mut [u32], only_slot: u32, slots: &[u32], width: u32) {
     vectorised(
         #[inline(always)]
         move || {
             if slots.is_empty() {
-                numbers.iter_mut().for_each(|number| *number |= only_slot << width_bits);
+                numbers.iter_mut().for_each(|number| *number += only_slot * width);
             }
-            numbers.iter_mut().zip(slots).for_each(|(number, slot)| *number |= slot << width_bits);
+            numbers.iter_mut().zip(slots).for_each(|(number, slot)| *number += slot * width);
         },
     );
 }

@@ -10,7 +10,6 @@ mod partitioner;
 mod policy;
 mod pre_aggregator;
 mod sample;
-mod sparse_array;
 mod tuning;
 
 pub(crate) use batch::Rows;

@@ -12,15 +12,15 @@ pub(super) const MOST_LISTS: usize = 1024;
 /// A combiner forgets its keys once it has this many for each row of its fullest pane, since closing
 /// a pane takes time for every key that it knows.
 pub(super) const KEYS_PER_ROW: usize = 4;
-/// With fewer keys, a pane's tags fit in the L1 cache, and the keys are not worth forgetting.
-pub(super) const FEW_KEYS: usize = L1_BYTES / 2;
+/// With fewer keys, closing a pane is quick, and the keys are not worth forgetting.
+pub(super) const FEW_KEYS: usize = L1_BYTES / size_of::<u64>();
 
 /// A combined row is made, drained and then shipped as any other.
 pub(super) const ROW_COST: usize = 2;
 /// A key is numbered. This is charged at once, so that a trial on keys that do not repeat ends early.
 pub(super) const NEW_KEY_COST: usize = 2;
-/// A key is forgotten. This stands for growing the table and the arrays again.
-pub(super) const FORGOTTEN_KEY_COST: usize = 8;
+/// A key is evicted from a full combiner. This stands for growing it again, out of cache.
+pub(super) const EVICTED_KEY_COST: usize = 8;
 /// A batch, however few rows it has, takes an allocation and a lookup of its pane.
 pub(super) const BATCH_COST: usize = 32;
 

@@ -83,10 +83,10 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
             return items.extract_if(.., |item| item.time >= from).for_each(|item| self.add(&item));
         }
         let mut behind = Vec::new();
-        let mut span = Span::of_items(items, &mut self.times);
+        let mut span = self.read_times(items);
         if span.least < from {
             behind.extend(items.extract_if(.., |item| item.time < from));
-            span = Span::of_items(items, &mut self.times);
+            span = self.read_times(items);
         }
         if !items.is_empty() {
             self.panes.open_each(&self.times, span, &mut self.slots);
@@ -94,6 +94,11 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         }
         items.clear();
         items.append(&mut behind);
+    }
+
+    fn read_times(&mut self, items: &[Item<K, T>]) -> Span {
+        self.times.clear();
+        Span::collect(items.iter().map(|item| item.time), &mut self.times)
     }
 
     #[inline(never)]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
+use super::{Firing, Grid, ResultBatch, Window, Windowed, early::Peek, fire};
 use crate::{
     Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Partials, Place,
     PreAggregator, Router, Saved, StateSize,
@@ -197,7 +197,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.0;
-        let mut results = Results::new(&**aggregate, firing, out);
+        let mut results = ResultBatch::new(&**aggregate, firing, out);
         while let Some(window) = open.first_ended(watermark) {
             open.pop(|entries| {
                 if !window.is_closed(*lateness, watermark) {

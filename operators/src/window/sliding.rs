@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Firing, Grid, Results, Window, Windowed,
+    Firing, Grid, ResultBatch, Window, Windowed,
     early::Peek,
     fire,
     fixed::{Store, keep_all},
@@ -71,7 +71,7 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
         }
         self.next = start + self.grid.slide();
         let next_start = self.grid.time_of(self.next);
-        let mut results = Results::new(aggregate, firing, out);
+        let mut results = ResultBatch::new(aggregate, firing, out);
         self.queues.retain(|key, queue| {
             if let Some(state) = queue.total(aggregate, window.start) {
                 results.push(key.clone(), state, window);

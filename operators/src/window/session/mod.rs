@@ -15,7 +15,7 @@ use self::{
     ends::Ends,
     rules::{Rules, Sealed, join},
 };
-use super::{Firing, Grid, Results, Window, Windowed, early::Peek, fire};
+use super::{Firing, Grid, ResultBatch, Window, Windowed, early::Peek, fire};
 use crate::{
     Emit, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Partials, Place,
     PreAggregator, Router, Saved, StateSize, TimedState,
@@ -112,7 +112,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         self.put(key, session);
     }
 
-    fn seal_first(&mut self, pane: Window, watermark: i64, results: &mut Results<K, T, A>) {
+    fn seal_first(&mut self, pane: Window, watermark: i64, results: &mut ResultBatch<K, T, A>) {
         let (rules, mut waiting) = (&self.rules, Vec::with_capacity(self.waited + self.waited / 8));
         self.open.pop_with_next(|key, session, next| {
             waiting.extend(rules.carry(session, next).map(|session| (key, Some(session))));
@@ -165,7 +165,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     }
 
     /// Fires the sealed sessions that end by `through`.
-    fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut Results<K, T, A>) {
+    fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut ResultBatch<K, T, A>) {
         let due = self.ends.pop(through);
         let Some(mut sealed) = self.sealed.last_entry() else { return };
         for (end, position) in due {
@@ -244,7 +244,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         let aggregate = Arc::clone(&self.rules.aggregate);
-        let mut results = Results::new(&*aggregate, firing, out);
+        let mut results = ResultBatch::new(&*aggregate, firing, out);
         while let Some(pane) = self.open.first_ended(watermark) {
             self.end_sessions(pane.end, watermark, &mut results);
             self.seal_first(pane, watermark, &mut results);

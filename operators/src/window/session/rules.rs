@@ -6,7 +6,7 @@ use crate::{
     Key, TimedState,
     aggregate::Aggregate,
     state::{Fold, Table},
-    window::{Results, Window},
+    window::{ResultBatch, Window},
 };
 
 /// `None` where a session has closed or moved on.
@@ -102,7 +102,7 @@ impl<A> Rules<A> {
         key: &K,
         session: TimedState<A::State>,
         watermark: i64,
-        results: &mut Results<K, T, A>,
+        results: &mut ResultBatch<K, T, A>,
     ) -> Option<TimedState<A::State>>
     where
         A: Aggregate<T>,
