@@ -154,7 +154,7 @@ impl<K: Key, V> Combiner<K, V> {
     /// Makes a place for each key in each slot.
     fn make_room(&mut self) {
         if self.keys.len() > self.width {
-            let width = self.keys.len() + self.keys.len() / 2;
+            let width = self.keys.len().next_power_of_two();
             let mut old = std::mem::take(&mut self.values).into_iter();
             self.values.reserve_exact(self.panes.slots_in_use() * width);
             for slot in 1..=self.panes.slots_in_use() {
