@@ -203,11 +203,11 @@ fn partitions(status: &Status, recent: &Status) -> Vec<String> {
 
 /// With more than a few, the busiest come first.
 fn threads(recent: &Status) -> Vec<String> {
-    let mut all: Vec<_> = recent.threads.iter().collect();
+    let mut all: Vec<_> = recent.threads.iter().enumerate().collect();
     if all.len() > 8 {
-        all.sort_by(|a, b| (b.busy + b.in_sink).total_cmp(&(a.busy + a.in_sink)));
+        all.sort_by(|(_, a), (_, b)| (b.busy + b.in_sink).total_cmp(&(a.busy + a.in_sink)));
     }
-    let row = |thread: &ThreadStatus| {
+    let row = |(position, thread): (usize, &ThreadStatus)| {
         let (mut bar, mut words, mut reached, mut drawn) = (String::new(), Vec::new(), 0.0, 0);
         for (name, mark, colour, seconds) in TIME_USES {
             let share = thread.share(seconds(thread));
@@ -218,6 +218,8 @@ fn threads(recent: &Status) -> Vec<String> {
                 words.push(paint(colour, &format!("{name} {:.0}%", 100.0 * share)));
             }
         }
+        let senders = recent.senders.iter().filter(|sender| sender.thread == position);
+        words.extend(senders.map(|sender| format!("sends: {}", sender.mode)));
         let name = name(recent, thread.operator, thread.index);
         format!("{name:<18}{bar}{}  {}", " ".repeat(BAR - drawn), words.join(", "))
     };
