@@ -7,6 +7,7 @@ mod pane_tables;
 mod panes;
 mod shard;
 mod table;
+mod time_map;
 mod timers;
 
 pub use chunked_vec::ChunkedVec;
@@ -15,4 +16,5 @@ pub(crate) use held::Held;
 pub(crate) use pane_tables::PaneTables;
 pub(crate) use panes::Panes;
 pub(crate) use table::Table;
+pub(crate) use time_map::TimeMap;
 pub(crate) use timers::{TimerQueue, Timers};

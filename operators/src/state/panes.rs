@@ -2,9 +2,9 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
+    collections::{BTreeMap, BinaryHeap, btree_map},
     ops::{
-        Bound::{Excluded, Included},
+        Bound::{self, Excluded, Included},
         Index, IndexMut, RangeBounds,
     },
 };
@@ -19,15 +19,8 @@ const MOST_CUTS: usize = 48;
 
 /// Keeps a `P` for each open pane, in a numbered slot. A closed pane's is used again.
 pub(crate) struct Panes<P> {
-    grid: Grid,
-    /// From a pane's start to its end and its slot.
-    by_start: BTreeMap<i64, (i64, u32)>,
+    numbers: PaneSlots,
     slots: Vec<P>,
-    /// The lowest is taken first, which keeps those in use together.
-    free: BinaryHeap<Reverse<u32>>,
-    in_use: usize,
-    /// The pane that was last looked for.
-    recent: Option<(Window, u32)>,
 }
 
 impl<P> Index<u32> for Panes<P> {
@@ -48,22 +41,15 @@ impl<P> IndexMut<u32> for Panes<P> {
 
 impl<P: Default> Panes<P> {
     pub fn new(grid: Grid) -> Self {
-        Self {
-            grid,
-            by_start: BTreeMap::new(),
-            slots: Vec::new(),
-            free: BinaryHeap::new(),
-            in_use: 0,
-            recent: None,
-        }
+        Self { numbers: PaneSlots::new(grid), slots: Vec::new() }
     }
 
     pub fn grid(&self) -> &Grid {
-        &self.grid
+        &self.numbers.grid
     }
 
     pub fn len(&self) -> usize {
-        self.by_start.len()
+        self.numbers.by_start.len()
     }
 
     /// What all slots hold, whether or not their pane is open.
@@ -80,57 +66,34 @@ impl<P: Default> Panes<P> {
     /// The same, with the pane.
     #[inline(always)]
     pub fn open_pane(&mut self, time: i64) -> (Window, u32) {
-        match self.recent {
-            Some((pane, slot)) if (pane.start..pane.end).contains(&time) => (pane, slot),
-            _ => self.search(time),
-        }
+        self.numbers.recent(time).unwrap_or_else(|| self.search(time))
     }
 
     fn search(&mut self, time: i64) -> (Window, u32) {
-        // The last time is in a pane whose end has saturated, but not in one that truly ends there.
-        let saturated = |start| time == i64::MAX && self.grid.pane(time).start == start;
-        let (pane, slot) = match self.by_start.range(..=time).next_back() {
-            Some((&start, &(end, slot))) if time < end || saturated(start) => {
-                (Window { start, end }, slot)
-            }
-            _ => {
-                let slot = self.free.pop().map(|free| free.0).unwrap_or_else(|| {
-                    self.slots.push(P::default());
-                    self.slots.len() as u32 - 1
-                });
-                self.in_use =
-                    if self.by_start.is_empty() { 0 } else { self.in_use }.max(slot as usize + 1);
-                let pane = self.grid.pane(time);
-                self.by_start.insert(pane.start, (pane.end, slot));
-                (pane, slot)
-            }
-        };
-        *self.recent.insert((pane, slot))
+        let found = self.numbers.search(time);
+        self.fill_new_slots();
+        found
     }
 
     /// As `open`, for each of `times`, whose least and largest `span` gives.
     pub fn open_each(&mut self, times: &[i64], span: Span, slots: &mut Vec<u32>) {
-        let (Window { mut end, .. }, first) = self.open_pane(span.least);
-        self.open(span.largest);
-        let later = self.by_start.range((Excluded(span.least), Included(span.largest)));
-        let mut cuts = later.clone().take(MOST_CUTS);
-        let adjoin = cuts.all(|(&start, pane)| std::mem::replace(&mut end, pane.0) == start);
-        slots.clear();
-        if adjoin && span.largest < end {
-            slots.resize(times.len(), first);
-            later.for_each(|(&start, &(_, slot))| assign_from(start, slot, times, slots));
-        } else {
-            slots.extend(times.iter().map(|&time| self.open(time)));
+        self.numbers.open_each(times, span, slots);
+        self.fill_new_slots();
+    }
+
+    fn fill_new_slots(&mut self) {
+        while self.slots.len() < self.len() + self.vacant() {
+            self.slots.push(P::default());
         }
     }
 
     /// The slot of the open pane that starts at `start`.
     pub fn slot(&self, start: i64) -> Option<u32> {
-        self.by_start.get(&start).map(|&(_, slot)| slot)
+        self.numbers.slot(start)
     }
 
     pub fn first(&self) -> Option<Window> {
-        self.by_start.first_key_value().map(|(&start, &(end, _))| Window { start, end })
+        self.numbers.first()
     }
 
     /// The first pane, if it ends at or before `watermark`.
@@ -141,26 +104,105 @@ impl<P: Default> Panes<P> {
     /// Closes the first pane, if it ends at or before `watermark`. Its slot must be left empty.
     pub fn close_first_ended(&mut self, watermark: i64) -> Option<(Window, u32)> {
         let pane = self.first_ended(watermark)?;
-        let (_, slot) = self.by_start.remove(&pane.start)?;
-        self.recent = None;
-        self.free.push(Reverse(slot));
-        Some((pane, slot))
+        Some((pane, self.numbers.close(pane.start)?))
     }
 
     /// One more than the last slot that has had a pane since none had.
     pub fn slots_in_use(&self) -> usize {
-        self.in_use
+        self.numbers.in_use
     }
 
     /// How many slots have no pane.
     pub fn vacant(&self) -> usize {
-        self.free.len()
+        self.numbers.free.len()
     }
 
     /// The open panes that start in `starts`, in order, with their slots.
     pub fn range(&self, starts: impl RangeBounds<i64>) -> impl Iterator<Item = (Window, u32)> {
-        let panes = self.by_start.range(starts);
+        let panes =
+            self.numbers.range((starts.start_bound().cloned(), starts.end_bound().cloned()));
         panes.map(|(&start, &(end, slot))| (Window { start, end }, slot))
+    }
+}
+
+/// The slot of each open pane. It is apart from what the slots hold so that it is compiled only once.
+struct PaneSlots {
+    grid: Grid,
+    /// From a pane's start to its end and its slot.
+    by_start: BTreeMap<i64, (i64, u32)>,
+    /// The lowest is taken first, which keeps those in use together.
+    free: BinaryHeap<Reverse<u32>>,
+    in_use: usize,
+    /// The pane that was last looked for.
+    recent: Option<(Window, u32)>,
+}
+
+impl PaneSlots {
+    fn new(grid: Grid) -> Self {
+        Self { grid, by_start: BTreeMap::new(), free: BinaryHeap::new(), in_use: 0, recent: None }
+    }
+
+    #[inline(always)]
+    fn recent(&self, time: i64) -> Option<(Window, u32)> {
+        self.recent.filter(|(pane, _)| (pane.start..pane.end).contains(&time))
+    }
+
+    #[inline(always)]
+    fn open(&mut self, time: i64) -> (Window, u32) {
+        self.recent(time).unwrap_or_else(|| self.search(time))
+    }
+
+    fn search(&mut self, time: i64) -> (Window, u32) {
+        // The last time is in a pane whose end has saturated, but not in one that truly ends there.
+        let saturated = |start| time == i64::MAX && self.grid.pane(time).start == start;
+        let (pane, slot) = match self.by_start.range(..=time).next_back() {
+            Some((&start, &(end, slot))) if time < end || saturated(start) => {
+                (Window { start, end }, slot)
+            }
+            _ => {
+                let slot = self.free.pop().map_or(self.by_start.len() as u32, |free| free.0);
+                self.in_use =
+                    if self.by_start.is_empty() { 0 } else { self.in_use }.max(slot as usize + 1);
+                let pane = self.grid.pane(time);
+                self.by_start.insert(pane.start, (pane.end, slot));
+                (pane, slot)
+            }
+        };
+        *self.recent.insert((pane, slot))
+    }
+
+    fn open_each(&mut self, times: &[i64], span: Span, slots: &mut Vec<u32>) {
+        let (Window { mut end, .. }, first) = self.open(span.least);
+        self.open(span.largest);
+        let later = self.by_start.range((Excluded(span.least), Included(span.largest)));
+        let mut cuts = later.clone().take(MOST_CUTS);
+        let adjoin = cuts.all(|(&start, pane)| std::mem::replace(&mut end, pane.0) == start);
+        slots.clear();
+        if adjoin && span.largest < end {
+            slots.resize(times.len(), first);
+            later.for_each(|(&start, &(_, slot))| assign_from(start, slot, times, slots));
+        } else {
+            slots.extend(times.iter().map(|&time| self.open(time).1));
+        }
+    }
+
+    fn slot(&self, start: i64) -> Option<u32> {
+        self.by_start.get(&start).map(|&(_, slot)| slot)
+    }
+
+    fn first(&self) -> Option<Window> {
+        self.by_start.first_key_value().map(|(&start, &(end, _))| Window { start, end })
+    }
+
+    fn close(&mut self, start: i64) -> Option<u32> {
+        let (_, slot) = self.by_start.remove(&start)?;
+        self.recent = None;
+        self.free.push(Reverse(slot));
+        Some(slot)
+    }
+
+    fn range(&self, starts: (Bound<i64>, Bound<i64>)) -> btree_map::Range<'_, i64, (i64, u32)> {
+        self.by_start.range(starts)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Windows that do not overlap, and the part that sliding windows share with them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{Firing, Grid, ResultBatch, Window, Windowed, early::Peek, fire};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     PreAggregator, Router, Saved, StateSize,
     aggregate::{Aggregate, merged},
     partial::Rows,
-    state::{Fold, PaneTables, Table},
+    state::{Fold, PaneTables, Table, TimeMap},
 };
 
 /// Folds records into their aggregate alone.
@@ -52,14 +52,15 @@ pub(super) struct Store<K, T, A: Aggregate<T>> {
     /// Where windows do not overlap, the end of the pane that starts there.
     current_end: i64,
     /// The others, by start, while allowed lateness needs them.
-    pub kept: BTreeMap<i64, Table<K, A::State>>,
+    pub kept: TimeMap<Table<K, A::State>>,
     pub lateness: i64,
     pub watermark: i64,
 }
 
 impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
     pub fn new(grid: Grid, aggregate: Arc<A>, lateness: i64) -> Self {
-        let (open, kept) = (PaneTables::new(grid, Plain(Arc::clone(&aggregate))), BTreeMap::new());
+        let (open, kept) =
+            (PaneTables::new(grid, Plain(Arc::clone(&aggregate))), TimeMap::default());
         Self {
             aggregate,
             open,
@@ -86,7 +87,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     /// Merges `state` into a pane that has fired, and returns the key's state there.
     pub fn keep(&mut self, start: i64, key: K, state: A::State) -> &A::State {
-        let table = self.kept.entry(start).or_default();
+        let table = self.kept.entry(start);
         let merge = |state: &mut _, other| self.aggregate.merge(state, other);
         let position = table.merge_one(key, state, merge);
         &table.entries()[position].1
@@ -94,9 +95,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     /// Forgets the kept panes that start before `start`.
     pub fn forget_before(&mut self, start: i64) {
-        while let Some(first) = self.kept.first_entry().filter(|first| *first.key() < start) {
-            first.remove();
-        }
+        while self.kept.pop_first_if(|first| first < start).is_some() {}
     }
 
     pub fn pre_aggregator(&self, router: Router) -> PreAggregator<K, T, A::State> {
@@ -110,7 +109,7 @@ impl<K: Key, T, A: Aggregate<T>> Store<K, T, A> {
 
     pub fn save(&self, saved: &mut Vec<(K, Saved<A::State, T>)>) {
         self.open.copy_each(|start, key, state| saved.push((key, Saved::Pane(start, state))));
-        for (&start, table) in &self.kept {
+        for (start, table) in self.kept.iter() {
             let entries = table.entries().iter().cloned();
             saved.extend(entries.map(|(key, state)| (key, Saved::Kept(start, state))));
         }
@@ -201,7 +200,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         while let Some(window) = open.first_ended(watermark) {
             open.pop(|entries| {
                 if !window.is_closed(*lateness, watermark) {
-                    keep_all(kept.entry(window.start).or_default(), entries.as_slice());
+                    keep_all(kept.entry(window.start), entries.as_slice());
                 }
                 entries.for_each(|(key, state)| results.push(key, state, window));
             });

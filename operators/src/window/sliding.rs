@@ -62,7 +62,7 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
             }
             open.pop(|entries| {
                 if *lateness > 0 {
-                    keep_all(kept.entry(pane.start).or_default(), entries.as_slice());
+                    keep_all(kept.entry(pane.start), entries.as_slice());
                 }
                 for (key, state) in entries {
                     queue_of(&mut self.queues, key).add(aggregate, pane.start, state);
@@ -110,8 +110,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
             let aggregate = &*self.store.aggregate;
             for window in self.grid.windows(first, last.min(self.next - 1)) {
                 let panes = self.store.kept.range(window.start..window.end);
-                if let Some(all) = merged(aggregate, panes.filter_map(|(_, table)| table.get(&key)))
-                {
+                if let Some(all) = merged(aggregate, panes.filter_map(|table| table.get(&key))) {
                     fire(aggregate, (key.clone(), all), window, Firing::LateUpdate, out);
                 }
             }

@@ -9,7 +9,7 @@
 mod ends;
 mod rules;
 
-use std::{collections::BTreeMap, iter::once, ops::RangeInclusive, slice::from_ref, sync::Arc};
+use std::{iter::once, ops::RangeInclusive, slice::from_ref, sync::Arc};
 
 use self::{
     ends::Ends,
@@ -21,14 +21,14 @@ use crate::{
     PreAggregator, Router, Saved, StateSize, TimedState,
     aggregate::Aggregate,
     partial::Rows,
-    state::{Fold, PaneTables, Table},
+    state::{Fold, PaneTables, TimeMap},
 };
 
 pub(super) struct Merging<K, T, A: Aggregate<T>> {
     rules: Rules<A>,
     open: PaneTables<K, T, Rules<A>>,
     /// By the start of the pane.
-    sealed: BTreeMap<i64, Sealed<K, A::State>>,
+    sealed: TimeMap<Sealed<K, A::State>>,
     ends: Ends,
     watermark: i64,
     /// How many sessions the last pane to be sealed did not pass on.
@@ -41,7 +41,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         Self {
             open: PaneTables::new(Grid::tumbling(gap), rules.clone()),
             rules,
-            sealed: BTreeMap::new(),
+            sealed: TimeMap::default(),
             ends: Ends::default(),
             watermark: NO_WATERMARK,
             waited: 0,
@@ -59,7 +59,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         if pane.end > self.watermark {
             return self.open.merge_one(key, pane.start, session, join);
         }
-        let table = self.sealed.entry(pane.start).or_default();
+        let table = self.sealed.entry(pane.start);
         let position = table.insert(key, Some(session));
         if end > self.watermark {
             self.ends.add(end, position);
@@ -73,8 +73,10 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         let aggregate = &*rules.aggregate;
         let reach = time.saturating_add(rules.gap);
         let mut touched = None;
-        let from = self.open.grid().pane(time.saturating_sub(rules.gap)).start;
-        for slot in self.sealed.range_mut(from..).filter_map(|(_, table)| table.get_mut(&key)) {
+        let mut next = Some(self.open.grid().pane(time.saturating_sub(rules.gap)).start);
+        while let Some((start, table)) = next.and_then(|from| self.sealed.first_from_mut(from)) {
+            next = start.checked_add(1);
+            let Some(slot) = table.get_mut(&key) else { continue };
             let window = slot.as_ref().map(|other| rules.window(other));
             let unclosed = window.filter(|window| !window.is_closed(rules.lateness, watermark));
             let Some(window) = unclosed else { continue };
@@ -129,7 +131,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
             }
         }
         if !ends.is_empty() || waiting.iter().any(|(_, slot)| slot.is_some()) {
-            self.sealed.insert(pane.start, waiting.into());
+            *self.sealed.entry(pane.start) = waiting.into();
             self.ends.load(ends);
         }
     }
@@ -137,8 +139,8 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     /// Moves the waiting sessions that any of `rows` continues into the current pane. `times` gives
     /// the first and the last time of a row, which is ahead of the watermark.
     fn reopen<R>(&mut self, rows: &[R], key: impl Fn(&R) -> &K, times: impl Fn(&R) -> (i64, i64)) {
-        let Some(mut sealed) = self.sealed.last_entry() else { return };
-        sealed.get_mut().find_each(rows, &key, |row, slot| {
+        let Some(sealed) = self.sealed.last_mut() else { return };
+        sealed.find_each(rows, &key, |row, slot| {
             let (first, last) = times(row);
             let is_continued = |session: &mut TimedState<_>| {
                 let end = self.rules.window(session).end;
@@ -167,9 +169,9 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
     /// Fires the sealed sessions that end by `through`.
     fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut ResultBatch<K, T, A>) {
         let due = self.ends.pop(through);
-        let Some(mut sealed) = self.sealed.last_entry() else { return };
+        let Some(sealed) = self.sealed.last_mut() else { return };
         for (end, position) in due {
-            let (key, slot) = sealed.get_mut().at(position);
+            let (key, slot) = sealed.at(position);
             // A record may have moved the session, or its end.
             if let Some(session) = slot.take_if(|session| self.rules.window(session).end == end) {
                 *slot = self.rules.fire(key, session, watermark, results);
@@ -253,13 +255,11 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         results.flush();
         self.watermark = watermark;
         let Rules { gap, lateness, .. } = self.rules;
-        let closed = |start: &i64| {
-            Window { start: *start, end: start.saturating_add(gap).saturating_add(gap) }
+        let closed = |start: i64| {
+            Window { start, end: start.saturating_add(gap).saturating_add(gap) }
                 .is_closed(lateness, watermark)
         };
-        while let Some(first) = self.sealed.first_entry().filter(|first| closed(first.key())) {
-            first.remove();
-        }
+        while self.sealed.pop_first_if(closed).is_some() {}
     }
 
     fn last_result_time(&self, last_time: i64) -> i64 {
@@ -280,7 +280,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
     }
 
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
-        let sealed = self.sealed.values().flat_map(Table::entries);
+        let sealed = self.sealed.iter().flat_map(|(_, table)| table.entries());
         let sealed = sealed.filter_map(|(key, session)| Some((key, session.as_ref()?)));
         saved.extend(sealed.map(|(key, session)| (key.clone(), Saved::Session(session.clone()))));
         self.open.copy_each(|_, key, session| saved.push((key, Saved::Session(session))));
@@ -307,8 +307,7 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
         let panes = self.open.grid().pane(window.start).start..window.end;
-        let sealed =
-            self.sealed.range(panes.clone()).filter_map(|(_, table)| table.get(key)?.as_ref());
+        let sealed = self.sealed.range(panes.clone()).filter_map(|table| table.get(key)?.as_ref());
         let parts = sealed.chain(self.open.values(panes, key)).cloned();
         let inside = |part: &TimedState<_>| {
             let part = self.rules.window(part);
