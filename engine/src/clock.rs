@@ -37,10 +37,10 @@ impl Clock for SystemClock {
 
 /// A clock that moves only when it is told to. Its clones share their reading.
 #[derive(Clone, Debug)]
-pub struct ManualClock(Arc<Mutex<Reading>>);
+pub struct ManualClock(Arc<Mutex<ClockReading>>);
 
 #[derive(Debug)]
-struct Reading {
+struct ClockReading {
     now: i64,
     elapsed: i64,
     subscribers: Vec<Waker>,
@@ -49,7 +49,7 @@ struct Reading {
 impl ManualClock {
     /// A clock that reads `now`.
     pub fn at(now: i64) -> Self {
-        Self(Arc::new(Mutex::new(Reading { now, elapsed: 0, subscribers: Vec::new() })))
+        Self(Arc::new(Mutex::new(ClockReading { now, elapsed: 0, subscribers: Vec::new() })))
     }
 
     /// Sets the clock. Setting it forward lets that much time pass.

@@ -33,7 +33,7 @@ pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;
 pub use join::IntervalJoin;
 pub use key_groups::{KEY_GROUPS, Router, key_group};
-pub use operator::{BoxOperator, Cause, Emit, Operator, Output, StateSize};
+pub use operator::{BoxOperator, Emit, Operator, Output, ResultCause, StateSize};
 pub use order::{InResultOrder, InTimeOrder, PassThrough};
 pub use order_requirement::OrderRequirement;
 pub use partial::{Columns, Keys, Partials, PreAggregator, SenderMode};

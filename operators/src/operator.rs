@@ -8,7 +8,7 @@ use crate::{
 
 /// Why results are being emitted, which settles their place in the canonical run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ResultCause {
     /// The watermark passed their time.
     Watermark,
     /// The record at this place arrived.
@@ -35,7 +35,7 @@ pub trait Output<T, O>: Emit<O> {
     fn in_no_window(&mut self) {}
 
     /// Learns the cause of what follows.
-    fn because(&mut self, _cause: Cause) {}
+    fn because(&mut self, _cause: ResultCause) {}
 }
 
 /// How much an operator holds.

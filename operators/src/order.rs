@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use crate::{
-    BoxOperator, Cause, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement,
-    Output, Place, Saved, StateSize,
+    BoxOperator, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output,
+    Place, ResultCause, Saved, StateSize,
     state::Timers,
     time::earliest,
     window::{Firing, Windowed},
@@ -70,10 +70,10 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
             for &(place, at) in &self.order {
                 let Some((key, record)) = records[at].1.take() else { continue };
                 // A later stage tells the results of records of one time apart by this.
-                out.because(Cause::Record(Place { stamp: time, ..place }));
+                out.because(ResultCause::Record(Place { stamp: time, ..place }));
                 self.inner.record(Item { key, time, record }, place, out);
             }
-            out.because(Cause::Watermark);
+            out.because(ResultCause::Watermark);
         }
         self.watermark = watermark;
         self.inner.advance(watermark, firing, out);

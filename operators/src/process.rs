@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 pub use crate::timer::Timer;
 use crate::{
-    Cause, END_OF_TIME, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
-    Saved, StateSize, state::TimerQueue, window::Firing,
+    END_OF_TIME, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
+    ResultCause, Saved, StateSize, state::TimerQueue, window::Firing,
 };
 
 /// Reacts to each record and timer of a key. Flink calls this a `KeyedProcessFunction`.
@@ -228,7 +228,7 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     fn tick(&mut self, now: i64, out: &mut dyn Output<T, F::Output>) {
         self.timers.now = now;
         while let Some(time) = self.timers.processing.earliest().filter(|&time| time <= now) {
-            out.because(Cause::Watermark);
+            out.because(ResultCause::Watermark);
             self.fire(Timer::Processing(time), self.timers.watermark, out);
             self.fire_event_timers(self.timers.watermark, out);
         }
@@ -259,7 +259,7 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
 
     fn restore(&mut self, key: K, entry: Saved<F::State, T>) -> bool {
         let mut known = true;
-        self.call(key, NO_WATERMARK, &mut Silence, |_, state, cx| match entry {
+        self.call(key, NO_WATERMARK, &mut NoResults, |_, state, cx| match entry {
             Saved::State(saved) => *state = Some(saved),
             Saved::Timer(timer) => cx.set_timer(timer),
             _ => known = false,
@@ -268,8 +268,8 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 }
 
-struct Silence;
+struct NoResults;
 
-impl Emit<()> for Silence {
+impl Emit<()> for NoResults {
     fn emit(&mut self, _: i64, (): ()) {}
 }

@@ -1,9 +1,9 @@
 //! All that one worker does, without the thread.
 
 use crate::{
-    Aligner, BoxOperator, Cause, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
-    OrderRequirement, Output, Partials, Place, Router, Saved, Upstream, idle_inputs::IdleInputs,
-    state::Held, time::earliest, window::Firing,
+    Aligner, BoxOperator, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
+    OrderRequirement, Output, Partials, Place, ResultCause, Router, Saved, Upstream,
+    idle_inputs::IdleInputs, state::Held, time::earliest, window::Firing,
 };
 
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
@@ -74,13 +74,13 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         if self.by_clock {
             items.iter_mut().for_each(|item| item.time = self.watermark);
         }
-        out.because(Cause::Record(Place::FIRST));
+        out.because(ResultCause::Record(Place::FIRST));
         self.operator.records(items, out);
     }
 
     /// Applies a record with a place, now or when its turn comes.
     pub fn placed(&mut self, place: Place, item: Item<K, T>, out: &mut dyn Output<T, O>) {
-        out.because(Cause::Record(place));
+        out.because(ResultCause::Record(place));
         if !self.order.holds(item.time, place.stamp) {
             self.operator.record(item, place, out);
         } else if self.operator.is_late(item.time, place.stamp) {
@@ -165,7 +165,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         let mut held = std::mem::replace(&mut self.held, Held::new());
         held.release(frontier, |place, item| {
             self.advance(place.stamp, firing, out);
-            out.because(Cause::Record(place));
+            out.because(ResultCause::Record(place));
             self.operator.record(item, place, out);
         });
         self.held = held;
@@ -175,7 +175,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>) {
         if watermark > self.watermark {
             self.watermark = watermark;
-            out.because(Cause::Watermark);
+            out.because(ResultCause::Watermark);
             self.operator.advance(watermark, firing, out);
         }
     }

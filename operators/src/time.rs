@@ -83,9 +83,9 @@ impl Span {
     #[inline(always)]
     pub fn of(mut times: impl Iterator<Item = i64>) -> Self {
         let Some(first) = times.next() else { return Self::ANY };
-        let mut survey = Survey::from(first);
-        times.for_each(|time| survey.add(time));
-        survey.span()
+        let mut running = RunningSpan::from(first);
+        times.for_each(|time| running.add(time));
+        running.span()
     }
 
     /// Appends `times` to `list`, and returns their span.
@@ -101,9 +101,9 @@ impl Span {
     fn by_blocks(times: &[i64]) -> Self {
         const BLOCK: usize = 128;
         let Some((&first, rest)) = times.split_first() else { return Self::ANY };
-        let mut survey = Survey::from(first);
+        let mut running = RunningSpan::from(first);
         for (block, before) in rest.chunks(BLOCK).zip(times.chunks(BLOCK)) {
-            let (mut least, mut largest, mut step) = (i64::MAX, survey.largest, 1);
+            let (mut least, mut largest, mut step) = (i64::MAX, running.largest, 1);
             vectorised(
                 #[inline(always)]
                 || {
@@ -115,25 +115,25 @@ impl Span {
                     );
                 },
             );
-            if step >= 0 && before[0] == survey.largest {
-                survey.step = survey.step.min(step);
-            } else if least.wrapping_sub(largest) < survey.step {
-                block.iter().for_each(|&time| survey.add(time));
+            if step >= 0 && before[0] == running.largest {
+                running.step = running.step.min(step);
+            } else if least.wrapping_sub(largest) < running.step {
+                block.iter().for_each(|&time| running.add(time));
             }
-            (survey.least, survey.largest) = (survey.least.min(least), largest);
+            (running.least, running.largest) = (running.least.min(least), largest);
         }
-        survey.span()
+        running.span()
     }
 }
 
-struct Survey {
+struct RunningSpan {
     least: i64,
     largest: i64,
     /// The smallest step up from the largest time so far.
     step: i64,
 }
 
-impl Survey {
+impl RunningSpan {
     fn from(first: i64) -> Self {
         Self { least: first, largest: first, step: 1 }
     }

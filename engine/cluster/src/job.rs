@@ -8,7 +8,7 @@ use weirline::{
 };
 use weirline_operators::window::WindowOptions;
 
-use crate::{Cluster, Data, Error, Report, launch::launch, worker::Stage};
+use crate::{Cluster, Data, Error, Report, launch::launch, worker::ClusterStage};
 
 impl Cluster {
     /// Reads a stream. Every process lists all partitions, in one order, and polls only its own:
@@ -175,8 +175,12 @@ where
         {
             shares[number % workers].1.push(own);
         }
-        let stage =
-            Stage { step, pre_aggregate: cluster.pre_aggregate, results: &results, late: &late };
+        let stage = ClusterStage {
+            step,
+            pre_aggregate: cluster.pre_aggregate,
+            results: &results,
+            late: &late,
+        };
         let reports = launch(&cluster, &shape, shares, &|worker, (operator, partitions), halt| {
             stage.work(worker, operator, partitions, halt)
         })?;

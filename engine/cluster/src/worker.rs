@@ -45,52 +45,53 @@ const NAP: Duration = millis(50);
 
 /// timely's timestamp: the watermark, and below it the round, so that progress shows even while the
 /// watermark stands still.
-type Time = i128;
+type TimelyTime = i128;
 
-fn time(watermark: i64, round: u64) -> Time {
-    Time::from(watermark) << 64 | Time::from(round)
+fn time(watermark: i64, round: u64) -> TimelyTime {
+    TimelyTime::from(watermark) << 64 | TimelyTime::from(round)
 }
 
 /// What crosses the exchange.
 #[derive(Clone, Serialize, Deserialize)]
-enum Message<K, T, S> {
+enum Exchanged<K, T, S> {
     Record(K, i64, T),
     /// A record whose fate depends on its place in the canonical run.
     Placed(Place, K, i64, T),
     Partials(Partials<K, S>),
 }
 
-type Input<K, T, S> = InputHandle<Time, CapacityContainerBuilder<Vec<Message<K, T, S>>>>;
+type TimelyInput<K, T, S> =
+    InputHandle<TimelyTime, CapacityContainerBuilder<Vec<Exchanged<K, T, S>>>>;
 type Nothing = CapacityContainerBuilder<Vec<()>>;
 type Take<'a, T> = &'a (dyn Fn(&mut Vec<T>) -> Result<(), BoxError> + Sync);
 
 /// What a task has given and nobody has taken yet.
-struct Outbox<T, O> {
+struct Unconsumed<T, O> {
     results: Vec<O>,
     late: Vec<Late<T>>,
 }
 
-impl<T, O> Emit<O> for Outbox<T, O> {
+impl<T, O> Emit<O> for Unconsumed<T, O> {
     fn emit(&mut self, _: i64, result: O) {
         self.results.push(result);
     }
 }
 
-impl<T, O> Output<T, O> for Outbox<T, O> {
+impl<T, O> Output<T, O> for Unconsumed<T, O> {
     fn late(&mut self, late: Late<T>) {
         self.late.push(late);
     }
 }
 
 /// What all workers of a process share.
-pub(crate) struct Stage<'a, F, T, O> {
+pub(crate) struct ClusterStage<'a, F, T, O> {
     pub step: F,
     pub pre_aggregate: bool,
     pub results: Take<'a, O>,
     pub late: Take<'a, Late<T>>,
 }
 
-impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
+impl<F, T: Data, O: 'static> ClusterStage<'_, F, T, O> {
     pub fn work<R: Send + 'static, K: Key + Data, S: Data>(
         &self,
         worker: &mut Worker,
@@ -103,7 +104,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
     {
         let (order, router) = (operator.order_requirement(), Router::new(worker.peers()));
         let mut pre_aggregator = operator.pre_aggregator(router).filter(|_| self.pre_aggregate);
-        let outbox = Rc::new(RefCell::new(Outbox { results: Vec::new(), late: Vec::new() }));
+        let outbox = Rc::new(RefCell::new(Unconsumed { results: Vec::new(), late: Vec::new() }));
         let (input, probe) = dataflow(worker, Task::new(operator, 1), Rc::clone(&outbox));
         let mut open = Unfinished(None);
         let input = open.0.insert(input);
@@ -111,7 +112,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
         // Lets timely work, and hands on what comes of it. False once another worker has failed.
         let mut step = |wait: Duration| -> Result<bool, Error> {
             worker.step_or_park(Some(wait));
-            let Outbox { results, late } = &mut *outbox.borrow_mut();
+            let Unconsumed { results, late } = &mut *outbox.borrow_mut();
             report.results += hand_on(results, self.results)?;
             report.late += hand_on(late, self.late)?;
             Ok(!halt.is_halted())
@@ -128,7 +129,7 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                 let flow = partition.poll(now, &waker, |record, time, place| {
                     let Some((key, record)) = (self.step)(record) else { return };
                     if order.keeps_places() || order.holds(time, place.stamp) {
-                        input.send(Message::Placed(place, key, time, record));
+                        input.send(Exchanged::Placed(place, key, time, record));
                     } else {
                         keys.push(key);
                         times.push(time);
@@ -158,11 +159,11 @@ impl<F, T: Data, O: 'static> Stage<'_, F, T, O> {
                     records.clear();
                 }
                 pre_aggregator.flush(watermark);
-                pre_aggregator.take_ready().for_each(|each| input.send(Message::Partials(each)));
+                pre_aggregator.take_ready().for_each(|each| input.send(Exchanged::Partials(each)));
             }
             for ((key, time), record) in keys.drain(..).zip(times.drain(..)).zip(records.drain(..))
             {
-                input.send(Message::Record(key, time, record));
+                input.send(Exchanged::Record(key, time, record));
             }
             if watermark == END_OF_TIME {
                 break;
@@ -214,13 +215,13 @@ fn hand_on<T>(batch: &mut Vec<T>, take: Take<'_, T>) -> Result<u64, Error> {
 fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
     worker: &mut Worker,
     mut task: Task<K, T, S, O>,
-    outbox: Rc<RefCell<Outbox<T, O>>>,
-) -> (Input<K, T, S>, ProbeHandle<Time>) {
-    let (mut input, probe) = (Input::new(), ProbeHandle::new());
+    outbox: Rc<RefCell<Unconsumed<T, O>>>,
+) -> (TimelyInput<K, T, S>, ProbeHandle<TimelyTime>) {
+    let (mut input, probe) = (TimelyInput::new(), ProbeHandle::new());
     let (mut items, router) = (Vec::new(), Router::new(worker.peers()));
-    let by_key = Exchange::new(move |message: &Message<K, T, S>| match message {
-        Message::Record(key, ..) | Message::Placed(_, key, ..) => router.worker(key) as u64,
-        Message::Partials(partials) => partials.worker as u64,
+    let by_key = Exchange::new(move |message: &Exchanged<K, T, S>| match message {
+        Exchanged::Record(key, ..) | Exchanged::Placed(_, key, ..) => router.worker(key) as u64,
+        Exchanged::Partials(partials) => partials.worker as u64,
     });
     worker.dataflow(|scope| {
         let windows = input.to_stream(scope).unary_frontier::<Nothing, _, _, _>(
@@ -234,13 +235,13 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
                     input.for_each(|_, batch| {
                         for message in batch.drain(..) {
                             match message {
-                                Message::Record(key, time, record) => {
+                                Exchanged::Record(key, time, record) => {
                                     items.push(Item { key, time, record })
                                 }
-                                Message::Placed(place, key, time, record) => {
+                                Exchanged::Placed(place, key, time, record) => {
                                     task.placed(place, Item { key, time, record }, out);
                                 }
-                                Message::Partials(partials) => task.merge(router, partials),
+                                Exchanged::Partials(partials) => task.merge(router, partials),
                             }
                         }
                         task.records(&mut items, out);

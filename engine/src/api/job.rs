@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Checkpoints, Clock, ConfigError, Durable, Error, Graph, Input, Report, Running, Source,
     Volatile,
-    graph::Kind,
+    graph::NodeKind,
     limits::MAX_PARTITIONS,
     runtime::{Settings, source_threads},
     source,
@@ -222,7 +222,7 @@ impl<M> Job<M> {
         let sources: Vec<Box<dyn Source<Record = S::Record>>> =
             partitions.map(|source| Box::new(source) as _).collect();
         let (strategy, mut description) = (watermarks.check(), self.description.lock());
-        let kind = Kind::Source {
+        let kind = NodeKind::Source {
             partitions: sources.len(),
             with_threads: sources.iter().filter(|source| source.has_thread()).count(),
             is_immediate: strategy.as_ref().is_ok_and(|strategy| strategy.timing.is_immediate()),

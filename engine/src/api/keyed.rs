@@ -11,7 +11,7 @@ use super::Stream;
 use crate::{
     KeyOf, Volatile,
     checkpoint::{Copies, Keeps},
-    graph::{Edge, Kind},
+    graph::{Edge, NodeKind},
     runtime::{ByRef, Stage, TypedEdge},
 };
 
@@ -107,7 +107,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// # Ok::<(), BoxError>(())
     /// ```
     pub fn late(&mut self) -> Stream<Late<T>, M> {
-        let node = self.stream.description.lock().graph.add("late", Kind::Late, Vec::new());
+        let node = self.stream.description.lock().graph.add("late", NodeKind::Late, Vec::new());
         let late = Stream::new(&self.stream.description, node);
         self.late = Some((node, late.edge.clone()));
         late

@@ -7,7 +7,7 @@ use weirline_operators::{ConfigError, Either, Key};
 use super::description::SharedDescription;
 use crate::{
     BoxError, KeyOf, Volatile,
-    graph::{Edge, Kind},
+    graph::{Edge, NodeKind},
     runtime::{
         Stage, TypedEdge,
         steps::{self, Divide, Transform},
@@ -35,7 +35,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
 
     /// Adds a step that takes this stream, and returns its node.
     pub(super) fn add_step(&self, label: &'static str) -> usize {
-        self.description.lock().graph.add(label, Kind::Step, vec![Edge::local(self.node)])
+        self.description.lock().graph.add(label, NodeKind::Step, vec![Edge::local(self.node)])
     }
 
     /// An output of the step `node`, which runs on the same threads as this stream.
@@ -263,7 +263,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         } else {
             graph.refuse(ConfigError::Invalid("streams of two jobs cannot meet".into()));
         }
-        let union = Self::new(&self.description, graph.add("union", Kind::Step, inputs));
+        let union = Self::new(&self.description, graph.add("union", NodeKind::Step, inputs));
         for input in [&self, &other] {
             let edge = union.edge.clone();
             input.edge.connect(move |build, context| edge.consumer(build, context));

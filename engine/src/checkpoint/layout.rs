@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     codec,
-    probe::{self, Part},
+    probe::{self, TypeNode},
 };
 use crate::limits::MAX_LAYOUT_PARTS;
 
@@ -16,7 +16,7 @@ pub(super) struct Layout(Vec<(String, String)>);
 
 /// The two things that the walk does with a type, so that the walk itself is not generic.
 struct ErasedType {
-    describe: fn(&[usize]) -> Option<Part>,
+    describe: fn(&[usize]) -> Option<TypeNode>,
     /// Whether a value with this part is written in a way that cannot be read.
     fails_round_trip: fn(&[usize]) -> bool,
 }
@@ -45,8 +45,8 @@ impl Layout {
         let mut routes = VecDeque::from([(Vec::new(), root.to_owned())]);
         while let Some((route, path)) = routes.pop_front() {
             let (description, parts) = match (erased.describe)(&route) {
-                Some(Part::Known(description, parts)) => (description, parts),
-                Some(Part::Any) => {
+                Some(TypeNode::Known(description, parts)) => (description, parts),
+                Some(TypeNode::Any) => {
                     return Err(format!(
                         "`{path}` can be read only from a format that describes itself, as with \
                          serde's `flatten`, `tag` and `untagged`, or `serde_json::Value`"

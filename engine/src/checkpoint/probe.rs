@@ -33,7 +33,7 @@ const TEXTS: [&str; 12] = [
 const BYTE_LENGTHS: [usize; 7] = [0, 16, 4, 8, 12, 20, 32];
 
 /// What a type asked for at the end of a route.
-pub(super) enum Part {
+pub(super) enum TypeNode {
     /// Its description, and what each of its own parts adds to the path.
     Known(String, Vec<String>),
     /// Whatever comes next, which only a format that describes itself can tell.
@@ -41,7 +41,7 @@ pub(super) enum Part {
 }
 
 /// The part of `T` that `route` leads to, unless `T` refuses every value on the way there.
-pub(super) fn describe<T: DeserializeOwned>(route: &[usize]) -> Option<Part> {
+pub(super) fn describe<T: DeserializeOwned>(route: &[usize]) -> Option<TypeNode> {
     search::<T, _>(route, true, |_, attempt| attempt.found.take())
 }
 
@@ -80,7 +80,7 @@ struct Attempt {
     choices_made: usize,
     /// The visitors of the values that hold the current one. Their names only reveal recursion, and are never stored.
     enclosing: Vec<&'static str>,
-    found: Option<Part>,
+    found: Option<TypeNode>,
 }
 
 impl Attempt {
@@ -104,18 +104,18 @@ fn give_up<T>() -> Result<T, Error> {
     Err(de::Error::custom("the probe went no further"))
 }
 
-fn known(description: impl Into<String>, parts: &[&str]) -> Part {
-    Part::Known(description.into(), parts.iter().map(|&part| part.into()).collect())
+fn known(description: impl Into<String>, parts: &[&str]) -> TypeNode {
+    TypeNode::Known(description.into(), parts.iter().map(|&part| part.into()).collect())
 }
 
-fn named(kind: &str, names: &[&str], joint: &str) -> Part {
+fn named(kind: &str, names: &[&str], joint: &str) -> TypeNode {
     let parts = names.iter().map(|name| format!("{joint}{name}")).collect();
-    Part::Known(format!("{kind} of ({})", names.join(", ")), parts)
+    TypeNode::Known(format!("{kind} of ({})", names.join(", ")), parts)
 }
 
 impl<'a> Probe<'a> {
     /// Notes what visitor `V` asks for. Returns which of its parts the route goes on to.
-    fn visit_part<V>(&mut self, part: impl FnOnce() -> Part) -> Result<Option<usize>, Error> {
+    fn visit_part<V>(&mut self, part: impl FnOnce() -> TypeNode) -> Result<Option<usize>, Error> {
         let (visitor, enclosing) = (type_name::<V>(), &mut self.attempt.enclosing);
         enclosing.truncate(self.depth);
         let mut again = (1..).zip(enclosing.iter().rev()).filter(|(_, other)| **other == visitor);
@@ -192,7 +192,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        self.attempt.found = Some(Part::Any);
+        self.attempt.found = Some(TypeNode::Any);
         give_up()
     }
 
@@ -255,7 +255,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let parts = (0..length).map(|index| format!(".{index}"));
-        self.visit_part::<V>(|| Part::Known(format!("a tuple of {length}"), parts.collect()))?;
+        self.visit_part::<V>(|| TypeNode::Known(format!("a tuple of {length}"), parts.collect()))?;
         visitor.visit_seq(self.parts(0..length, None))
     }
 

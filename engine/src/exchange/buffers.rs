@@ -3,7 +3,7 @@
 use crossbeam_channel::Sender;
 use weirline_operators::{Item, Key, Partials, Place, push_prefetching};
 
-use super::{BatchSender, Buffer, Contents, WorkerMessage};
+use super::{BatchSender, Buffer, Payload, WorkerMessage};
 use crate::runtime::{Chunk, Signal};
 
 /// A batch in the making for each worker.
@@ -89,28 +89,28 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
     /// Puts a worker's batch on its channel, with the thread's frontier.
     #[inline(never)]
     fn send(&mut self, worker: usize) {
-        let contents = self.pack(worker);
-        let (records, _) = contents.counts();
-        let batch = WorkerMessage::Batch(contents, self.sender.progress_for(worker));
+        let payload = self.pack(worker);
+        let (records, _) = payload.counts();
+        let batch = WorkerMessage::Batch(payload, self.sender.progress_for(worker));
         self.sender.deliver(worker, &self.channels[worker], batch, records);
     }
 
     /// Empties a worker's buffer. One that is nearly full is swapped for a spare one, and any other is
     /// copied out.
     #[inline]
-    fn pack(&mut self, worker: usize) -> Contents<K, T, S> {
+    fn pack(&mut self, worker: usize) -> Payload<K, T, S> {
         let buffer = &mut self.buffers[worker];
         if buffer.len() <= buffer.items.len().min(1) {
-            return buffer.items.pop().map_or(Contents::Nothing, Contents::One);
+            return buffer.items.pop().map_or(Payload::Nothing, Payload::One);
         }
         if 4 * buffer.len() < self.batch_size {
-            return Contents::Few(Box::new(buffer.take_exactly()));
+            return Payload::Few(Box::new(buffer.take_exactly()));
         }
         let mut spare = match self.sender.exchange.spare_buffer().map(|spare| spare.downcast()) {
             Some(Ok(spare)) => spare,
             _ => Box::new(Buffer::new()),
         };
         std::mem::swap(buffer, &mut spare);
-        Contents::Many(spare)
+        Payload::Many(spare)
     }
 }

@@ -7,8 +7,8 @@ use weirline_operators::{InputState, Item, Partials, Place};
 use crate::runtime::Signal;
 
 pub(crate) enum WorkerMessage<K, T, S> {
-    /// Its worker takes the contents first, and then the sender's progress.
-    Batch(Contents<K, T, S>, SenderProgress),
+    /// Its worker takes the payload first, and then the sender's progress.
+    Batch(Payload<K, T, S>, SenderProgress),
     /// A barrier, a drain or the last time, in its place among one sender's batches.
     Signal(Signal),
     /// Makes the worker look at its commands and its clock.
@@ -25,7 +25,7 @@ pub(crate) struct SenderProgress {
     pub emitted: Option<Instant>,
 }
 
-pub(crate) enum Contents<K, T, S> {
+pub(crate) enum Payload<K, T, S> {
     Nothing,
     /// As is usual under immediate delivery. Boxing the record would halve the speed of that, which
     /// is why channels have types.
@@ -36,7 +36,7 @@ pub(crate) enum Contents<K, T, S> {
     Many(Box<Buffer<K, T, S>>),
 }
 
-impl<K, T, S> Contents<K, T, S> {
+impl<K, T, S> Payload<K, T, S> {
     /// How many whole records and partial aggregates there are.
     pub fn counts(&self) -> (usize, usize) {
         match self {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BadRow, Cause, Decode, FileError, RawRow, RowError, field::Span, layout::FileLayout,
+    BadRow, Cause, Decode, FileError, RawRow, RowError, field::FieldRange, layout::FileLayout,
     rows::RowConsumer,
 };
 
@@ -78,7 +78,7 @@ impl<D: Decode> RowConsumer for RowDecoder<'_, D> {
         &mut self,
         lines_before: u64,
         range: Range<usize>,
-        spans: &[Span],
+        spans: &[FieldRange],
     ) -> Result<(), FileError> {
         if !self.flaws.is_empty() && self.has_flaw(&range) {
             return self.bad_row(lines_before, range, Cause::Encoding);

@@ -42,7 +42,7 @@ impl Field<'_> {
 
 /// Where a field lies in the text of its chunk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Span {
+pub(super) struct FieldRange {
     pub start: u32,
     pub end: u32,
     pub kind: SpanKind,
@@ -64,7 +64,7 @@ pub(super) enum SpanKind {
     Escaped,
 }
 
-impl Span {
+impl FieldRange {
     #[inline]
     pub fn new(start: usize, end: usize, kind: SpanKind) -> Self {
         // A chunk is little longer than the longest row.

@@ -21,7 +21,7 @@ pub struct Output {
     path: Option<PathBuf>,
     is_live: bool,
     target: Target,
-    written: Written,
+    written: OutputPosition,
     /// Where the file that a live output replaces is kept until the job has succeeded.
     earlier: Option<PathBuf>,
 }
@@ -39,12 +39,12 @@ enum Target {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Written {
+pub(super) struct OutputPosition {
     length: u64,
     checksum: u32,
 }
 
-impl Written {
+impl OutputPosition {
     fn add(&mut self, bytes: &[u8]) {
         let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
         checksum.update(bytes);
@@ -69,7 +69,7 @@ impl Output {
             path,
             is_live: false,
             target: Target::Closed,
-            written: Written::default(),
+            written: OutputPosition::default(),
             earlier: None,
         }
     }
@@ -87,13 +87,13 @@ impl Output {
     }
 
     /// Starts afresh, or goes back to what a checkpoint saw.
-    pub(super) fn open(&mut self, restored: Option<Written>) -> Result<(), FileError> {
+    pub(super) fn open(&mut self, restored: Option<OutputPosition>) -> Result<(), FileError> {
         self.written = restored.unwrap_or_default();
         self.target = self.target(restored).map_err(|cause| self.error(cause))?;
         Ok(())
     }
 
-    fn target(&mut self, restored: Option<Written>) -> Result<Target, Cause> {
+    fn target(&mut self, restored: Option<OutputPosition>) -> Result<Target, Cause> {
         let Some(path) = &mut self.path else {
             let is_terminal = io::stdout().is_terminal();
             return Ok(Target::Stream { writer: Box::new(io::stdout()), is_terminal });
@@ -147,7 +147,7 @@ impl Output {
 
     /// Puts what has been written on disk, under its name. While that is nothing, as at a
     /// checkpoint before the first record, an earlier file is kept.
-    pub(super) fn make_durable(&mut self) -> Result<Written, FileError> {
+    pub(super) fn make_durable(&mut self) -> Result<OutputPosition, FileError> {
         if !self.is_empty() {
             self.publish().map_err(|error| self.error(error))?;
         }
@@ -188,13 +188,15 @@ impl Drop for Output {
 }
 
 /// Opens a file that begins with `written`, and cuts off the rest.
-fn rewind(path: &Path, written: Written) -> Result<File, Cause> {
+fn rewind(path: &Path, written: OutputPosition) -> Result<File, Cause> {
     let file = match File::options().read(true).write(true).open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Cause::Changed),
         file => file?,
     };
-    let (mut found, mut start) =
-        (Written::default(), BufReader::with_capacity(1 << 16, (&file).take(written.length)));
+    let (mut found, mut start) = (
+        OutputPosition::default(),
+        BufReader::with_capacity(1 << 16, (&file).take(written.length)),
+    );
     while let bytes @ [_, ..] = start.fill_buf()? {
         let length = bytes.len();
         found.add(bytes);

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     BadRow, RowError,
-    field::{Field, Span, SpanKind, WantedFields},
+    field::{Field, FieldRange, SpanKind, WantedFields},
     layout::FileLayout,
 };
 
@@ -98,7 +98,7 @@ pub struct RawRow<'a> {
     pub(super) range: Range<usize>,
     pub(super) chunk: &'a str,
     /// Of every CSV field, or of the JSON fields that are wanted.
-    pub(super) spans: &'a [Span],
+    pub(super) spans: &'a [FieldRange],
     pub(super) layout: &'a FileLayout,
 }
 
@@ -144,7 +144,7 @@ impl<'a> RawRow<'a> {
     }
 
     #[inline(always)]
-    fn span(&self, index: usize) -> Option<&Span> {
+    fn span(&self, index: usize) -> Option<&FieldRange> {
         self.spans.get(match self.layout {
             #[cfg(feature = "csv")]
             FileLayout::Csv(header) => *header.columns.get(index)?,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Cause, FileError, field::Span};
+use super::{Cause, FileError, field::FieldRange};
 
 /// The first text of a file.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(super) trait RowConsumer {
         &mut self,
         lines_before: u64,
         range: Range<usize>,
-        spans: &[Span],
+        spans: &[FieldRange],
     ) -> Result<(), FileError>;
 
     /// Takes a row that is not well-formed.

@@ -2,16 +2,16 @@
 
 use std::fmt::{self, Write};
 
-use super::{Edge, Graph, Kind, Node};
+use super::{Edge, Graph, Node, NodeKind};
 
 impl Node {
     /// What there is to say of it beyond its name.
     fn details(&self) -> Option<String> {
         match &self.kind {
-            Kind::Source { partitions: 1, .. } => Some("1 partition".into()),
-            Kind::Source { partitions, .. } => Some(format!("{partitions} partitions")),
-            Kind::Stage { shape } => Some(shape.clone()),
-            Kind::Step | Kind::Late => None,
+            NodeKind::Source { partitions: 1, .. } => Some("1 partition".into()),
+            NodeKind::Source { partitions, .. } => Some(format!("{partitions} partitions")),
+            NodeKind::Stage { shape } => Some(shape.clone()),
+            NodeKind::Step | NodeKind::Late => None,
         }
     }
 }

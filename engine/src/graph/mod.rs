@@ -8,5 +8,5 @@ mod nodes;
 mod plan;
 
 pub use nodes::Graph;
-pub(crate) use nodes::{Edge, Kind, Needs, Node};
+pub(crate) use nodes::{Edge, Needs, Node, NodeKind};
 pub(crate) use plan::{Plan, SourcePlan};

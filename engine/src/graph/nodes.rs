@@ -22,12 +22,12 @@ pub struct Graph {
 pub(crate) struct Node {
     pub name: String,
     pub version: u32,
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub inputs: Vec<Edge>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Kind {
+pub(crate) enum NodeKind {
     /// Partitions, read by source threads.
     Source {
         partitions: usize,
@@ -72,7 +72,7 @@ impl Edge {
 
 impl Graph {
     /// Adds a node, named by `label` and its number among those with that label.
-    pub(crate) fn add(&mut self, label: &'static str, kind: Kind, inputs: Vec<Edge>) -> usize {
+    pub(crate) fn add(&mut self, label: &'static str, kind: NodeKind, inputs: Vec<Edge>) -> usize {
         let number = self.numbers.entry(label).or_default();
         self.nodes.push(Node { name: format!("{label}-{number}"), version: 0, kind, inputs });
         *number += 1;
@@ -88,7 +88,7 @@ impl Graph {
         needs: Result<Needs, ConfigError>,
     ) -> usize {
         let exchange = needs.map_err(|error| self.refuse(error)).ok();
-        self.add(label, Kind::Stage { shape: shape.into() }, vec![Edge { from, exchange }])
+        self.add(label, NodeKind::Stage { shape: shape.into() }, vec![Edge { from, exchange }])
     }
 
     /// Changes a node. A stream that outlives its job's start has none, and changes nothing.

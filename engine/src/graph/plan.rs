@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirline_operators::ConfigError;
 
-use super::{Graph, Kind, Needs, Node};
+use super::{Graph, Needs, Node, NodeKind};
 use crate::limits::{MAX_INPUT_THREADS, MAX_PARTITIONS, MAX_THREADS};
 
 /// What follows from the shape of a graph that can be run.
@@ -59,7 +59,7 @@ impl Plan {
             let Node { kind, inputs, .. } = &graph.nodes[node];
             let mut own: BTreeSet<_> =
                 inputs.iter().flat_map(|edge| &origins[edge.from]).copied().collect();
-            if let Kind::Source { partitions: count, .. } = *kind {
+            if let NodeKind::Source { partitions: count, .. } = *kind {
                 let threads = count.clamp(1, source_threads);
                 let source = SourcePlan { threads, group: node, ..SourcePlan::default() };
                 plan.sources.insert(node, SourcePlan { first_partition: partitions, ..source });
@@ -70,7 +70,7 @@ impl Plan {
                 own.extend(needs.by_clock.then_some(node));
                 plan.tell_sources(node, needs, &own);
                 let is_immediate = |&origin: &usize| {
-                    matches!(graph.nodes[origin].kind, Kind::Source { is_immediate: true, .. })
+                    matches!(graph.nodes[origin].kind, NodeKind::Source { is_immediate: true, .. })
                 };
                 let stage = StagePlan {
                     workers: if needs.is_gathered { 1 } else { workers },
@@ -122,7 +122,7 @@ fn check_total(
 
 fn check_partitions(nodes: &[Node]) -> Result<(), ConfigError> {
     let sources = nodes.iter().filter_map(|node| match node.kind {
-        Kind::Source { partitions, with_threads, .. } => Some((partitions, with_threads)),
+        NodeKind::Source { partitions, with_threads, .. } => Some((partitions, with_threads)),
         _ => None,
     });
     let (all, with_threads): (Vec<_>, Vec<_>) = sources.unzip();
@@ -143,7 +143,7 @@ fn check_names(nodes: &[Node]) -> Result<(), ConfigError> {
 fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
     let (mut order, mut moved) = (Vec::new(), BTreeSet::new());
     for (index, node) in nodes.iter().enumerate() {
-        if let Kind::Late = node.kind {
+        if let NodeKind::Late = node.kind {
             let problem = "a late output has no operator: take it once, and after `connect`";
             let stage = node.inputs.first().ok_or(ConfigError::Invalid(problem.into()))?.from;
             order.push(stage);
@@ -164,15 +164,19 @@ mod tests {
     use crate::graph::Edge;
 
     fn source(graph: &mut Graph, partitions: usize, is_immediate: bool) -> usize {
-        graph.add("source", Kind::Source { partitions, with_threads: 0, is_immediate }, Vec::new())
+        graph.add(
+            "source",
+            NodeKind::Source { partitions, with_threads: 0, is_immediate },
+            Vec::new(),
+        )
     }
 
     fn stage(graph: &mut Graph, inputs: &[usize], order: OrderRequirement) -> usize {
         let from =
-            graph.add("union", Kind::Step, inputs.iter().copied().map(Edge::local).collect());
+            graph.add("union", NodeKind::Step, inputs.iter().copied().map(Edge::local).collect());
         let needs = Needs { order, is_gathered: false, by_clock: false, holds_records: true };
         let edge = Edge { from, exchange: Some(needs) };
-        graph.add("stage", Kind::Stage { shape: String::new() }, vec![edge])
+        graph.add("stage", NodeKind::Stage { shape: String::new() }, vec![edge])
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use weirline_operators::{Cause, END_OF_TIME, Emit, Late, Output, Place};
+use weirline_operators::{END_OF_TIME, Emit, Late, Output, Place, ResultCause};
 
 use super::{BoxConsumer, Chunk, Signal, consumer::earliest};
 use crate::status::Counters;
@@ -12,7 +12,7 @@ pub(crate) struct Emitter<T, O> {
     results_consumer: BoxConsumer<O>,
     late: Chunk<Late<T>>,
     late_consumer: BoxConsumer<Late<T>>,
-    cause: Cause,
+    cause: ResultCause,
     /// How many results the cause has had.
     children: u32,
     counts: EmitterCounts,
@@ -44,7 +44,7 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
             results_consumer,
             late: Chunk::default(),
             late_consumer,
-            cause: Cause::Watermark,
+            cause: ResultCause::Watermark,
             children: 0,
             counts: EmitterCounts { counters, late_by_partition: BTreeMap::new() },
         }
@@ -83,8 +83,8 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
 impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
     fn emit(&mut self, time: i64, result: O) {
         let place = match self.cause {
-            Cause::Watermark => fired_at(time),
-            Cause::Record(place) => place.child(self.children),
+            ResultCause::Watermark => fired_at(time),
+            ResultCause::Record(place) => place.child(self.children),
         };
         self.children = self.children.wrapping_add(1);
         self.results.push(result, time, Some(place));
@@ -94,7 +94,7 @@ impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
     }
 
     fn emit_all(&mut self, times: &[i64], results: &mut Vec<O>) {
-        if self.cause != Cause::Watermark {
+        if self.cause != ResultCause::Watermark {
             for (index, result) in results.drain(..).enumerate() {
                 self.emit(times[index], result);
             }
@@ -124,7 +124,7 @@ fn fired_at(time: i64) -> Place {
 impl<T: 'static, O: 'static> Output<T, O> for Emitter<T, O> {
     fn late(&mut self, late: Late<T>) {
         let place = match self.cause {
-            Cause::Record(place) if place != Place::FIRST => place,
+            ResultCause::Record(place) if place != Place::FIRST => place,
             _ => Place::after(late.watermark),
         };
         self.counts.add_late(place);
@@ -139,7 +139,7 @@ impl<T: 'static, O: 'static> Output<T, O> for Emitter<T, O> {
         self.counters().in_no_window.add(1);
     }
 
-    fn because(&mut self, cause: Cause) {
+    fn because(&mut self, cause: ResultCause) {
         (self.cause, self.children) = (cause, 0);
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     graph::Needs,
 };
 
-type MakeOperator<K, T, S, O> =
+type OperatorFactory<K, T, S, O> =
     dyn Fn() -> Result<BoxOperator<K, T, S, O>, ConfigError> + Send + Sync;
 
 pub(crate) struct Stage<K, T, S, O> {
@@ -21,7 +21,7 @@ pub(crate) struct Stage<K, T, S, O> {
     /// Everything that its state depends on, in words.
     pub shape: String,
     pub site: Site,
-    pub operator: Box<MakeOperator<K, T, S, O>>,
+    pub operator: Box<OperatorFactory<K, T, S, O>>,
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
     pub late: TypedEdge<Late<T>>,

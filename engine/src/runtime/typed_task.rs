@@ -11,8 +11,8 @@ use weirline_operators::{Aligner, InputState, Item, Key, Place, Task};
 use super::{Emitter, Signal};
 use crate::{
     checkpoint::{Codec, Snapshot, StateEntries},
-    exchange::{Buffer, Contents, Exchange, SenderProgress, WorkerMessage},
-    status::{Tally, TaskStatus},
+    exchange::{Buffer, Exchange, Payload, SenderProgress, WorkerMessage},
+    status::{BatchCounter, TaskStatus},
 };
 
 /// What is left for the worker's loop to do about a message.
@@ -31,7 +31,7 @@ pub(super) trait AnyTask: Send {
     /// As `receive`, for one message that it waits for.
     fn wait(&mut self, deadline: Option<Instant>) -> usize;
     /// Counts the batches of the burst, which was received at `now`.
-    fn tally(&self, tally: &mut Tally, now: Instant);
+    fn tally(&self, tally: &mut BatchCounter, now: Instant);
     /// Takes the burst's next message, and gives the task any records in it.
     fn next_message(&mut self) -> Option<Received>;
     /// Returns whether that gave any results.
@@ -121,30 +121,30 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
         self.burst.len()
     }
 
-    fn tally(&self, tally: &mut Tally, now: Instant) {
+    fn tally(&self, tally: &mut BatchCounter, now: Instant) {
         for message in &self.burst {
-            if let WorkerMessage::Batch(contents, progress) = message {
+            if let WorkerMessage::Batch(payload, progress) = message {
                 let transit = progress.emitted.map(|emitted| now - emitted);
-                tally.batch(contents.counts(), transit, |index| contents.key(index));
+                tally.batch(payload.counts(), transit, |index| payload.key(index));
             }
         }
     }
 
     fn next_message(&mut self) -> Option<Received> {
-        let (contents, progress) = match self.burst.pop()? {
-            WorkerMessage::Batch(contents, progress) => (contents, progress),
+        let (payload, progress) = match self.burst.pop()? {
+            WorkerMessage::Batch(payload, progress) => (payload, progress),
             WorkerMessage::Signal(signal) => return Some(Received::Signal(signal)),
             WorkerMessage::Wake => return Some(Received::Wake),
         };
-        self.out.counters().taken.add(contents.counts().0);
-        match contents {
-            Contents::Nothing => {}
-            Contents::One(item) => {
+        self.out.counters().taken.add(payload.counts().0);
+        match payload {
+            Payload::Nothing => {}
+            Payload::One(item) => {
                 self.single.push(item);
                 self.task.records(&mut self.single, &mut self.out);
             }
-            Contents::Few(mut buffer) => self.take_buffer(&mut buffer),
-            Contents::Many(mut buffer) => {
+            Payload::Few(mut buffer) => self.take_buffer(&mut buffer),
+            Payload::Many(mut buffer) => {
                 self.take_buffer(&mut buffer);
                 self.exchange.return_buffer(buffer);
             }

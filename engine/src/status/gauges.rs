@@ -224,9 +224,9 @@ pub(super) fn known(watermark: i64) -> Option<i64> {
 }
 
 /// Counts the batches that a worker takes. The status waits while it exists.
-pub(crate) struct Tally<'a>(MutexGuard<'a, WorkerReading>);
+pub(crate) struct BatchCounter<'a>(MutexGuard<'a, WorkerReading>);
 
-impl Tally<'_> {
+impl BatchCounter<'_> {
     /// `key` gives the key of any of the batch's records and partial aggregates.
     #[inline]
     pub fn batch<'a, K: Hash + 'a>(
@@ -262,8 +262,8 @@ pub(crate) struct TaskStatus<'a> {
 }
 
 impl WorkerGauge {
-    pub fn tally(&self) -> Tally<'_> {
-        Tally(self.reading.lock())
+    pub fn tally(&self) -> BatchCounter<'_> {
+        BatchCounter(self.reading.lock())
     }
 
     pub fn publish(&self, task: TaskStatus, firing_latency: Option<Duration>) {

@@ -19,7 +19,7 @@ pub use weirline_operators::{InputState, SenderMode, StateSize, watermark::Suspe
 pub use counts::{Counts, OperatorCounts};
 pub use diagnosis::{Cause, Diagnosis};
 pub(crate) use gauges::{
-    Counters, Meter, PartitionGauge, SenderGauge, Tally, TaskStatus, WorkerGauge,
+    BatchCounter, Counters, Meter, PartitionGauge, SenderGauge, TaskStatus, WorkerGauge,
 };
 pub(crate) use registry::Registry;
 pub use report::{Outcome, Outlier, Report};

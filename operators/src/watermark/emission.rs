@@ -18,13 +18,13 @@ pub enum Emission {
 
 /// Keeps count of the current period.
 #[derive(Debug)]
-pub struct Emitter {
+pub struct EmissionSchedule {
     emission: Emission,
     since: i64,
     records: u64,
 }
 
-impl Emitter {
+impl EmissionSchedule {
     /// Starts a period at `now`, on a clock that never goes back.
     pub fn new(emission: Emission, now: i64) -> Self {
         Self { emission, since: now, records: 0 }

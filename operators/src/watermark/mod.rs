@@ -7,7 +7,7 @@ mod generator;
 mod guard;
 mod timeline;
 
-pub use emission::{Emission, Emitter};
+pub use emission::{Emission, EmissionSchedule};
 pub use generator::{Adaptive, AtEnd, Bounded, ClockLag, Generator, Marker};
 pub use guard::{Guard, Suspect};
 pub use timeline::{SavedTimeline, SavedUndecided, Timeline, Undecided};

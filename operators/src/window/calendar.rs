@@ -7,7 +7,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{
     Grid,
     kinds::{MakeOperator, WindowOperator, WindowOptions, Windows},
-    wall_clock::{DAY, Unit, WallClock, YEAR_9000},
+    wall_clock::{CalendarUnit, DAY, WallClock, YEAR_9000},
 };
 use crate::{ConfigError, Key, aggregate::Aggregate, millis_of, positive_millis_of};
 
@@ -113,14 +113,16 @@ impl Calendar {
             Grid::new(size, size, offset, Some(self.clock.clone().read_as(unit, YEAR_9000)))
         };
         match self.length {
-            Length::Day => tumbling(DAY, offset, Unit::Millis),
-            Length::Week => tumbling(7 * DAY, FIRST_MONDAY + offset % (7 * DAY), Unit::Millis),
+            Length::Day => tumbling(DAY, offset, CalendarUnit::Millis),
+            Length::Week => {
+                tumbling(7 * DAY, FIRST_MONDAY + offset % (7 * DAY), CalendarUnit::Millis)
+            }
             Length::Month | Length::Year if offset.unsigned_abs() > MAX_MONTH_OFFSET => {
                 let problem = "the offset of months and years is at most 366 days";
                 Err(ConfigError::Invalid(problem.into()))
             }
-            Length::Month => tumbling(1, 0, Unit::Months { offset }),
-            Length::Year => tumbling(12, 0, Unit::Months { offset }),
+            Length::Month => tumbling(1, 0, CalendarUnit::Months { offset }),
+            Length::Year => tumbling(12, 0, CalendarUnit::Months { offset }),
             Length::Fixed { size, slide } => {
                 let size = positive_millis_of("the window size", size)?;
                 let slide = positive_millis_of("the window slide", slide)?;
@@ -216,7 +218,7 @@ pub struct AllTime;
 impl AllTime {
     /// Says where the window lies.
     pub fn grid(&self) -> Result<Grid, ConfigError> {
-        let stopped = WallClock::of_zone(&TimeZone::UTC, 1).read_as(Unit::Millis, 0);
+        let stopped = WallClock::of_zone(&TimeZone::UTC, 1).read_as(CalendarUnit::Millis, 0);
         Grid::new(1, 1, 0, Some(stopped))
     }
 }

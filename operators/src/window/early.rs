@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{Firing, Window, Windowed};
 use crate::{
-    Cause, Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, Saved,
+    Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, ResultCause, Saved,
     StateSize, state::Timers,
 };
 
@@ -195,7 +195,7 @@ where
         if self.deadline.take_if(|deadline| *deadline <= now).is_none() {
             return;
         }
-        out.because(Cause::Record(Place::FIRST));
+        out.because(ResultCause::Record(Place::FIRST));
         for key in std::mem::take(&mut self.changed) {
             let Some(open) = self.open.get_mut(&key) else { continue };
             open.fire_changed(&mut |window| self.inner.peek(&key, window, out));

@@ -18,14 +18,14 @@ pub(super) const YEAR_9000: i64 = 221_845_392_000_000;
 pub(super) struct WallClock {
     /// In order. The first starts at `i64::MIN`.
     periods: Arc<[Period]>,
-    unit: Unit,
+    unit: CalendarUnit,
     /// The reading stands still further than this from the epoch, so such times share their windows.
     range: i64,
 }
 
 /// What a reading counts.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Unit {
+pub(super) enum CalendarUnit {
     Millis,
     /// Months since the year 0, each starting `offset` milliseconds after its first midnight.
     Months {
@@ -63,18 +63,18 @@ impl WallClock {
                 periods.push(Period { start, ahead: ahead + change, highest });
             }
         }
-        Self { periods: periods.into(), unit: Unit::Millis, range: i64::MAX }
+        Self { periods: periods.into(), unit: CalendarUnit::Millis, range: i64::MAX }
     }
 
     /// The same clock, read in `unit` and standing still beyond `range`.
-    pub fn read_as(self, unit: Unit, range: i64) -> Self {
+    pub fn read_as(self, unit: CalendarUnit, range: i64) -> Self {
         Self { unit, range, ..self }
     }
 
     /// What the clock adds to every time, if that is all that it does.
     pub fn constant_offset(&self) -> Option<i64> {
         match (&*self.periods, self.unit, self.range) {
-            ([only], Unit::Millis, i64::MAX) => Some(only.ahead),
+            ([only], CalendarUnit::Millis, i64::MAX) => Some(only.ahead),
             _ => None,
         }
     }
@@ -84,8 +84,8 @@ impl WallClock {
         let period = &self.periods[self.periods.partition_point(|next| next.start <= time) - 1];
         let millis = time.saturating_add(period.ahead).max(period.highest);
         match self.unit {
-            Unit::Millis => millis,
-            Unit::Months { offset } => {
+            CalendarUnit::Millis => millis,
+            CalendarUnit::Months { offset } => {
                 let day = Offset::UTC.to_datetime(timestamp(millis - offset));
                 i64::from(day.year()) * 12 + i64::from(day.month() - 1)
             }
@@ -100,8 +100,8 @@ impl WallClock {
             return i128::from(i64::MAX) + 1;
         }
         let millis = match self.unit {
-            Unit::Millis => reading as i64,
-            Unit::Months { offset } => {
+            CalendarUnit::Millis => reading as i64,
+            CalendarUnit::Months { offset } => {
                 let first =
                     date(reading.div_euclid(12) as i16, reading.rem_euclid(12) as i8 + 1, 1);
                 first.duration_since(date(1970, 1, 1)).as_millis() as i64 + offset

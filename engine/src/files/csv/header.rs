@@ -10,7 +10,7 @@ use super::{
 };
 use crate::files::{
     Cause, FileError, Input, Quotes, RowError,
-    field::{Span, WantedFields, same_name},
+    field::{FieldRange, WantedFields, same_name},
     rows::{Head, RowConsumer},
 };
 
@@ -33,7 +33,7 @@ pub(in crate::files) struct Header {
     text: String,
 }
 
-enum Verdict {
+enum HeaderVerdict {
     Data,
     /// It is blank, or repeats the header.
     Skip,
@@ -135,13 +135,13 @@ impl Header {
         chunk: &str,
         out: &mut impl RowConsumer,
         row: &Row,
-        fields: &[Span],
+        fields: &[FieldRange],
     ) -> Result<bool, FileError> {
         match self.verdict(chunk, row, fields) {
-            Verdict::Data => return Ok(true),
-            Verdict::Skip => {}
-            Verdict::Bad(cause) => out.bad_row(row.lines_before, row.range.clone(), cause)?,
-            Verdict::Lines => {
+            HeaderVerdict::Data => return Ok(true),
+            HeaderVerdict::Skip => {}
+            HeaderVerdict::Bad(cause) => out.bad_row(row.lines_before, row.range.clone(), cause)?,
+            HeaderVerdict::Lines => {
                 for (line, fields) in self.dialect.lines(chunk.as_bytes(), row) {
                     if line.quoting == Quoting::Unclosed {
                         let cause = bad("a quote is not closed on its line");
@@ -155,9 +155,9 @@ impl Header {
         Ok(false)
     }
 
-    fn verdict(&self, chunk: &str, row: &Row, fields: &[Span]) -> Verdict {
+    fn verdict(&self, chunk: &str, row: &Row, fields: &[FieldRange]) -> HeaderVerdict {
         if is_blank(chunk, fields) || chunk[row.range.clone()] == self.text {
-            return Verdict::Skip;
+            return HeaderVerdict::Skip;
         }
         if let Some(verdict) = self.of_quotes(chunk, row) {
             return verdict;
@@ -168,24 +168,24 @@ impl Header {
         // A last row without its line end may have been cut off in its last field.
         let needed = self.needed + usize::from(row.range.end == chunk.len());
         if self.is_full(chunk, fields) || (needed..self.named).contains(&fields.len()) {
-            return Verdict::Data;
+            return HeaderVerdict::Data;
         }
         if self.ends_in_a_header(chunk, fields) {
             let reason =
                 "another header is joined to this row; read each part as a file of its own";
-            return Verdict::Bad(Cause::Row(RowError::Fatal(reason.into())));
+            return HeaderVerdict::Bad(Cause::Row(RowError::Fatal(reason.into())));
         }
         let (named, found) = (self.named, fields.len());
-        Verdict::Bad(bad(format!("the header has {named} fields and this row has {found}")))
+        HeaderVerdict::Bad(bad(format!("the header has {named} fields and this row has {found}")))
     }
 
     /// Whether there is a field for each name, and nothing more.
-    fn is_full(&self, chunk: &str, fields: &[Span]) -> bool {
+    fn is_full(&self, chunk: &str, fields: &[FieldRange]) -> bool {
         fields.len() >= self.named && is_blank(chunk, &fields[fields.len().min(self.names.len())..])
     }
 
     /// What becomes of a row whose quotes are, or may be, stray ones.
-    fn of_quotes(&self, chunk: &str, row: &Row) -> Option<Verdict> {
+    fn of_quotes(&self, chunk: &str, row: &Row) -> Option<HeaderVerdict> {
         let is_checked = self.dialect.quotes == Quotes::Checked;
         let holds_rows = || is_checked && self.holds_rows(chunk, row);
         // Between tabs a lone quote is as likely to be text as to start a field that was cut off.
@@ -193,13 +193,15 @@ impl Header {
         match row.quoting {
             Quoting::Plain => None,
             Quoting::Multiline if !holds_rows() => None,
-            Quoting::Multiline => Some(Verdict::Bad(Cause::QuotedRows)),
-            Quoting::Stray if may_be_text && holds_rows() => Some(Verdict::Bad(Cause::QuotedRows)),
-            Quoting::Stray if is_checked => Some(Verdict::Lines),
-            Quoting::Stray => {
-                Some(Verdict::Bad(bad("a quote is not closed, and takes in the lines after it")))
+            Quoting::Multiline => Some(HeaderVerdict::Bad(Cause::QuotedRows)),
+            Quoting::Stray if may_be_text && holds_rows() => {
+                Some(HeaderVerdict::Bad(Cause::QuotedRows))
             }
-            Quoting::Unclosed => Some(Verdict::Bad(Cause::UnclosedQuote)),
+            Quoting::Stray if is_checked => Some(HeaderVerdict::Lines),
+            Quoting::Stray => Some(HeaderVerdict::Bad(bad(
+                "a quote is not closed, and takes in the lines after it",
+            ))),
+            Quoting::Unclosed => Some(HeaderVerdict::Bad(Cause::UnclosedQuote)),
         }
     }
 
@@ -211,9 +213,9 @@ impl Header {
         let lines = split(Quotes::Checked).zip(split(Quotes::Text)).map(|(a, b)| [a.1, b.1]);
         let lines = Vec::from_iter(lines);
         let [first, later @ ..] = lines.as_slice() else { return false };
-        let is_row = |line: &[Vec<Span>; 2], may_be_short: bool| {
+        let is_row = |line: &[Vec<FieldRange>; 2], may_be_short: bool| {
             let is_short =
-                |fields: &[Span]| (self.needed.max(2)..self.named).contains(&fields.len());
+                |fields: &[FieldRange]| (self.needed.max(2)..self.named).contains(&fields.len());
             line.iter()
                 .filter(|fields| self.is_full(chunk, fields) || may_be_short && is_short(fields))
                 .any(|below| first.iter().any(|above| self.follows(chunk, above, below)))
@@ -224,7 +226,7 @@ impl Header {
 
     /// Whether `below` has a value like that of `above`, in the leading column or in one that could
     /// hold the time.
-    fn follows(&self, chunk: &str, above: &[Span], below: &[Span]) -> bool {
+    fn follows(&self, chunk: &str, above: &[FieldRange], below: &[FieldRange]) -> bool {
         above.iter().zip(below).enumerate().any(|(column, (above, below))| {
             let (above, below) = (above.read(chunk), below.read(chunk));
             (column == self.leading || is_like_a_date(above.as_str()))
@@ -234,8 +236,8 @@ impl Header {
 
     /// Whether a row runs on into a header, as when a file without a last line end has another joined
     /// to it.
-    fn ends_in_a_header(&self, chunk: &str, fields: &[Span]) -> bool {
-        let is_name = |field: &Span| {
+    fn ends_in_a_header(&self, chunk: &str, fields: &[FieldRange]) -> bool {
+        let is_name = |field: &FieldRange| {
             let field = field.read(chunk);
             self.names.iter().any(|name| !name.is_empty() && same_name(name, field.as_str()))
         };
@@ -245,7 +247,7 @@ impl Header {
     }
 
     /// What becomes of a row that is the header of a file which was joined on.
-    fn of_another_header(&self, chunk: &str, fields: &[Span]) -> Option<Verdict> {
+    fn of_another_header(&self, chunk: &str, fields: &[FieldRange]) -> Option<HeaderVerdict> {
         let is_number = |text: &str| starts_with_digit(text) || is_like_a_time(text);
         let holds_a_value = |&column: &usize| {
             fields.get(column).is_some_and(|field| is_number(field.read(chunk).as_str()))
@@ -263,7 +265,7 @@ impl Header {
             found.get(column).is_some_and(|name| same_name(name, &self.names[column]))
         };
         if self.is_full(chunk, fields) && (0..self.named).all(is_at) {
-            return Some(Verdict::Skip);
+            return Some(HeaderVerdict::Skip);
         }
         let is_found = |name: &&str| !name.is_empty() && found.iter().any(|it| same_name(it, name));
         let is_all_words = || found.iter().all(|name| !name.is_empty() && !is_number(name));
@@ -275,7 +277,7 @@ impl Header {
         // Names that the caller gave stand in for any header.
         (is_header && !self.text.is_empty()).then(|| {
             let names = Vec::from_iter(names());
-            Verdict::Bad(Cause::Row(RowError::Fatal(format!(
+            HeaderVerdict::Bad(Cause::Row(RowError::Fatal(format!(
                 "this is another header, {found:?} after {names:?}; read each part as a file of its own"
             ))))
         })
@@ -284,7 +286,7 @@ impl Header {
     pub fn deserialize<T: DeserializeOwned>(
         &self,
         chunk: &str,
-        spans: &[Span],
+        spans: &[FieldRange],
     ) -> Result<T, String> {
         let length = spans.iter().map(|span| (span.end - span.start) as usize).sum();
         let mut record = StringRecord::with_capacity(length, self.names.len());

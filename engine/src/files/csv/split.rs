@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::files::{
     Quotes,
-    field::{Span, SpanKind},
+    field::{FieldRange, SpanKind},
     rows::RowEndSearch,
     simd::{self, is},
 };
@@ -81,7 +81,7 @@ impl Dialect {
     }
 
     /// Each line of `row` that is not empty, split as if it stood alone.
-    pub fn lines(self, text: &[u8], row: &Row) -> impl Iterator<Item = (Row, Vec<Span>)> {
+    pub fn lines(self, text: &[u8], row: &Row) -> impl Iterator<Item = (Row, Vec<FieldRange>)> {
         let (mut start, mut lines_before) = (row.range.start, row.lines_before);
         let pieces = text[row.range.clone()].split(|&byte| byte == b'\n' || byte == b'\r');
         pieces.filter_map(move |piece| {
@@ -156,7 +156,7 @@ pub(in crate::files) enum Quoting {
 impl Rows<'_> {
     /// The next row, with its fields in `fields`.
     #[inline(always)]
-    pub fn next(&mut self, fields: &mut Vec<Span>) -> Option<Row> {
+    pub fn next(&mut self, fields: &mut Vec<FieldRange>) -> Option<Row> {
         let text = self.separators.text;
         if self.at >= text.len() {
             return None;
@@ -172,7 +172,7 @@ impl Rows<'_> {
                 fields.push(field);
                 byte = text.get(end).copied();
             } else {
-                fields.push(Span::new(start, end, SpanKind::Padded));
+                fields.push(FieldRange::new(start, end, SpanKind::Padded));
             }
             start = end + 1;
             if byte != Some(self.dialect.delimiter) {
@@ -191,7 +191,7 @@ impl Rows<'_> {
         start: usize,
         quote: usize,
         quoting: &mut Quoting,
-    ) -> (Span, usize) {
+    ) -> (FieldRange, usize) {
         let text = self.separators.text;
         let is_spaces = |range: Range<usize>| text[range].iter().all(|&byte| byte == b' ');
         let (mut inside, mut has_breaks) = (None, false);
@@ -209,7 +209,7 @@ impl Rows<'_> {
                     self.separators.next();
                     kind = SpanKind::Doubled;
                 } else {
-                    inside = Some(Span::new(quote + 1, at, kind));
+                    inside = Some(FieldRange::new(quote + 1, at, kind));
                 }
             }
         }
@@ -224,13 +224,13 @@ impl Rows<'_> {
             let found = if inside.is_some() { Quoting::Multiline } else { Quoting::Stray };
             *quoting = found.max(*quoting);
         }
-        (inside.unwrap_or(Span::new(start, end, SpanKind::Padded)), end)
+        (inside.unwrap_or(FieldRange::new(start, end, SpanKind::Padded)), end)
     }
 }
 
 /// Whether all of these fields are empty.
 #[inline]
-pub(super) fn is_blank(text: &str, fields: &[Span]) -> bool {
+pub(super) fn is_blank(text: &str, fields: &[FieldRange]) -> bool {
     fields.iter().all(|field| field.read(text).as_str().is_empty())
 }
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::files::{
     Cause, FileError, Input, RowError,
-    field::{Span, SpanKind, WantedFields},
+    field::{FieldRange, SpanKind, WantedFields},
     rows::RowConsumer,
 };
 
@@ -62,7 +62,7 @@ impl Projection {
     }
 
     /// Where the fields lie in the next of a series of messages.
-    pub fn message(&self, text: &str) -> Result<Vec<Span>, Cause> {
+    pub fn message(&self, text: &str) -> Result<Vec<FieldRange>, Cause> {
         self.spellings.observe(&self.paths, text.as_bytes(), None);
         let (mut scanner, loose) = (Scanner::new(text, &self.paths), self.spellings.loose());
         scanner.exact(0).ok_or_else(|| refusal(text))?;
@@ -83,7 +83,7 @@ impl Projection {
     }
 
     /// Adds to a decoder's error that a field which the row lacks is in an array inside it.
-    pub fn explain(&self, row: &str, spans: &[Span], mut error: RowError) -> RowError {
+    pub fn explain(&self, row: &str, spans: &[FieldRange], mut error: RowError) -> RowError {
         let fields = self.paths.fields.iter().zip(spans);
         let mut absent = fields.filter(|(_, span)| span.kind == SpanKind::Absent);
         if let Some(advice) = absent.find_map(|(field, _)| array_holding(row, field)) {

@@ -6,7 +6,7 @@ use wide::u8x16;
 
 use crate::files::{
     Cause,
-    field::{Span, SpanKind, same_name, unescape},
+    field::{FieldRange, SpanKind, same_name, unescape},
     simd::{self, is},
 };
 
@@ -71,7 +71,7 @@ pub(super) struct Scanner<'a> {
     bytes: &'a [u8],
     paths: &'a Paths,
     /// Where each field lies in the last row.
-    pub spans: Vec<Span>,
+    pub spans: Vec<FieldRange>,
     /// The fields that the last scan found.
     pub found: u64,
     /// Whether names match in any letter case.
@@ -89,7 +89,7 @@ impl<'a> Scanner<'a> {
             text,
             bytes: text.as_bytes(),
             paths,
-            spans: vec![Span::default(); paths.fields.len()],
+            spans: vec![FieldRange::default(); paths.fields.len()],
             found: 0,
             is_loose: false,
             known: Default::default(),
@@ -104,7 +104,7 @@ impl<'a> Scanner<'a> {
     pub fn exact(&mut self, start: usize) -> Option<usize> {
         let all = self.paths.all();
         let end = self.row(start, all)?;
-        bits(all & !self.found).for_each(|field| self.spans[field] = Span::default());
+        bits(all & !self.found).for_each(|field| self.spans[field] = FieldRange::default());
         Some(end)
     }
 
@@ -195,7 +195,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn keep(&mut self, fields: u64, span: Span) {
+    fn keep(&mut self, fields: u64, span: FieldRange) {
         bits(fields).for_each(|field| self.spans[field] = span);
         self.found |= fields;
     }
@@ -256,14 +256,14 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, wanted: Candidates, depth: u32) -> Option<(Span, usize)> {
+    fn value(&mut self, at: usize, wanted: Candidates, depth: u32) -> Option<(FieldRange, usize)> {
         let (start, byte) = self.token(at);
         let bytes = self.bytes;
         let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
         let (end, kind) = match byte {
             b'"' => match self.string(start)? {
                 (end, false) => {
-                    return Some((Span::new(start + 1, end - 1, SpanKind::Verbatim), end));
+                    return Some((FieldRange::new(start + 1, end - 1, SpanKind::Verbatim), end));
                 }
                 (end, true) => (end, SpanKind::Escaped),
             },
@@ -282,7 +282,7 @@ impl<'a> Scanner<'a> {
             b'f' => (word(b"false")?, SpanKind::Verbatim),
             _ => (word(b"NaN").or_else(|| word(b"Infinity"))?, SpanKind::Verbatim),
         };
-        Some((Span::new(start, end, kind), end))
+        Some((FieldRange::new(start, end, kind), end))
     }
 
     fn array(&mut self, mut at: usize, wanted: Candidates, depth: u32) -> Option<usize> {

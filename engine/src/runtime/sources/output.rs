@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weirline_operators::{
     Aligner, InputState, NO_WATERMARK, Place,
-    watermark::{Emission, Emitter},
+    watermark::{Emission, EmissionSchedule},
 };
 
 use super::erased::{AnyDownstream, Rise};
@@ -15,7 +15,7 @@ pub(super) struct SourceOutput {
     pub downstream: Box<dyn AnyDownstream>,
     pub counters: Arc<Counters>,
     aligner: Aligner,
-    emitter: Emitter,
+    emitter: EmissionSchedule,
     /// The frontier and state that were last emitted.
     emitted: (Place, InputState),
     /// How many partitions have not ended.
@@ -42,7 +42,7 @@ impl SourceOutput {
             downstream,
             counters,
             aligner,
-            emitter: Emitter::new(emission, elapsed),
+            emitter: EmissionSchedule::new(emission, elapsed),
             emitted: (Place::FIRST, InputState::Active),
             open: frontiers.len(),
             last_time: NO_WATERMARK,
