@@ -36,7 +36,7 @@ pub enum Saved<S, T> {
 impl<S, T> Saved<S, T> {
     /// The same entry, with its state or record converted.
     pub fn map<R, U>(self, state: impl Fn(S) -> R, record: impl Fn(T) -> U) -> Saved<R, U> {
-        let fragment = |old: TimedState<S>| TimedState {
+        let timed = |old: TimedState<S>| TimedState {
             first: old.first,
             last: old.last,
             state: state(old.state),
@@ -45,8 +45,8 @@ impl<S, T> Saved<S, T> {
             Self::Pane(start, old) => Saved::Pane(start, state(old)),
             Self::Kept(start, old) => Saved::Kept(start, state(old)),
             Self::Suffix(start, old) => Saved::Suffix(start, state(old)),
-            Self::Session(old) => Saved::Session(fragment(old)),
-            Self::Counted(room, old) => Saved::Counted(room, fragment(old)),
+            Self::Session(old) => Saved::Session(timed(old)),
+            Self::Counted(room, old) => Saved::Counted(room, timed(old)),
             Self::Early(window, records) => Saved::Early(window, records),
             Self::State(old) => Saved::State(state(old)),
             Self::Timer(timer) => Saved::Timer(timer),

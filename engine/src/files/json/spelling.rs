@@ -17,11 +17,11 @@ use super::scan::{Paths, Scanner, bits};
 use crate::files::{Cause, Input, MAX_ROW, input::InputKind, text};
 
 pub(super) struct Spellings {
-    undecided: Mutex<UndecidedName>,
+    undecided: Mutex<UnseenFields>,
     loose: AtomicU64,
 }
 
-struct UndecidedName {
+struct UnseenFields {
     /// The fields that no row has had yet.
     unseen: u64,
     /// As much of the current row as has come.
@@ -31,7 +31,7 @@ struct UndecidedName {
 impl Spellings {
     /// Of `fields` only. The others go by their exact names.
     pub fn new(fields: u64) -> Self {
-        let undecided = Mutex::new(UndecidedName { unseen: fields, row: Vec::new() });
+        let undecided = Mutex::new(UnseenFields { unseen: fields, row: Vec::new() });
         Self { undecided, loose: AtomicU64::new(0) }
     }
 
@@ -42,7 +42,7 @@ impl Spellings {
 
     /// Takes the next `text` of `input`. It may end in the middle of a row, unless it is a message.
     pub fn observe(&self, paths: &Paths, mut text: &[u8], input: Option<&Input>) {
-        let UndecidedName { unseen, row } = &mut *self.undecided.lock();
+        let UnseenFields { unseen, row } = &mut *self.undecided.lock();
         while *unseen != 0 && !text.is_empty() {
             let end = paths.newline.and_then(|newline| memchr::memchr(newline, text));
             row.extend(text.split_off(..end.map_or(text.len(), |end| end + 1)).unwrap_or_default());
