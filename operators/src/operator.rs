@@ -51,7 +51,7 @@ pub struct StateSize {
 
 /// A keyed state machine: it turns records `T` with keys `K` into results `O`, keeping states `S`.
 ///
-/// It applies the arrival rule, judging each record by the watermark it last got.
+/// It judges each record late or not by the watermark that it last got, as Flink does.
 /// [`Task`](crate::Task) makes that deterministic by the order in which it feeds it.
 pub trait Operator<K, T, S, O>: Send {
     /// Which records it needs in canonical order.

@@ -15,7 +15,7 @@ pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
     order: OrderRequirement,
     aligner: Aligner,
-    /// What the watermark goes by instead, where some inputs are workers.
+    /// Replaces the aligner's minimum where some inputs are workers.
     idle_inputs: Option<IdleInputs>,
     held: Held<Item<K, T>>,
     frontier: Place,
@@ -50,8 +50,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         Self { by_clock: true, order: OrderRequirement::Arrival, ..self }
     }
 
-    /// Says what is behind each input. Workers hear of the same idleness and the same watermarks
-    /// at different moments, so it then waits even for an idle one that is known to lag.
+    /// Says what is behind each input. The workers of an earlier stage learn of idleness at different
+    /// moments, so an idle one that is known to be behind then still holds the watermark back.
     pub fn after(self, inputs: &[Upstream]) -> Self {
         assert_eq!(inputs.len(), self.aligner.inputs().len(), "one for each input");
         Self { idle_inputs: IdleInputs::if_needed(inputs), ..self }
@@ -69,7 +69,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.idle_inputs.as_ref().map_or(self.aligner.frontier(), IdleInputs::frontier)
     }
 
-    /// Applies records at once, under the arrival rule.
+    /// Applies records at once, each judged late or not by the present watermark.
     pub fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, O>) {
         if self.by_clock {
             items.iter_mut().for_each(|item| item.time = self.watermark);
@@ -126,8 +126,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.largest.max(self.frontier.stamp).min(END_OF_TIME - 1)
     }
 
-    /// The largest event time that the next stage has seen through this one, once it has ended. A
-    /// window that lasts to the end of time adds nothing, or a repeating timer there would not end.
+    /// The largest time of a result, to tell the next stage once this one has ended. A window that
+    /// lasts to the end of time is left out, or a repeating timer in that stage would never stop.
     pub fn last_result_time(&self) -> i64 {
         let time = self.operator.last_result_time(self.last_time());
         if time < END_OF_TIME - 1 { time } else { self.last_time() }

@@ -103,7 +103,7 @@ impl CheckpointStore {
         Err(CheckpointError::CannotSeek { operator: self.name(node), partition })
     }
 
-    /// Refuses to fall back, on behalf of a source or sink whose commits are for good.
+    /// Fails if a newer checkpoint was damaged and skipped. It is for a node that cannot undo its commits.
     pub fn require_newest(&self, node: usize) -> Result<(), CheckpointError> {
         match self.restored.as_ref().and_then(|restored| restored.skipped.first()).cloned() {
             Some(damage) => {

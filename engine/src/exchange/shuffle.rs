@@ -19,12 +19,14 @@ use crate::{
 
 pub(crate) struct Shuffle<K, T, S, F> {
     key: Arc<F>,
+    /// Which records could be late at a worker, and which need their places.
     placing: Placing,
     pre_aggregator: Option<PreAggregator<K, T, S>>,
     output: OutputBuffers<K, T, S>,
     flush_policy: FlushPolicy,
+    /// What is known of the workers' watermarks, which go on without an idle sender.
     wakefulness: Wakefulness,
-    /// The thread's frontier. The batches carry it once no partial aggregate has to go first.
+    /// The thread's frontier. Batches keep an older one while partial aggregates are held.
     frontier: Place,
     counters: Arc<Counters>,
     gauge: Arc<SenderGauge>,
@@ -214,6 +216,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Consume
     fn signal(&mut self, signal: Signal) {
         match signal {
             Signal::Progress(frontier, state) => self.progress(frontier, state),
+            // The thread ticks after each chunk. This is where a pane that has ended gets shipped.
             Signal::Tick { now, pace } => {
                 if let Some(through) = self.flush_policy.tick(now, pace, self.holds_partials()) {
                     self.flush(through);

@@ -2,6 +2,7 @@
 //! records to the task.
 //!
 //! The worker's loop calls it through [`AnyTask`], once for each batch, and so is not generic itself.
+//! For each batch it calls `next_message`, `progress` and `flush`, in that order.
 
 use std::{sync::Arc, time::Instant};
 

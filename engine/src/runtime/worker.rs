@@ -135,7 +135,7 @@ impl Worker {
         self.publish(fired_by)
     }
 
-    /// Gives the task a sender's watermark. If that fires anything, returns when it was emitted.
+    /// Gives the task a sender's watermark. If that fires anything, returns when the sender emitted it.
     fn take_progress(&mut self, progress: SenderProgress) -> Option<Instant> {
         let SenderProgress { input, frontier, state, emitted } = progress;
         let (_, old_state) = self.task.aligner().inputs()[input as usize];

@@ -13,6 +13,8 @@ use super::{
 };
 use crate::{BoxError, Error, fail};
 
+/// How many records the feeder takes before it passes them on, if they are there.
+const AT_ONCE: usize = 1024;
 /// Nothing can interrupt a wait on the standard library's channel, so it is cut into waits this long.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// Nor can it tell its length, so at a stop it is read until it is empty, for at most this long.
@@ -148,21 +150,31 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
     fn run(self, input: &Input<T>, closed: &crossbeam_channel::Receiver<()>) {
         let Self { receiver, is_end, may_disconnect } = self;
         // Says whether to go on.
-        let pass_on = |record| {
-            if is_end(&record) {
+        let pass_on = |records: &mut Vec<T>| match records.iter().position(is_end) {
+            Some(end) => {
+                records.truncate(end);
+                input.send_all(records);
                 input.end();
-                return false;
+                false
             }
-            input.send(record).is_ok()
+            None => input.send_all(records),
         };
+        let mut records = Vec::new();
         while closed.is_empty() {
-            let record = match receiver.try_recv() {
-                Ok(record) => Some(record),
-                Err(TryRecvError::Empty) => receiver.recv(closed),
+            match receiver.try_recv() {
+                Ok(record) => records.push(record),
+                Err(TryRecvError::Empty) => records.extend(receiver.recv(closed)),
                 Err(TryRecvError::Disconnected) if may_disconnect => return input.end(),
                 Err(TryRecvError::Disconnected) => return,
-            };
-            if record.is_some_and(|record| !pass_on(record)) {
+            }
+            // What follows the end is left to the channel's other receivers.
+            while records.len() < AT_ONCE
+                && !records.last().is_some_and(is_end)
+                && let Ok(record) = receiver.try_recv()
+            {
+                records.push(record);
+            }
+            if !pass_on(&mut records) {
                 return;
             }
         }
@@ -170,8 +182,8 @@ impl<T: Send + 'static> Feed for ChannelFeed<T> {
         if input.is_closed() {
             return;
         }
-        let (rest, is_disconnected) = receiver.into_rest();
-        if rest.into_iter().all(pass_on) && is_disconnected && may_disconnect {
+        let (mut rest, is_disconnected) = receiver.into_rest();
+        if pass_on(&mut rest) && is_disconnected && may_disconnect {
             input.end();
         }
     }

@@ -162,6 +162,26 @@ impl<T> Input<T> {
         Ok(inbox.accepted)
     }
 
+    /// As `send`, for all of `records`, taking the lock seldom. Returns whether all were accepted.
+    pub(super) fn send_all(&self, records: &mut Vec<T>) -> bool {
+        let mut records = records.drain(..);
+        while let Some(first) = records.next() {
+            if self.send(first).is_err() {
+                return false;
+            }
+            let inbox = &mut *self.0.0.lock();
+            while inbox.closed.is_none()
+                && !inbox.queue.is_full()
+                && let Some(record) = records.next()
+            {
+                inbox.queue.items.push_back(record);
+                inbox.accepted += 1;
+            }
+            inbox.queue.wake_reader();
+        }
+        true
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.0.0.lock().closed.is_some()
     }

@@ -27,15 +27,15 @@ pub(super) struct Combiner<K, V> {
     /// By number, the shard of each key that has been shipped.
     shards: Vec<u16>,
     panes: Panes<()>,
-    /// `width` of them for each pane's slot, by key number.
+    /// A run of `width` for each pane's slot, by key number.
     values: Vec<Option<V>>,
-    /// How many of those there are.
+    /// How many of those are `Some`.
     rows: usize,
     /// At least the number of keys.
     width: usize,
-    /// For each record of the batch at hand, its key's number, and then the index of its value.
+    /// For each record of the chunk at hand, its key's number, and then the index of its value.
     indices: Vec<u32>,
-    /// For each record of that batch, its pane's slot. Empty if all have the same.
+    /// For each record of that chunk, its pane's slot. Empty if all have the same.
     slots: Vec<u32>,
     /// The most rows that a pane has had since the keys were last forgotten.
     fullest: usize,
@@ -105,7 +105,7 @@ impl<K: Key, V> Combiner<K, V> {
         true
     }
 
-    /// Numbers a batch's keys and opens its panes. Returns the slot of the first pane.
+    /// Numbers a chunk's keys and opens its panes. Returns the slot of the first pane.
     fn locate(&mut self, keys: &Keys<K>, times: &[i64], span: Span) -> u32 {
         let known = self.keys.len();
         match keys {
@@ -121,8 +121,8 @@ impl<K: Key, V> Combiner<K, V> {
         first_slot
     }
 
-    /// Whether lookups would go to main memory. However large the values, two panes of a batch of
-    /// `records` fit.
+    /// Whether lookups would go to main memory. Two values for each of a chunk's `records`
+    /// always fit, whatever their size.
     fn is_overfull(&self, records: usize) -> bool {
         let values = self.panes.slots_in_use() * self.keys.len();
         values > 2 * records && self.keys.bytes() + values * size_of::<Option<V>>() > L3_BYTES
@@ -151,7 +151,7 @@ impl<K: Key, V> Combiner<K, V> {
         }
     }
 
-    /// Makes a place for each key in each slot.
+    /// Makes room for each key in each slot.
     fn make_room(&mut self) {
         if self.keys.len() > self.width {
             let width = self.keys.len().next_power_of_two();
@@ -176,7 +176,7 @@ impl<K: Key, V> Combiner<K, V> {
 
     fn ship(&mut self, pane: i64, first_index: usize) {
         let (router, keys) = (self.router, self.keys.entries());
-        // A pane that was opened for a batch which did not fit may have no places.
+        // A pane that was opened for a chunk which did not fit may have no values.
         let end = self.values.len().min(first_index + self.width.min(keys.len()));
         let values = &mut self.values[first_index.min(end)..end];
         let count = values.iter().flatten().count();

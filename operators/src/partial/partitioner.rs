@@ -6,7 +6,7 @@
 use super::{
     Columns, Keys,
     batch::RowList,
-    tuning::{BATCH_BYTES, MOST_LISTS},
+    tuning::{LIST_BYTES, MOST_LISTS},
 };
 use crate::{
     END_OF_TIME, Key, Router,
@@ -24,7 +24,7 @@ pub(super) struct Partitioner<K, V> {
     panes: Panes<()>,
     /// For each pane's slot, a list for each shard.
     lists: Vec<Vec<(K, V)>>,
-    /// For each record of the batch at hand, its pane's slot, and then the index of its list.
+    /// For each record of the chunk at hand, its pane's slot, and then the index of its list.
     indices: Vec<u32>,
     pub ready: Vec<RowList<K, V>>,
 }
@@ -117,7 +117,7 @@ impl<K: Key, V> Partitioner<K, V> {
         // Lists that began alike would fill in step, and compete for the same sets of the cache.
         let shard = router.shard(&first.0);
         let eighths = if list.capacity() == 0 { 1 + shard % 8 } else { 8 };
-        let capacity = (BATCH_BYTES * eighths / 8).div_ceil(size_of::<(K, V)>().max(1));
+        let capacity = (LIST_BYTES * eighths / 8).div_ceil(size_of::<(K, V)>().max(1));
         let full = std::mem::replace(list, Vec::with_capacity(capacity));
         for bytes in (0..=PREFETCH_DISTANCE).step_by(64) {
             prefetch(list.as_ptr().wrapping_byte_add(bytes));

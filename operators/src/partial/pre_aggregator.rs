@@ -7,7 +7,7 @@ use super::{
     partitioner::Partitioner,
     policy::Policy,
     sample::Sample,
-    tuning::{BATCH_COST, ROW_COST},
+    tuning::{LIST_COST, ROW_COST},
 };
 use crate::{END_OF_TIME, Key, Router, hash::KeyHasher, state::Fold, window::Grid};
 
@@ -65,8 +65,8 @@ impl<K, T, S> PreAggregator<K, T, S> {
         self.switch_to(mode);
         let records = columns.records.len();
         let is_taken = records == 0 || self.buffers.add(mode, columns);
-        // To take them would have meant about a batch for each.
-        let penalty = if is_taken { 0 } else { BATCH_COST * records };
+        // To take them would have meant about a list for each.
+        let penalty = if is_taken { 0 } else { LIST_COST * records };
         let cost = self.gather();
         self.policy.charge(mode, records, cost + penalty);
         is_taken
@@ -89,7 +89,7 @@ impl<K, T, S> PreAggregator<K, T, S> {
         self.ready.is_empty() && self.buffers.is_empty()
     }
 
-    /// Makes the finished batches ready, and returns what they cost.
+    /// Makes the finished lists ready, and returns what they cost.
     fn gather(&mut self) -> usize {
         self.buffers.take_ready(&mut self.policy.sample, &mut self.ready)
     }
@@ -109,7 +109,7 @@ trait PartialBuffers<K, T, S>: Send {
     fn add(&mut self, mode: SenderMode, columns: Columns<K, T>) -> bool;
     fn close_panes(&mut self, through: i64);
     fn release_memory(&mut self);
-    /// Moves the finished batches to `ready`, and returns what they cost.
+    /// Moves the finished lists to `ready`, and returns what they cost.
     fn take_ready(&mut self, sample: &mut Sample, ready: &mut Vec<Partials<K, S>>) -> usize;
     fn is_empty(&self) -> bool;
 }
@@ -147,11 +147,11 @@ impl<K: Key, T, S, F: Fold<T> + Send> PartialBuffers<K, T, S>
     fn take_ready(&mut self, sample: &mut Sample, ready: &mut Vec<Partials<K, S>>) -> usize {
         let mut cost = self.combiner.take_key_cost();
         for list in self.combiner.ready.drain(..) {
-            cost += BATCH_COST + ROW_COST * list.rows.len();
+            cost += LIST_COST + ROW_COST * list.rows.len();
             ready.push(list.into_partials(self.combined_kind));
         }
         for list in self.partitioner.ready.drain(..) {
-            cost += BATCH_COST;
+            cost += LIST_COST;
             if (list.worker, list.shard) == (0, Some(0)) {
                 sample.add(list.pane, &mut list.rows.iter().map(|(key, _)| self.hasher.hash(key)));
             }

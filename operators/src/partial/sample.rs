@@ -10,7 +10,7 @@ use super::tuning::{NEW_KEY_COST, ROW_COST, SAMPLED_KEYS};
 pub(super) struct Sample {
     /// It is shown the keys of one shard, and keeps one in so many of those.
     step: u32,
-    /// How many keys each that it keeps stands for.
+    /// Each sampled key stands for this many keys.
     scale: usize,
     /// How many keys a combiner has room for.
     most_keys: usize,

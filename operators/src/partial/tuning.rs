@@ -3,9 +3,9 @@
 
 use crate::cache::L1_BYTES;
 
-/// A partitioned batch holds this much: enough to make its allocation cheap, while a pane's lists for
+/// A list of partitioned rows holds this much: enough to make its allocation cheap, while a pane's lists for
 /// all shards together still fit in about an L2 cache.
-pub(super) const BATCH_BYTES: usize = 20 << 10;
+pub(super) const LIST_BYTES: usize = 20 << 10;
 /// The most lists that a partitioner fills at once, unless that is for fewer than two panes.
 pub(super) const MOST_LISTS: usize = 1024;
 
@@ -21,8 +21,8 @@ pub(super) const ROW_COST: usize = 2;
 pub(super) const NEW_KEY_COST: usize = 2;
 /// A key is evicted from a full combiner. This stands for growing it again, out of cache.
 pub(super) const EVICTED_KEY_COST: usize = 8;
-/// A batch, however few rows it has, takes an allocation and a lookup of its pane.
-pub(super) const BATCH_COST: usize = 32;
+/// A list, however few rows it has, takes an allocation and a lookup of its pane.
+pub(super) const LIST_COST: usize = 32;
 
 /// One key in so many is sampled. That counts a full combiner's keys to within a tenth.
 pub(super) const SAMPLED_KEYS: usize = 1024;
@@ -34,7 +34,7 @@ pub(super) const FIRST_CREDIT: usize = 1 << 16;
 pub(super) const LATER_CREDIT: usize = 1 << 18;
 /// The most savings that count, which bounds how long a change in the stream goes unnoticed.
 pub(super) const MOST_CREDIT: usize = 1 << 21;
-/// For how many records a mode is suspended at first, and after each further failed trial. Either
-/// keeps the trial before it to a hundredth or so of the work.
+/// For how many records a mode is suspended at first, and after each further failed trial. Both are
+/// long enough that failed trials take about a hundredth of the work.
 pub(super) const FIRST_BACKOFF: usize = 1 << 22;
 pub(super) const LATER_BACKOFF: usize = 1 << 26;

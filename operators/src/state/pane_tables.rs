@@ -1,6 +1,6 @@
 //! A worker's state, by pane and then by key.
 
-use std::{convert::identity, marker::PhantomData, ops::RangeBounds, vec::Drain};
+use std::{convert::identity, marker::PhantomData, mem::needs_drop, ops::RangeBounds, vec::Drain};
 
 use super::{
     Fold, Panes, Table,
@@ -27,15 +27,15 @@ pub(crate) struct PaneTables<K, T, F: Fold<T>> {
     /// Table entries and pending rows.
     entries: usize,
     /// The keys of the last pane to end, which is a good guess at the next one's.
-    usual_keys: usize,
-    /// The times of the batch at hand, and the slots of their panes.
+    usual_keys: Option<usize>,
+    /// The times of the records at hand, and the slots of their panes.
     times: Vec<i64>,
     slots: Vec<u32>,
     records: PhantomData<fn(&T)>,
 }
 
 impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, T, F> {
-    /// About how many keys fill the cache. A sender partitions only where it has seen more.
+    /// About how many keys fill the cache.
     const MANY_KEYS: usize = L3_BYTES / (size_of::<(K, V)>() + size_of::<u64>());
 
     pub fn new(grid: Grid, fold: F) -> Self {
@@ -45,7 +45,7 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
             router: Router::new(1),
             spare: Table::default(),
             entries: 0,
-            usual_keys: Self::MANY_KEYS,
+            usual_keys: None,
             times: Vec::new(),
             slots: Vec::new(),
             records: PhantomData,
@@ -69,18 +69,22 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         self.panes.first_ended(watermark)
     }
 
-    /// Folds in one record.
-    pub fn add(&mut self, item: &Item<K, T>) {
+    /// Folds in one record, and returns its key's value.
+    pub fn add(&mut self, item: &Item<K, T>) -> &V {
         let slot = self.panes.open(item.time);
         let table = &mut self.panes[slot].of_mut(&item.key, self.router).table;
-        let guess = table.guess(&item.key);
-        self.entries += usize::from(fold(table, guess, item, &self.fold));
+        let (before, guess) = (table.len(), table.guess(&item.key));
+        let position = fold(table, guess, item, &self.fold);
+        self.entries += table.len() - before;
+        table.at(position).1
     }
 
     /// Folds in the items from time `from` on, and leaves the others.
     pub fn add_from(&mut self, from: i64, items: &mut Vec<Item<K, T>>) {
         if items.len() < FEW {
-            return items.extract_if(.., |item| item.time >= from).for_each(|item| self.add(&item));
+            return items
+                .extract_if(.., |item| item.time >= from)
+                .for_each(|item| _ = self.add(&item));
         }
         let mut behind = Vec::new();
         let mut span = self.read_times(items);
@@ -116,7 +120,9 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
             Table::guess_across(lookups, &mut guesses);
             for (((item, &slot), &shard), &guess) in rows.zip(&guesses) {
                 let table = &mut panes[slot as usize].0[shard].table;
-                self.entries += usize::from(fold(table, guess, item, &self.fold));
+                let before = table.len();
+                fold(table, guess, item, &self.fold);
+                self.entries += table.len() - before;
             }
         }
     }
@@ -149,9 +155,16 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         self.router = router;
         self.panes[slot].split(router);
         self.entries += rows.len();
+        let usual_keys = match self.usual_keys {
+            Some(keys) => keys / router.shards_per_worker(),
+            // Senders mostly partition because keys are many. A wrong guess costs a bounded amount
+            // of memory, unless the rows own some.
+            None if needs_drop::<(K, F::Single)>() => 0,
+            None => Self::MANY_KEYS / router.shards(),
+        };
         let target = &mut self.panes[slot].0[shard];
         target.push(rows);
-        if target.is_overdue(self.usual_keys / router.shards_per_worker()) {
+        if target.is_overdue(usual_keys) {
             self.merge_pending(slot, shard);
         }
     }
@@ -183,7 +196,7 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         let Some(Window { end, .. }) = self.first() else { return };
         self.pop_shards(|this, shard, shards, entries| match this.panes.slot(end) {
             Some(next) if this.panes[next].0.len() == shards => {
-                // A table that is only now made is in cache.
+                // An empty table is about to be built, so it will be in cache.
                 let is_cold = this.panes[next].0[shard].table.len() > 0;
                 this.merge_pending(next, shard).visit(
                     entries,
@@ -219,7 +232,7 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
             }
         }
         self.entries -= keys;
-        self.usual_keys = keys;
+        self.usual_keys = Some(keys);
         self.panes[slot].0.truncate(1);
     }
 
@@ -248,14 +261,20 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
     }
 }
 
-/// Folds in a record. Returns whether its key is new.
+/// Folds in a record. Returns the position of its key's entry.
 #[inline(always)]
 fn fold<K: Key, T, F: Fold<T>>(
     table: &mut Table<K, F::Value>,
     guess: Guess,
     Item { key, time, record }: &Item<K, T>,
     by: &F,
-) -> bool {
+) -> usize {
     let found = table.find_or_add(guess, key, || by.create(*time, record));
-    found.map(|position| by.add(table.at(position).1, *time, record)).is_err()
+    match found {
+        Ok(position) => {
+            by.add(table.at(position).1, *time, record);
+            position
+        }
+        Err(new_position) => new_position,
+    }
 }

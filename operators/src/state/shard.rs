@@ -1,11 +1,16 @@
 //! One pane's values by key, in shards small enough for each one's table to fit in cache.
 
+use std::mem::needs_drop;
+
 use super::{Fold, Table};
-use crate::{Key, Router};
+use crate::{Key, Router, cache::L2_BYTES};
 
 /// A shard's pending rows are merged once there are this many for each key that it is likely to have.
 /// With fewer, bringing its table into cache would be much of the work.
 const ROWS_PER_KEY: usize = 8;
+/// The same, where memory matters more: rows that own an unknown amount of it, or many bytes of rows.
+const COSTLY_ROWS_PER_KEY: usize = 2;
+const MANY_BYTES: usize = 4 * L2_BYTES;
 
 /// One shard, until the pane gets rows by shard. From then on, as many as the router gives a worker.
 pub(super) struct Shards<K, V, X>(pub Vec<Shard<K, V, X>>);
@@ -74,7 +79,10 @@ impl<K: Key, V, X: Clone> Shard<K, V, X> {
 
     /// Whether too many rows are pending, if it is likely to have `usual_keys`.
     pub fn is_overdue(&self, usual_keys: usize) -> bool {
-        self.pending_rows > ROWS_PER_KEY * self.table.len().max(usual_keys)
+        let is_costly =
+            needs_drop::<(K, X)>() || self.pending_rows * size_of::<(K, X)>() > MANY_BYTES;
+        let rows_per_key = if is_costly { COSTLY_ROWS_PER_KEY } else { ROWS_PER_KEY };
+        self.pending_rows > rows_per_key * self.table.len().max(usual_keys)
     }
 
     /// Merges in the pending rows, and returns how many of them found their key there. Rather than

@@ -74,7 +74,7 @@ impl<G> Timeline<G> {
         self.undecided.is_some()
     }
 
-    /// Decides that by the time of the `next` record. With `None`, the last one is believed.
+    /// Uses the time of the `next` record to decide whether the last was a spike. With `None`, it was not.
     pub fn decide(&mut self, next: Option<i64>) {
         if let Some(Undecided { record, generator, watermark }) = self.undecided.take()
             && self.guard.judge_by_next(&mut self.guard_state, record, next)
@@ -99,7 +99,7 @@ impl<G> Timeline<G> {
         self.raise(self.generator.current());
     }
 
-    /// Observes a batch, whose times lie in `span`, without looking at each record, if it is plain
+    /// Observes a chunk, whose times lie in `span`, without looking at each record, if it is plain
     /// that none is suspect and that each is at least `margin` ahead of its stamp. Returns whether
     /// it did.
     pub fn skim<T>(&mut self, records: &[T], span: Span, margin: i64, now: i64) -> bool
@@ -122,7 +122,7 @@ impl<G> Timeline<G> {
     }
 
     /// Observes `records`, whose event times are `times`, and fills `stamps` with the watermark
-    /// just before each. Returns whether any is an out-of-order record: not ahead of its stamp.
+    /// just before each. Returns whether any is out of order: not ahead of its stamp.
     ///
     /// A record at [`NO_WATERMARK`], such as a row that could not be read, has no time, and is no
     /// evidence for the guard or the generator.
@@ -157,7 +157,7 @@ impl<G> Timeline<G> {
         has_out_of_order
     }
 
-    /// Puts a record to the guard. Returns a time below which the next ones need not be.
+    /// Puts a record to the guard. Returns a time below which later records can skip the guard.
     #[cold]
     fn judge<T>(&mut self, record: &T, time: i64, now: i64) -> i64
     where

@@ -49,9 +49,9 @@ pub(super) struct Store<K, T, A: Aggregate<T>> {
     /// Panes that no window has fired with yet. All from `open_from` on belong here.
     pub open: PaneTables<K, T, Plain<A>>,
     pub open_from: i64,
-    /// Where windows do not overlap, the end of the pane that starts there.
+    /// Where windows do not overlap, the end of the pane that starts at `open_from`.
     current_end: i64,
-    /// The others, by start, while allowed lateness needs them.
+    /// Panes that have fired, by start, while allowed lateness needs them.
     pub kept: TimeMap<Table<K, A::State>>,
     pub lateness: i64,
     pub watermark: i64,
@@ -130,7 +130,7 @@ pub(super) fn keep_all<K: Key, S: Clone>(kept: &mut Table<K, S>, entries: &[(K, 
     entries.iter().cloned().for_each(|(key, state)| _ = kept.insert(key, state));
 }
 
-/// Each window is one pane, so firing empties one table.
+/// Tumbling windows, and others that do not overlap. Each window is one pane, so firing empties one table.
 pub(super) struct Disjoint<K, T, A: Aggregate<T>>(pub Store<K, T, A>);
 
 impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
@@ -155,7 +155,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         let store = &mut self.0;
         match store.open.grid().only_window(item.time) {
             None => out.in_no_window(),
-            Some(window) if window.end > store.watermark => store.open.add(&item),
+            Some(window) if window.end > store.watermark => _ = store.open.add(&item),
             Some(window) => {
                 let state = store.aggregate.create(&item.record);
                 let state = store.keep(window.start, item.key.clone(), state).clone();
@@ -196,6 +196,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         let Store { aggregate, open, kept, lateness, .. } = &mut self.0;
+        // It finishes each state, and passes the results to `out.emit_all`.
         let mut results = ResultBatch::new(&**aggregate, firing, out);
         while let Some(window) = open.first_ended(watermark) {
             open.pop(|entries| {

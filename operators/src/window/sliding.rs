@@ -96,7 +96,8 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
         if item.time >= self.store.open_from {
-            return self.store.open.add(&item);
+            self.store.open.add(&item);
+            return;
         }
         if self.is_late(item.time, self.store.watermark) {
             return self.store.late(item, out);

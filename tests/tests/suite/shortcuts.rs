@@ -39,8 +39,14 @@ fn batches() -> impl Strategy<Value = Vec<Batch>> {
     vec((records, mode, 0..9_i64, prop::bool::weighted(0.1)).prop_map(batch), 0..40)
 }
 
-/// Plays the batches to one worker in their modes, and to another whole.
-fn agree<K: Key + Ord + Debug>(shape: Shape, lateness: u64, batches: &[Batch], key: fn(u32) -> K) {
+/// Plays the batches to one worker in their modes, and to another whole. Returns how many the sender
+/// declined.
+fn agree<K: Key + Ord + Debug>(
+    shape: Shape,
+    lateness: u64,
+    batches: &[Batch],
+    key: fn(u32) -> K,
+) -> usize {
     let options = WindowOptions { allowed_lateness: millis(lateness), ..Default::default() };
     let operator = || -> BoxOperator<K, i64, Sums, Windowed<K, (u64, i64)>> {
         let aggregate = Arc::new((Count, Sum::of(|value: &i64| *value)));
@@ -49,9 +55,11 @@ fn agree<K: Key + Ord + Debug>(shape: Shape, lateness: u64, batches: &[Batch], k
     let router = Router::new(1);
     let Some(mut sender) = operator().pre_aggregator(router) else {
         let has_gaps = matches!(shape, Shape::Sliding { size, slide, .. } if slide > size);
-        return assert!(has_gaps, "{shape:?} has lost a short cut");
+        assert!(has_gaps, "{shape:?} has lost a short cut");
+        return 0;
     };
     let (mut tasks, mut watermark) = ([Task::new(operator(), 1), Task::new(operator(), 1)], 0);
+    let mut declined = 0;
     let last = Batch { records: Vec::new(), mode: Whole, rise: END_OF_TIME, restart: false };
     for (step, batch) in batches.iter().chain([&last]).enumerate() {
         let item = |(&(number, from), value)| Item {
@@ -70,6 +78,7 @@ fn agree<K: Key + Ord + Debug>(shape: Shape, lateness: u64, batches: &[Batch], k
         if !sender.add(batch.mode, columns) {
             assert!(span.largest - span.least > 15, "{shape:?} declined a few panes");
             whole.extend(ahead);
+            declined += 1;
         }
         let risen = watermark.saturating_add(batch.rise);
         // Out-of-order records must meet all that came before them, as they do when a task holds them.
@@ -107,6 +116,7 @@ fn agree<K: Key + Ord + Debug>(shape: Shape, lateness: u64, batches: &[Batch], k
     }
     assert!(sender.is_empty());
     assert_eq!(tasks[0].operator().size(), Default::default());
+    declined
 }
 
 proptest! {
@@ -130,12 +140,14 @@ fn long_batches_with_many_keys_or_panes_give_the_same() {
     let (sessions, tumbling) =
         (Shape::Sessions { gap: 40 }, Shape::Tumbling { size: 40, offset: 0 });
     let tiny = Shape::Tumbling { size: 1, offset: 0 };
-    for (shape, mode, keys, spread) in [
-        (sessions, Partitioning, 3000, 60),
-        (tumbling, Partitioning, 500, 60),
-        (sessions, Combining, 40_000, 400),
-        (tiny, Combining, 5000, 100),
-        (tiny, Combining, 5000, 500),
+    for (shape, mode, keys, spread, declined) in [
+        (sessions, Partitioning, 3000, 60, 0),
+        (tumbling, Partitioning, 500, 60, 0),
+        (sessions, Combining, 40_000, 400, 0),
+        (tumbling, Combining, 40_000, 60, 0),
+        (tiny, Combining, 5000, 100, 0),
+        (tiny, Combining, 1000, 500, 0),
+        (tiny, Combining, 5000, 500, 9),
     ] {
         let record = |n| ((scrambled(n) % keys) as u32, 1 + (scrambled(n) >> 24) as i64 % spread);
         let batch = |n: u64| Batch {
@@ -145,7 +157,7 @@ fn long_batches_with_many_keys_or_panes_give_the_same() {
             restart: n == 5,
         };
         let batches = Vec::from_iter((0..9).map(batch));
-        agree(shape, 0, &batches, |number| number);
+        assert_eq!(agree(shape, 0, &batches, |number| number), declined, "{shape:?} {keys}");
         // Large keys fill the caches sooner, so that combined rows too go by shard.
         agree(shape, 0, &batches, |number| (number.to_string(), [0_u64; 8]));
     }
@@ -215,4 +227,23 @@ fn a_sender_declines_records_that_would_each_start_a_list() {
     assert_eq!(add(Some(Partitioning), 10), (Partitioning, false, false));
     assert_eq!(add(Some(Partitioning), 1), (Partitioning, true, true));
     assert!((0..40).any(|_| add(None, 10).0 == Whole), "it never gives up");
+}
+
+#[test]
+fn rows_that_own_memory_do_not_pile_up_at_a_worker() {
+    const KEYS: usize = 70_000;
+    let mut operator: BoxOperator<String, (), _, _> =
+        Tumbling::of(millis(10)).operator(Arc::new(Count), &WindowOptions::default()).unwrap();
+    let router = Router::new(1);
+    let mut sender = operator.pre_aggregator(router).unwrap();
+    for first in (0..15 * KEYS).step_by(1000) {
+        let mut keys = Vec::from_iter((first..first + 1000).map(|n| (n % KEYS).to_string()));
+        let (times, span) = (&[0; 1000], Span::of([0].into_iter()));
+        let columns = Columns { keys: Keys::Owned(&mut keys), times, span, records: &[(); 1000] };
+        let mode = sender.next_mode(1000);
+        assert!(sender.add(mode, columns));
+        sender.take_ready().for_each(|partials| operator.merge(router, partials));
+    }
+    let entries = operator.size().entries;
+    assert!(entries <= 3 * KEYS, "{entries} entries for {KEYS} keys");
 }

@@ -22,12 +22,13 @@ use crate::{
     status::{PartitionGauge, PartitionState},
 };
 
-/// How long a stored source may be quiet before its last record is believed without
-/// the next. It may after all be an iterator that blocks.
+/// How long to wait for the next record of a file or collection, before trusting the time of its last.
+/// The source may after all be an iterator that blocks.
 const LOOKAHEAD_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct PartitionReader {
     pub source: Box<dyn AnySource>,
+    /// The timestamp function and a `Timeline`, with their types erased.
     pub stamper: Box<dyn Stamper>,
     pub waker: Waker,
     pub has_ended: bool,
@@ -104,10 +105,12 @@ impl PartitionReader {
             if stamping.is_immediate {
                 output.push_with_each_rise(slot, first, &stamping.stamps, self.frontier().stamp);
             } else {
+                // To the thread's first consumer, such as `Shuffle::push`.
                 output.downstream.push();
             }
         }
         let flow = self.limit_lookahead(records, flow);
+        // This moves the thread's minimum, which follows the chunk as a `Signal::Progress`.
         output.advance(slot, self.frontier());
         if flow == Flow::End {
             self.has_ended = true;
@@ -225,7 +228,8 @@ impl PartitionReader {
         }
     }
 
-    /// Whether the source has a record ready. That record is lost, so the job must then be refused.
+    /// Whether the source has a record ready. Asking takes that record, so this is only for a job that
+    /// will be refused if there is one.
     pub fn has_record(&mut self) -> Result<bool, BoxError> {
         self.with_request(1, |source, request| source.has_record(request))
     }

@@ -65,6 +65,7 @@ impl SourceThread {
         if control.is_durable() {
             save_partitions(&mut self.poller.partitions, meter.node, control);
         }
+        // This counts the thread as saved, and blocks until the coordinator releases the barrier.
         self.context.wait_at(barrier);
     }
 
@@ -81,7 +82,7 @@ impl SourceThread {
             return;
         }
         let Poller { partitions, output, .. } = &mut self.poller;
-        // All are closed before any is read. One that a restore left ended is read to pass that on.
+        // Close all first. A partition that was restored as ended is read too, so that its end goes on.
         let mut to_read = Vec::new();
         for (slot, partition) in partitions.iter_mut().enumerate() {
             if !output.has_ended(slot) && (partition.close() || partition.has_ended) {
@@ -124,7 +125,7 @@ impl SourceThread {
     }
 
     fn sleep(&mut self, deadline: Option<Instant>) {
-        // A blocked send may have used up a wake-up, so look again at all that sends one.
+        // A blocking send may have consumed an unpark, so check every reason to wake again.
         let has_work = self.poller.check_for_work() && !self.is_finished;
         if has_work || self.is_interrupted() {
             return;
@@ -139,7 +140,7 @@ impl SourceThread {
         });
     }
 
-    /// Reads nothing while the program is behind with results that a checkpoint let past their gate.
+    /// A checkpoint has let a queue of results overfill, so this reads nothing until that is read.
     fn wait_for_result_readers(&self) {
         let gates = &self.context.control.gates;
         self.context.spend(Activity::InSink, || gates.wait_until_open(|| self.is_interrupted()));

@@ -196,10 +196,11 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
         if item.time < self.ahead_from() {
             return self.out_of_order(item, out);
         }
-        if self.reopening_times().is_some_and(|times| times.contains(&item.time)) {
+        // An earlier record of the key in this pane would already have continued its session.
+        let is_first = self.open.add(&item).first == item.time;
+        if is_first && self.reopening_times().is_some_and(|times| times.contains(&item.time)) {
             self.reopen_for_items(&[&item]);
         }
-        self.open.add(&item);
     }
 
     fn records(
