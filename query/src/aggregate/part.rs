@@ -66,7 +66,7 @@ impl Part {
     #[inline]
     pub fn merge(&mut self, other: Self, column: usize) {
         match (self, other) {
-            (Self::Sum(sum), Self::Sum(other)) => sum.merge(other),
+            (Self::Sum(sum), Self::Sum(other)) => sum.merge(&other),
             (Self::Range(range), Self::Range(Some(other))) => widen(range, other),
             (Self::Values(values), Self::Values(other)) => values.extend(other),
             (Self::Distinct(seen), Self::Distinct(other)) => seen.extend(other),

@@ -20,19 +20,32 @@ pub struct Sum {
 const PLACES: u32 = 40;
 
 impl Sum {
+    /// The sum of one term, unless that would have to be rescaled.
+    #[inline(always)]
+    pub fn of_one(term: Decimal) -> Option<Self> {
+        (term.scale >= 0).then_some(Self { small: term, spilt: None, terms: 1 })
+    }
+
     #[inline(always)]
     pub fn add(&mut self, term: Decimal) {
-        self.terms += 1;
-        match { self.small.digits }.checked_add(term.digits) {
-            Some(digits) if term.scale == self.small.scale => self.small.digits = digits,
-            _ => self.absorb(term),
+        self.add_terms(term, 1);
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        self.add_terms(other.small, other.terms);
+        if let Some(spilt) = &other.spilt {
+            self.spilt.get_or_insert_default().add(spilt);
         }
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.terms += other.terms;
-        self.absorb(other.small);
-        other.spilt.iter().for_each(|spilt| self.spilt.get_or_insert_default().add(spilt));
+    #[inline(always)]
+    fn add_terms(&mut self, total: Decimal, terms: u64) {
+        self.terms += terms;
+        match { self.small.digits }.checked_add(total.digits) {
+            Some(digits) if total.scale == self.small.scale => self.small.digits = digits,
+            _ => self.absorb(total),
+        }
     }
 
     fn absorb(&mut self, term: Decimal) {
@@ -101,8 +114,8 @@ impl Moments {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.numbers.merge(other.numbers);
-        self.squares.merge(other.squares);
+        self.numbers.merge(&other.numbers);
+        self.squares.merge(&other.squares);
     }
 
     /// The standard deviation of a sample, rounded once to a double. One number has none.
@@ -147,7 +160,7 @@ mod tests {
             let long = terms.iter().map(|term| BigInt::from(term.digits) * BigInt::from(10).pow((30 - term.scale) as u32));
             let (first, second) = terms.split_at(split.index(terms.len() + 1));
             let mut merged = sum(second);
-            merged.merge(sum(first));
+            merged.merge(&sum(first));
             prop_assert_eq!(merged.number(), Large { digits: long.sum(), scale: 30 }.into());
         }
     }

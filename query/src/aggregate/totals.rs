@@ -7,11 +7,12 @@ use weirline::aggregate::Aggregate;
 use super::{
     measure::{Function, Measure},
     part::Part,
+    sum::Sum,
 };
 use crate::{
     read::{
         Reading,
-        row::Row,
+        row::{Cell, Row},
         schema::{Column, Kind},
     },
     value::{Value, Values},
@@ -82,17 +83,34 @@ impl Totals {
     pub fn empty(&self) -> State {
         State { count: 0, parts: self.parts.iter().map(|(_, part)| part.clone()).collect() }
     }
+
+    #[inline(never)]
+    fn create_any(&self, first: &Row) -> State {
+        let mut state = self.empty();
+        self.add(&mut state, first);
+        state
+    }
 }
 
 impl Aggregate<Row> for Totals {
     type State = State;
     type Output = Values;
 
-    #[inline]
+    /// Where keys seldom repeat this runs for each row, so the commonest states are made in line.
+    #[inline(always)]
     fn create(&self, first: &Row) -> State {
-        let mut state = self.empty();
-        self.add(&mut state, first);
-        state
+        let parts = match self.parts[..] {
+            [] => Some(SmallVec::new()),
+            [(column, Part::Sum(_))] => {
+                let sum = first.get(column).and_then(Cell::number).and_then(Sum::of_one);
+                sum.map(|sum| SmallVec::from_buf([Part::Sum(sum)]))
+            }
+            _ => None,
+        };
+        match parts {
+            Some(parts) => State { count: 1, parts },
+            None => self.create_any(first),
+        }
     }
 
     #[inline(always)]
@@ -103,8 +121,12 @@ impl Aggregate<Row> for Totals {
         }
     }
 
+    #[inline]
     fn merge(&self, state: &mut State, other: State) {
         state.count += other.count;
+        if let ([Part::Sum(sum)], [Part::Sum(other)]) = (&mut state.parts[..], &other.parts[..]) {
+            return sum.merge(other);
+        }
         for ((part, other), (column, _)) in state.parts.iter_mut().zip(other.parts).zip(&self.parts)
         {
             part.merge(other, *column);
@@ -130,7 +152,7 @@ impl Aggregate<Row> for Totals {
     }
 
     fn is_cheap_to_create(&self) -> bool {
-        !self.grows()
+        matches!(self.parts[..], [] | [(_, Part::Sum(_))])
     }
 }
 
