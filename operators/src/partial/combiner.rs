@@ -22,6 +22,8 @@ const AHEAD: usize = 32;
 
 pub(super) struct Combiner<K, V> {
     router: Router,
+    /// Whether a large pane goes by shard. That slows a worker which later gets whole records.
+    may_shard: bool,
     /// A key's position here is its number.
     keys: Table<K, ()>,
     /// By number, the shard of each key that has been shipped.
@@ -49,9 +51,10 @@ impl<K: Key, V> Combiner<K, V> {
     pub const MOST_KEYS: usize =
         L3_BYTES / (size_of::<K>() + 2 * size_of::<u32>() + 2 * size_of::<Option<V>>());
 
-    pub fn new(grid: Grid, router: Router) -> Self {
+    pub fn new(grid: Grid, router: Router, may_shard: bool) -> Self {
         Self {
             router,
+            may_shard,
             keys: Table::default(),
             shards: Vec::new(),
             panes: Panes::new(grid),
@@ -189,7 +192,7 @@ impl<K: Key, V> Combiner<K, V> {
         self.shards.extend(unrouted.iter().map(|(key, ())| router.shard(key) as u16));
 
         // A worker's table for the whole pane is the quickest, as long as it fits in cache.
-        let by_shard = count * size_of::<(K, V)>() > L2_BYTES * router.workers();
+        let by_shard = self.may_shard && count * size_of::<(K, V)>() > L2_BYTES * router.workers();
         let list_count = if by_shard { router.shards() } else { router.workers() };
         let shift = (router.shards() / list_count).ilog2();
         let expected = count / list_count;
@@ -219,7 +222,7 @@ impl<K: Key, V> Combiner<K, V> {
         *self = Self {
             key_cost: self.key_cost,
             ready,
-            ..Self::new(self.panes.grid().clone(), self.router)
+            ..Self::new(self.panes.grid().clone(), self.router, self.may_shard)
         };
     }
 }

@@ -37,9 +37,10 @@ impl<K: Key, T, S> PreAggregator<K, T, S> {
         S: 'static,
     {
         let sample = Sample::new(router.shards(), Combiner::<K, F::Value>::MOST_KEYS);
-        let policy = Policy::new(fold.is_cheap_to_create(), sample);
+        let can_partition = fold.is_cheap_to_create();
+        let policy = Policy::new(can_partition, sample);
         let buffers = Box::new(Buffers {
-            combiner: Combiner::new(grid.clone(), router),
+            combiner: Combiner::new(grid.clone(), router, can_partition),
             partitioner: Partitioner::new(grid.clone(), router),
             hasher: KeyHasher::default(),
             fold,
