@@ -1,5 +1,7 @@
 //! In place of `prefetch.rs`: no hints, since the standard library has no safe one.
 
+#![allow(missing_docs)]
+
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {}
 

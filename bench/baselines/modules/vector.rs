@@ -1,5 +1,7 @@
 //! In place of `vector.rs`: the same choice of instructions at run time, with `Vec::extend`.
 
+#![allow(missing_docs)]
+
 use multiversion::multiversion;
 
 #[multiversion(targets(
