@@ -3,8 +3,8 @@
 
 use crate::cache::L1_BYTES;
 
-/// A list of partitioned rows holds this much: enough to make its allocation cheap, while a pane's lists for
-/// all shards together still fit in about an L2 cache.
+/// A list of partitioned rows holds this much, which is enough to make its allocation cheap. Larger
+/// lists are no quicker, and leave more memory unused while they fill.
 pub(super) const LIST_BYTES: usize = 20 << 10;
 /// The most lists that a partitioner fills at once, unless that is for fewer than two panes.
 pub(super) const MOST_LISTS: usize = 1024;
@@ -28,7 +28,7 @@ pub(super) const LIST_COST: usize = 32;
 pub(super) const SAMPLED_KEYS: usize = 1024;
 
 /// How much more than it has saved a mode may cost at the start of a job, before it is suspended.
-/// Keys drawn at random from as many as a combiner can hold begin to repeat within this.
+/// Keys drawn at random from nearly as many as a combiner holds begin to repeat within this.
 pub(super) const FIRST_CREDIT: usize = 1 << 16;
 /// The same, in any later trial. Keys that come round in turn need this to show that they repeat.
 pub(super) const LATER_CREDIT: usize = 1 << 18;

@@ -60,19 +60,16 @@ impl<P: Default> Panes<P> {
     /// The slot of the pane that holds `time`, which is opened if need be.
     #[inline(always)]
     pub fn open(&mut self, time: i64) -> u32 {
-        self.open_pane(time).1
+        match self.numbers.recent(time) {
+            Some((_, slot)) => slot,
+            None => self.search(time),
+        }
     }
 
-    /// The same, with the pane.
-    #[inline(always)]
-    pub fn open_pane(&mut self, time: i64) -> (Window, u32) {
-        self.numbers.recent(time).unwrap_or_else(|| self.search(time))
-    }
-
-    fn search(&mut self, time: i64) -> (Window, u32) {
-        let found = self.numbers.search(time);
+    fn search(&mut self, time: i64) -> u32 {
+        let (_, slot) = self.numbers.search(time);
         self.fill_new_slots();
-        found
+        slot
     }
 
     /// As `open`, for each of `times`, whose least and largest `span` gives.
