@@ -6,6 +6,7 @@ use weirline_operators::watermark::Emission;
 use crate::{
     Setup,
     model::{Event, Feed, Promise, Shape},
+    restart::{Mishap, Restarts},
 };
 
 /// So many cases, the same on every run. The `proptest!` macro lets `PROPTEST_CASES` and
@@ -45,6 +46,14 @@ pub fn setup() -> impl Strategy<Value = Setup> {
             feeders,
         },
     )
+}
+
+/// Up to 3 runs that are stopped or killed, and a last one, each with settings of its own.
+pub fn restarts() -> impl Strategy<Value = Restarts> {
+    let kill_after = (0..40_usize).prop_map(Mishap::KillAfter);
+    let mishap = prop_oneof![Just(Mishap::Stop), kill_after, Just(Mishap::Kill)];
+    (vec((setup(), 0..90_usize, mishap), 0..4), setup())
+        .prop_map(|(cut_short, last)| Restarts { cut_short, last })
 }
 
 /// Up to 8 partitions that start near zero, on either side, with records up to `disorder`

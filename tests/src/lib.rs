@@ -8,6 +8,7 @@ mod setup;
 mod wait;
 
 pub use alone::alone;
+pub use restart::across_restarts;
 pub use setup::Setup;
 pub use wait::{eventually, finish, join};
 

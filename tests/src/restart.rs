@@ -7,12 +7,15 @@ use std::{
 };
 
 use weirline::{
-    Bookmark, BoxError, Checkpoints, Count, Durable, Handle, Job, Running, Sink, SinkError, Source,
-    Stream, Tumbling, Watermarks, millis,
+    Bookmark, BoxError, Checkpoints, Count, Durable, Handle, Job, Report, Running, Sink, SinkError,
+    Source, Stream, Tumbling, Watermarks, millis,
     source::{Batch, Flow},
 };
 
-use crate::eventually;
+use crate::{
+    Setup, eventually, finish, join,
+    model::{Event, Feed},
+};
 
 /// Checkpoints that are taken only on demand and at the end.
 pub fn on_demand(dir: impl AsRef<Path>) -> Checkpoints {
@@ -138,4 +141,61 @@ pub fn start(job: Job<Durable>, ration: &Ration, records: usize) -> Running {
     let job = job.spawn().unwrap();
     ration.feed(&job, records);
     job
+}
+
+/// How a run that is not the last one ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    /// It is stopped.
+    Stop,
+    /// It takes a checkpoint, reads so many more records, and is cancelled.
+    KillAfter(usize),
+    /// It is cancelled, having taken checkpoints as fast as it could.
+    Kill,
+}
+
+/// The runs that it takes a job to get through its input.
+#[derive(Clone, Debug)]
+pub struct Restarts {
+    /// Each run but the last: its settings, how many records it reads, and how it ends.
+    pub cut_short: Vec<(Setup, usize, Mishap)>,
+    /// The settings of the last.
+    pub last: Setup,
+}
+
+/// Runs the job that `describe` makes of `feeds` once for each of `restarts`, on one folder of
+/// checkpoints, and returns the last report. The job should write to [`Ledger`]s.
+pub fn across_restarts<const N: usize>(
+    restarts: &Restarts,
+    feeds: [&Feed; N],
+    describe: impl Fn([Stream<Event, Durable>; N]),
+) -> Report {
+    let dir = tempfile::tempdir().unwrap();
+    let job = |setup: Setup, checkpoints, ration: &Ration| {
+        let job = setup.job().checkpoints(checkpoints);
+        describe(feeds.map(|feed| {
+            let partitions = feed.partitions.iter().map(|events| ration.source(events.clone()));
+            job.read(partitions, setup.watermarks(feed))
+        }));
+        job
+    };
+    for &(setup, records, mishap) in &restarts.cut_short {
+        let (ration, mut checkpoints) = (Ration::default(), on_demand(&dir));
+        if let Mishap::Kill = mishap {
+            checkpoints = checkpoints.every(Duration::from_nanos(1));
+        }
+        let job = start(job(setup, checkpoints, &ration), &ration, records);
+        match mishap {
+            Mishap::Stop => {
+                job.stop();
+                join(job).unwrap();
+            }
+            Mishap::KillAfter(more) => {
+                job.checkpoint().unwrap();
+                ration.feed(&job, more);
+            }
+            Mishap::Kill => ration.feed(&job, 10),
+        }
+    }
+    finish(job(restarts.last, on_demand(&dir), &Ration::unlimited()))
 }

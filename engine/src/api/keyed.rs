@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData, ops::RangeInclusive, sync::Arc};
 
 use weirline_operators::{
-    BoxOperator, Either, InTimeOrder, IntervalJoin, Key, Late,
+    BoxOperator, ConfigError, Either, InTimeOrder, IntervalJoin, Key, Late,
     process::{KeyedFunction, Process},
 };
 
@@ -142,14 +142,28 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     where
         M: Keeps<K, P::State, T>,
     {
-        let (function, in_time_order) = (Arc::new(function), self.in_time_order);
+        self.function_stage("process", "process".into(), Ok(function))
+    }
+
+    /// Runs `function`, or reports why it could not be made. `label` starts the stage's default name,
+    /// and `shape` is all that its state depends on, in words.
+    pub(super) fn function_stage<P: KeyedFunction<K, T>>(
+        self,
+        label: &'static str,
+        shape: String,
+        function: Result<P, ConfigError>,
+    ) -> Stream<P::Output, M>
+    where
+        M: Keeps<K, P::State, T>,
+    {
+        let (function, in_time_order) = (function.map(Arc::new), self.in_time_order);
         let copy_state = M::copier();
-        let stage = Stage::new("process", M::codec(), move || {
+        let stage = Stage::new(label, M::codec(), move || {
             let process: BoxOperator<K, T, _, _> =
-                Box::new(Process::new(Arc::clone(&function), copy_state));
+                Box::new(Process::new(function.clone()?, copy_state));
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
         });
-        self.attach(stage)
+        self.attach(Stage { shape, ..stage })
     }
 
     /// Merges two streams with keys of one type, keeping track of which side each record is from.

@@ -2,20 +2,20 @@
 
 use std::{fs, path::Path};
 
-use proptest::{collection::vec, prelude::*};
+use proptest::prelude::*;
 use tempfile::tempdir;
 use weirline::{
-    Checkpoints, Contents, Context, Count, Durable, Error, Firing, Job, KeyedFunction, Outcome,
-    Report, Sessions, Sliding, Stream, Sum, Timer, Tumbling, Watermarks, Windowed,
+    Contents, Context, Count, Durable, Error, Firing, Job, KeyedFunction, Outcome, Report,
+    Sessions, Sliding, Stream, Sum, Timer, Tumbling, Watermarks, Windowed,
     checkpoint::{CheckpointError, FORMAT},
     millis, source,
 };
 use weirline_tests::{
-    Setup,
-    arbitrary::{cases, feed, lateness, setup, shape},
+    across_restarts,
+    arbitrary::{cases, feed, lateness, restarts, shape},
     finish, join,
-    model::{Event, Feed, Shape},
-    restart::{Ledger, Ration, ascending, count_tens, on_demand, start},
+    model::{Event, Shape},
+    restart::{Ledger, Ration, Restarts, ascending, count_tens, on_demand, start},
 };
 
 /// Sums each key's values, and gives the sum 7 ms after each of its records.
@@ -100,67 +100,21 @@ impl Outputs {
         let counts = Vec::from_iter(report.status.operators.iter().map(|operator| operator.counts));
         (self.ordered.rows(), self.late.rows(), unordered, counts, report.records())
     }
-
-    fn job(
-        &self,
-        checkpoints: Checkpoints,
-        run: (Setup, &Feed, Query),
-        ration: &Ration,
-    ) -> Job<Durable> {
-        let (setup, feed, query) = run;
-        let job = setup.job().checkpoints(checkpoints);
-        let partitions = feed.partitions.iter().map(|events| ration.source(events.clone()));
-        self.attach(query, job.read(partitions, setup.watermarks(feed)));
-        job
-    }
-}
-
-/// How a run that is not the last one ends.
-#[derive(Clone, Copy, Debug)]
-enum Mishap {
-    Stop,
-    /// It takes a checkpoint, reads so many more records, and is cancelled.
-    KillAfter(usize),
-    /// It is cancelled, having taken checkpoints as fast as it could.
-    Kill,
-}
-
-fn mishap() -> impl Strategy<Value = Mishap> {
-    prop_oneof![Just(Mishap::Stop), (0..40_usize).prop_map(Mishap::KillAfter), Just(Mishap::Kill)]
 }
 
 proptest! {
-    #![proptest_config(cases(96))]
+    #![proptest_config(cases(128))]
 
     #[test]
     fn restarts_on_other_settings_change_nothing(
-        feed in feed(60), query in query(), last in setup(),
-        runs in vec((setup(), 0..90_usize, mishap()), 1..4),
+        feed in feed(60), query in query(), restarts in restarts(),
     ) {
-        let (dirs, all) = ([tempdir()?, tempdir()?], Ration::unlimited());
-        let (undisturbed, restarted) = (Outputs::default(), Outputs::default());
-        let expected = finish(undisturbed.job(on_demand(&dirs[0]), (last, &feed, query), &all));
-        for (setup, records, mishap) in runs {
-            let (ration, mut checkpoints) = (Ration::default(), on_demand(&dirs[1]));
-            if let Mishap::Kill = mishap {
-                checkpoints = checkpoints.every(std::time::Duration::from_nanos(1));
-            }
-            let job = restarted.job(checkpoints, (setup, &feed, query), &ration);
-            let job = start(job, &ration, records);
-            match mishap {
-                Mishap::Stop => {
-                    job.stop();
-                    join(job)?;
-                }
-                Mishap::KillAfter(more) => {
-                    job.checkpoint()?;
-                    ration.feed(&job, more);
-                }
-                Mishap::Kill => ration.feed(&job, 10),
-            }
-        }
-        let report = finish(restarted.job(on_demand(&dirs[1]), (last, &feed, query), &all));
-        prop_assert_eq!(restarted.all(&report), undisturbed.all(&expected));
+        let undisturbed = Restarts { cut_short: Vec::new(), ..restarts };
+        let [expected, restarted] = [undisturbed, restarts].map(|restarts| {
+            let outputs = Outputs::default();
+            outputs.all(&across_restarts(&restarts, [&feed], |[events]| outputs.attach(query, events)))
+        });
+        prop_assert_eq!(restarted, expected);
     }
 }
 
