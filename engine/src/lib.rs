@@ -53,9 +53,9 @@ pub use sink::{Sink, SinkError};
 pub use source::{Input, Source};
 pub use status::{Outcome, Report, Status};
 pub use weirline_operators::{
-    ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
+    Change, ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
     aggregate::{
-        self, Aggregate, Contents, Count, First, Last, Max, Mean, Min, Reduce, Sum, Variance,
+        self, Aggregate, Contents, Count, First, Last, Max, Mean, Min, Net, Reduce, Sum, Variance,
     },
     fail,
     process::{Context, KeyedFunction, Timer},

@@ -6,6 +6,7 @@
 pub mod aggregate;
 mod aligner;
 mod cache;
+mod change;
 mod error;
 mod hash;
 mod idle_inputs;
@@ -28,6 +29,7 @@ pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
+pub use change::Change;
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;

@@ -24,6 +24,10 @@ struct CheckpointsPage;
 #[doc = include_str!("../../docs/files.md")]
 struct FilesPage;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/operators.md")]
+struct OperatorsPage;
+
 #[cfg(all(doctest, feature = "kafka"))]
 #[doc = include_str!("../../docs/kafka.md")]
 mod kafka {}

@@ -1,17 +1,22 @@
 //! What a window computes. Tuples of aggregates are aggregates.
 
+mod compare;
 mod first_last;
+mod net;
 mod number;
 mod sum;
 mod variance;
 
 use std::marker::PhantomData;
 
+use compare::is_nan;
 pub use first_last::{First, Last};
+pub use net::{Balance, FloatBalance, Multiset, Net, NetNumber};
 pub use number::{LAYOUT_OF, Number, SignedTotal, Total};
 pub use sum::Sum;
 pub use variance::{Spread, Variance};
 
+use crate::ConfigError;
 pub use crate::state::ChunkedVec;
 
 /// Folds a window's records into a result.
@@ -34,6 +39,22 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     fn merge(&self, state: &mut Self::State, other: Self::State);
     /// The result.
     fn finish(&self, state: Self::State) -> Self::Output;
+
+    /// The result so far, of a state that goes on. Give this where a state is costly to clone.
+    fn peek(&self, state: &Self::State) -> Self::Output {
+        self.finish(state.clone())
+    }
+
+    /// Whether every row that was inserted has been retracted. A running aggregate then forgets
+    /// the key. It is never true of an aggregate over plain records.
+    fn is_empty(&self, _state: &Self::State) -> bool {
+        false
+    }
+
+    /// Checks its settings, before any thread starts.
+    fn check(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
 
     /// Whether a state for each record costs little. Where keys seldom repeat, a sender then ships
     /// such states in place of whole records, which is quicker. By default this is true of a state
@@ -178,12 +199,6 @@ reducer! {
     Max<PartialOrd>, |most, other| if other > *most && !is_nan(&other) || is_nan(most) { *most = other }
 }
 
-/// Also true of a tuple with a NaN in it, which may still be less or greater than another.
-#[inline]
-fn is_nan<V: PartialOrd>(value: &V) -> bool {
-    value.partial_cmp(value).is_none()
-}
-
 /// The arithmetic mean, as a float.
 #[derive(Clone, Copy, Debug)]
 pub struct Mean<F>(F);
@@ -296,6 +311,19 @@ macro_rules! tuple {
             #[inline]
             fn finish(&self, state: Self::State) -> Self::Output {
                 ($(self.$n.finish(state.$n),)*)
+            }
+
+            fn peek(&self, state: &Self::State) -> Self::Output {
+                ($(self.$n.peek(&state.$n),)*)
+            }
+
+            fn is_empty(&self, state: &Self::State) -> bool {
+                $(self.$n.is_empty(&state.$n))&&*
+            }
+
+            fn check(&self) -> Result<(), ConfigError> {
+                $(self.$n.check()?;)*
+                Ok(())
             }
 
             fn is_cheap_to_create(&self) -> bool {
