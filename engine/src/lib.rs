@@ -55,7 +55,8 @@ pub use status::{Outcome, Report, Status};
 pub use weirline_operators::{
     Change, ConfigError, END_OF_TIME, Either, Key, Late, NO_WATERMARK,
     aggregate::{
-        self, Aggregate, Contents, Count, First, Last, Max, Mean, Min, Net, Reduce, Sum, Variance,
+        self, Aggregate, ApproxDistinct, ApproxQuantiles, Contents, Count, Distinct, Filtered,
+        First, Last, Max, MaxBy, Mean, Min, MinBy, Net, Reduce, Sum, TopN, Variance,
     },
     fail,
     process::{Context, KeyedFunction, Timer},

@@ -2,6 +2,7 @@
 
 mod alone;
 pub mod arbitrary;
+pub mod merging;
 pub mod model;
 pub mod restart;
 mod setup;

@@ -167,6 +167,7 @@ where
         let shape = format!("{windows} in {time} time, {options}");
         let aggregate = Arc::new(aggregate);
         let stage = Stage::new("window", M::codec(), move || {
+            aggregate.check()?;
             if by_clock && options.in_time_order {
                 return Err(ConfigError::Invalid(
                     "processing time has no order but that of arrival".into(),

@@ -13,3 +13,9 @@ pub(super) fn is_nan<V: PartialOrd>(value: &V) -> bool {
 pub(super) fn ascending<V: PartialOrd>(a: &V, b: &V) -> Ordering {
     is_nan(a).cmp(&is_nan(b)).then_with(|| a.partial_cmp(b).unwrap_or(Ordering::Equal))
 }
+
+/// From the greatest value to the least, and then those with a NaN.
+#[inline]
+pub(super) fn descending<V: PartialOrd>(a: &V, b: &V) -> Ordering {
+    is_nan(a).cmp(&is_nan(b)).then_with(|| b.partial_cmp(a).unwrap_or(Ordering::Equal))
+}

@@ -1,19 +1,29 @@
 //! What a window computes. Tuples of aggregates are aggregates.
 
+mod approx_distinct;
 mod compare;
-mod first_last;
+mod distinct;
+mod filtered;
+mod min_max_by;
 mod net;
 mod number;
+mod quantiles;
 mod sum;
+mod top_n;
 mod variance;
 
 use std::marker::PhantomData;
 
+pub use approx_distinct::{ApproxDistinct, DistinctSketch};
 use compare::is_nan;
-pub use first_last::{First, Last};
+pub use distinct::Distinct;
+pub use filtered::Filtered;
+pub use min_max_by::{First, Last, MaxBy, MinBy};
 pub use net::{Balance, FloatBalance, Multiset, Net, NetNumber};
 pub use number::{LAYOUT_OF, Number, SignedTotal, Total};
+pub use quantiles::{ApproxQuantiles, QuantileSketch};
 pub use sum::Sum;
+pub use top_n::{Scored, TopN};
 pub use variance::{Spread, Variance};
 
 use crate::ConfigError;

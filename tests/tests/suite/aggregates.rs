@@ -10,35 +10,11 @@ use weirline::{
     Variance, Watermarks, aggregate::Number, millis, source,
 };
 use weirline_operators::Failure;
-use weirline_tests::{arbitrary::cases, finish};
-
-/// Folds the records in a tree whose shape `cuts` choose, storing and reading back each branch.
-fn state<T, A>(aggregate: &A, records: &[T], cuts: &[Index]) -> A::State
-where
-    A: Aggregate<T, State: Serialize + DeserializeOwned>,
-{
-    let Some((cut, cuts)) = cuts.split_first().filter(|_| records.len() > 1) else {
-        let mut state = aggregate.create(&records[0]);
-        records[1..].iter().for_each(|record| aggregate.add(&mut state, record));
-        return state;
-    };
-    let (left, right) = records.split_at(1 + cut.index(records.len() - 1));
-    let mut merged = state(aggregate, right, cuts);
-    let stored = Bookmark::of(&state(aggregate, left, cuts)).unwrap();
-    aggregate.merge(&mut merged, stored.read().unwrap());
-    merged
-}
-
-fn result<T, A>(aggregate: A, records: &[T], cuts: &[Index]) -> A::Output
-where
-    A: Aggregate<T, State: Serialize + DeserializeOwned>,
-{
-    aggregate.finish(state(&aggregate, records, cuts))
-}
-
-fn cuts() -> impl Strategy<Value = Vec<Index>> {
-    vec(any::<Index>(), 0..4)
-}
+use weirline_tests::{
+    arbitrary::cases,
+    finish,
+    merging::{cuts, result},
+};
 
 /// The sum, or `None` if it fails as one that overflows.
 fn sum<V>(values: &[V], cuts: &[Index]) -> Option<V>

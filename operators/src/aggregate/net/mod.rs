@@ -6,8 +6,8 @@ mod multiset;
 pub use balance::{Balance, FloatBalance, NetNumber};
 pub use multiset::Multiset;
 
-use super::{Aggregate, compare::is_nan};
-use crate::{Change, fail};
+use super::{Aggregate, Scored, compare::is_nan, top_n::check_n};
+use crate::{Change, ConfigError, fail};
 
 /// Aggregates over a stream of [`Change`]s. Each covers the rows that were inserted and not
 /// retracted, in whatever order it sees the two, and its closures take a row.
@@ -64,12 +64,29 @@ impl Net {
         Self::contents(value, Multiset::distinct)
     }
 
+    /// As [`TopN`](super::TopN). A retraction makes room for the next best, so all are kept.
+    pub fn top_n<T, O, V>(
+        n: usize,
+        score: impl Fn(&T) -> O + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<Change<T>, State = Multiset<Scored<O, V>>, Output = Vec<V>>
+    where
+        O: PartialOrd + Clone + Send + 'static,
+        V: PartialOrd + Clone + Send + 'static,
+    {
+        let best = move |all: &Multiset<Scored<O, V>>| {
+            all.iter().take(n).map(|entry| entry.value.clone()).collect()
+        };
+        let value = move |row: &T| Scored { score: score(row), value: value(row) };
+        Remaining { value, function: best, checked: check_n(n) }
+    }
+
     /// Any function of the values that remain, such as a median.
     pub fn contents<T, V: PartialOrd + Clone + Send + 'static, O: Send + 'static>(
         value: impl Fn(&T) -> V + Send + Sync + 'static,
         function: impl Fn(&Multiset<V>) -> O + Send + Sync + 'static,
     ) -> impl Aggregate<Change<T>, State = Multiset<V>, Output = O> {
-        Remaining { value, function }
+        Remaining { value, function, checked: Ok(()) }
     }
 }
 
@@ -116,6 +133,8 @@ where
 struct Remaining<F, G> {
     value: F,
     function: G,
+    /// The outcome of checking the settings of `function`.
+    checked: Result<(), ConfigError>,
 }
 
 impl<T, V, O: Send + 'static, F, G> Aggregate<Change<T>> for Remaining<F, G>
@@ -150,5 +169,9 @@ where
 
     fn is_empty(&self, values: &Multiset<V>) -> bool {
         values.is_empty()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.checked.clone()
     }
 }

@@ -1,0 +1,4 @@
+//! The ready-made aggregates and keyed operators.
+
+mod aggregates;
+mod changes;
