@@ -12,7 +12,7 @@ use crate::{
     END_OF_TIME, Key, Router, Span,
     cache::{L1_BYTES, L2_BYTES, L3_BYTES},
     prefetch::prefetch,
-    state::{Fold, Panes, Table},
+    state::{Fold, Panes, Peak, Table},
     vectorised,
     window::Grid,
 };
@@ -39,8 +39,10 @@ pub(super) struct Combiner<K, V> {
     indices: Vec<u32>,
     /// For each record of that chunk, its pane's slot. Empty if all have the same.
     slots: Vec<u32>,
-    /// The most rows that a pane has had since the keys were last forgotten.
+    /// The most rows that a pane has had since the keys were last forgotten, or a burst passed.
     fullest: usize,
+    /// Of the rows of the panes that have been shipped.
+    peak: Peak,
     /// What numbering and evicting keys has cost since that was last asked.
     key_cost: usize,
     pub ready: Vec<RowList<K, V>>,
@@ -64,6 +66,7 @@ impl<K: Key, V> Combiner<K, V> {
             indices: Vec::new(),
             slots: Vec::new(),
             fullest: 0,
+            peak: Peak::default(),
             key_cost: 0,
             ready: Vec::new(),
         }
@@ -187,7 +190,7 @@ impl<K: Key, V> Combiner<K, V> {
             return;
         }
         self.rows -= count;
-        self.fullest = self.fullest.max(count);
+        self.fullest = if self.peak.has_passed(count) { count } else { self.fullest.max(count) };
         let unrouted = &keys[self.shards.len()..];
         self.shards.extend(unrouted.iter().map(|(key, ())| router.shard(key) as u16));
 

@@ -3,7 +3,7 @@
 use std::{convert::identity, marker::PhantomData, mem::needs_drop, ops::RangeBounds, vec::Drain};
 
 use super::{
-    Fold, Panes, Table,
+    Fold, Panes, Peak, Table,
     shard::{Shard, Shards},
     table::{BLOCK, Guess},
 };
@@ -28,6 +28,8 @@ pub(crate) struct PaneTables<K, T, F: Fold<T>> {
     entries: usize,
     /// The keys of the last pane to end, which is a good guess at the next one's.
     usual_keys: Option<usize>,
+    /// Of the keys of the panes that have ended.
+    peak: Peak,
     /// The times of the records at hand, and the slots of their panes.
     times: Vec<i64>,
     slots: Vec<u32>,
@@ -46,6 +48,7 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
             spare: Table::default(),
             entries: 0,
             usual_keys: None,
+            peak: Peak::default(),
             times: Vec::new(),
             slots: Vec::new(),
             records: PhantomData,
@@ -234,6 +237,20 @@ impl<K: Key, T, V: Clone + Send + 'static, F: Fold<T, Value = V>> PaneTables<K, 
         self.entries -= keys;
         self.usual_keys = Some(keys);
         self.panes[slot].0.truncate(1);
+        if self.peak.has_passed(keys) {
+            self.drop_empty_tables();
+        }
+    }
+
+    /// Frees the tables that were kept for panes to come.
+    #[cold]
+    fn drop_empty_tables(&mut self) {
+        self.spare = Table::default();
+        for shard in self.panes.slots().iter_mut().flat_map(|shards| &mut shards.0) {
+            if shard.table.len() == 0 {
+                shard.table = Table::default();
+            }
+        }
     }
 
     /// The key's value in the pane that starts at `start`.

@@ -62,7 +62,7 @@ impl<V: Default> TimeMap<V> {
 
     /// The first entry at or after `time`.
     pub fn first_from_mut(&mut self, time: i64) -> Option<(i64, &mut V)> {
-        let (time, slot) = self.index.first_from(time)?;
+        let (time, slot) = self.index.iter_from(time).next()?;
         Some((time, &mut self.slots[slot]))
     }
 
@@ -71,7 +71,12 @@ impl<V: Default> TimeMap<V> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (i64, &V)> {
-        self.index.iter().map(|(time, slot)| (time, &self.slots[slot]))
+        self.iter_from(i64::MIN)
+    }
+
+    /// The entries at or after `time`.
+    pub fn iter_from(&self, time: i64) -> impl Iterator<Item = (i64, &V)> {
+        self.index.iter_from(time).map(|(time, slot)| (time, &self.slots[slot]))
     }
 }
 
@@ -110,16 +115,12 @@ impl TimeIndex {
         self.slots.last_key_value().map(|(_, &slot)| slot)
     }
 
-    fn first_from(&self, time: i64) -> Option<(i64, usize)> {
-        TimeSlots(self.slots.range(time..)).next()
-    }
-
     fn range(&self, times: Range<i64>) -> TimeSlots<'_> {
         TimeSlots(self.slots.range(times))
     }
 
-    fn iter(&self) -> TimeSlots<'_> {
-        TimeSlots(self.slots.range(..))
+    fn iter_from(&self, time: i64) -> TimeSlots<'_> {
+        TimeSlots(self.slots.range(time..))
     }
 }
 

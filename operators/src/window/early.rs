@@ -176,6 +176,9 @@ where
                 }
             }
         }
+        if self.open.capacity() > 16 * (self.open.len() + 8) {
+            self.open.shrink_to_fit();
+        }
     }
 
     fn last_result_time(&self, last_time: i64) -> i64 {

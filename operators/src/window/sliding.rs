@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Emit, Item, Key, Operator, OrderRequirement, Output, Partials, Place, PreAggregator, Router,
     Saved, StateSize,
-    aggregate::{Aggregate, absorb, merged},
+    aggregate::{Aggregate, absorb},
     state::Table,
 };
 
@@ -49,6 +49,28 @@ impl<K: Key, T, A: Aggregate<T>> Overlapping<K, T, A> {
 
     fn first_unclosed(&self) -> i128 {
         self.grid.first_start(self.store.watermark.saturating_sub(self.store.lateness))
+    }
+
+    /// Fires the key's windows that hold `time`, have ended, and are not closed. A queue slides over
+    /// the kept panes, so that each is looked at once however many of the windows hold it.
+    fn fire_again(&self, key: &K, time: i64, out: &mut dyn Emit<Windowed<K, A::Output>>) {
+        let first = self.grid.first_start(time).max(self.first_unclosed());
+        let last = self.grid.last_start(time).min(self.next - 1);
+        let (aggregate, mut queue) = (&*self.store.aggregate, TwoStacks::new());
+        let mut panes = self.store.kept.iter_from(self.grid.window(first).start).peekable();
+        let mut results = ResultBatch::new(aggregate, Firing::LateUpdate, out);
+        for window in self.grid.windows(first, last) {
+            queue.slide_to(aggregate, window.start.into());
+            while let Some((start, table)) = panes.next_if(|&(start, _)| start < window.end) {
+                if let Some(state) = table.get(key) {
+                    queue.add(aggregate, start, state.clone());
+                }
+            }
+            if let Some(state) = queue.total(aggregate, window.start) {
+                results.push(key.clone(), state, window);
+            }
+        }
+        results.flush();
     }
 
     fn fire(&mut self, start: i128, firing: Firing, out: &mut dyn Emit<Windowed<K, A::Output>>) {
@@ -107,14 +129,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         let state = self.store.aggregate.create(&record);
         if self.store.lateness > 0 {
             self.store.keep(pane.start, key.clone(), state.clone());
-            let first = self.grid.first_start(time).max(self.first_unclosed());
-            let aggregate = &*self.store.aggregate;
-            for window in self.grid.windows(first, last.min(self.next - 1)) {
-                let panes = self.store.kept.range(window.start..window.end);
-                if let Some(all) = merged(aggregate, panes.filter_map(|table| table.get(&key))) {
-                    fire(aggregate, (key.clone(), all), window, Firing::LateUpdate, out);
-                }
-            }
+            self.fire_again(&key, time, out);
         }
         if last >= self.next {
             queue_of(&mut self.queues, key).add(&*self.store.aggregate, pane.start, state);

@@ -15,6 +15,9 @@ pub(super) use blocks::BLOCK;
 use self::index::Index;
 use crate::{Key, hash::KeyHasher};
 
+/// A table gives memory back once it has room for this many times the entries that it needed.
+const SPARE_ROOM: usize = 16;
+
 pub(crate) struct Table<K, V> {
     index: Index,
     entries: Vec<(K, V)>,
@@ -169,17 +172,21 @@ impl<K: Key, V> Table<K, V> {
         }
     }
 
+    /// Removes the entries that `keep` refuses, and gives memory back if few are left.
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
         let before = self.len();
         self.entries.retain_mut(|(key, value)| keep(key, value));
         if self.len() < before {
             self.reindex(self.len());
+            if self.entries.capacity() > SPARE_ROOM * (self.len() + 8) {
+                self.entries.shrink_to(2 * self.len());
+            }
         }
     }
 
     /// Empties the table. It keeps its memory, unless it was using little of it.
     pub fn drain(&mut self) -> Drain<'_, (K, V)> {
-        if self.index.room() > 16 * (self.len() + 8) {
+        if self.index.room() > SPARE_ROOM * (self.len() + 8) {
             self.index = Index::default();
             self.entries.shrink_to_fit();
         }

@@ -39,6 +39,9 @@ impl Ends {
             }
             _ => Vec::new(),
         };
+        if self.sealed.is_empty() {
+            self.sealed = Vec::new();
+        }
         if self.joined.first().is_some_and(|&(end, _)| end <= through) {
             let later = self.joined.split_off(&(through, usize::MAX));
             due.extend(std::mem::replace(&mut self.joined, later));

@@ -7,12 +7,14 @@
 //! in the pane of its last record, and one that reaches its end can fire without a look elsewhere.
 
 mod ends;
+mod long;
 mod rules;
 
 use std::{iter::once, ops::RangeInclusive, slice::from_ref, sync::Arc};
 
 use self::{
     ends::Ends,
+    long::LongSessions,
     rules::{Rules, Sealed, join},
 };
 use super::{Firing, Grid, ResultBatch, Window, Windowed, early::Peek, fire};
@@ -29,6 +31,7 @@ pub(super) struct Merging<K, T, A: Aggregate<T>> {
     open: PaneTables<K, T, Rules<A>>,
     /// By the start of the pane.
     sealed: TimeMap<Sealed<K, A::State>>,
+    long: LongSessions,
     ends: Ends,
     watermark: i64,
     /// How many sessions the last pane to be sealed did not pass on.
@@ -42,6 +45,7 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
             open: PaneTables::new(Grid::tumbling(gap), rules.clone()),
             rules,
             sealed: TimeMap::default(),
+            long: LongSessions::new(gap),
             ends: Ends::default(),
             watermark: NO_WATERMARK,
             waited: 0,
@@ -59,37 +63,55 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         if pane.end > self.watermark {
             return self.open.merge_one(key, pane.start, session, join);
         }
-        let table = self.sealed.entry(pane.start);
+        let (table, first) = (self.sealed.entry(pane.start), session.first);
         let position = table.insert(key, Some(session));
+        self.long.add(table.at(position).0, first, pane.start, position);
         if end > self.watermark {
             self.ends.add(end, position);
         }
     }
 
-    /// Takes a record that is not ahead of the watermark, and so may touch sealed sessions.
-    fn out_of_order(&mut self, item: Item<K, T>, out: &mut dyn Output<T, Windowed<K, A::Output>>) {
-        let Item { key, time, record } = item;
-        let (rules, watermark) = (&self.rules, self.watermark);
-        let aggregate = &*rules.aggregate;
+    /// Removes the key's sealed sessions that a record at `time` touches, and returns them as one.
+    fn take_touched(&mut self, key: &K, time: i64) -> Option<TimedState<A::State>> {
+        let rules = &self.rules;
         let reach = time.saturating_add(rules.gap);
         let mut touched = None;
         let mut next = Some(self.open.grid().pane(time.saturating_sub(rules.gap)).start);
         while let Some((start, table)) = next.and_then(|from| self.sealed.first_from_mut(from)) {
-            next = start.checked_add(1);
-            let Some(slot) = table.get_mut(&key) else { continue };
-            let window = slot.as_ref().map(|other| rules.window(other));
-            let unclosed = window.filter(|window| !window.is_closed(rules.lateness, watermark));
-            let Some(window) = unclosed else { continue };
-            if window.start > reach {
-                break;
-            }
-            if let Some(other) = slot.take_if(|_| time <= window.end) {
-                match &mut touched {
-                    Some(session) => join(rules, session, other),
-                    None => touched = Some(other),
+            if let Some(slot) = table.get_mut(key)
+                && let Some(window) = slot.as_ref().map(|other| rules.window(other))
+                && !window.is_closed(rules.lateness, self.watermark)
+            {
+                if window.start > reach {
+                    break;
+                }
+                if let Some(other) = slot.take_if(|_| time <= window.end) {
+                    match &mut touched {
+                        Some(session) => join(rules, session, other),
+                        None => touched = Some(other),
+                    }
+                }
+                // Any later session starts after this one ends.
+                if window.end >= reach {
+                    break;
                 }
             }
+            next = start.checked_add(1);
+            // Only a long session reaches back to the record from the panes after this one.
+            if self.long.short_from(start) > time {
+                next = next.and_then(|from| self.long.next_pane(&self.sealed, key, from));
+            }
         }
+        touched
+    }
+
+    /// Takes a record that is not ahead of the watermark, and so may touch sealed sessions.
+    fn out_of_order(&mut self, item: Item<K, T>, out: &mut dyn Output<T, Windowed<K, A::Output>>) {
+        let Item { key, time, record } = item;
+        let touched = self.take_touched(&key, time);
+        let (rules, watermark) = (&self.rules, self.watermark);
+        let aggregate = &*rules.aggregate;
+        let reach = time.saturating_add(rules.gap);
         // The record is added last, so that contents that came in time order stay so.
         let end = touched.as_ref().map_or(reach, |session| rules.window(session).end.max(reach));
         let next = self.open.get_mut(self.open.grid().pane(watermark).start, &key);
@@ -261,6 +283,7 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
                 .is_closed(lateness, watermark)
         };
         while self.sealed.pop_first_if(closed).is_some() {}
+        self.long.forget_before(self.sealed.first_time().unwrap_or(i64::MAX));
     }
 
     fn last_result_time(&self, last_time: i64) -> i64 {
@@ -307,7 +330,9 @@ impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
-        let panes = self.open.grid().pane(window.start).start..window.end;
+        // A session whose last record is in an earlier pane has ended.
+        let from = window.start.max(self.watermark.saturating_sub(self.rules.gap));
+        let panes = self.open.grid().pane(from).start..window.end;
         let sealed = self.sealed.range(panes.clone()).filter_map(|table| table.get(key)?.as_ref());
         let parts = sealed.chain(self.open.values(panes, key)).cloned();
         let inside = |part: &TimedState<_>| {
