@@ -6,6 +6,7 @@ mod keyed;
 mod outputs;
 mod stamped;
 mod stream;
+mod thread_state;
 mod watermarks;
 mod windowed;
 

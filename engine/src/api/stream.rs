@@ -10,7 +10,7 @@ use crate::{
     graph::{Edge, NodeKind},
     runtime::{
         Stage, TypedEdge,
-        steps::{self, Divide, Transform},
+        steps::{self, Divide, ThreadTransform, Transform},
     },
 };
 
@@ -48,8 +48,18 @@ impl<T: Send + 'static, M> Stream<T, M> {
         label: &'static str,
         transform: impl Transform<T, U>,
     ) -> Stream<U, M> {
+        let transform = Arc::new(transform);
+        self.transform_by_thread(label, move || Arc::clone(&transform))
+    }
+
+    /// As `transform`, where each thread has an `instance` of its own.
+    pub(super) fn transform_by_thread<U: Send + 'static, F: ThreadTransform<T, U>>(
+        self,
+        label: &'static str,
+        instance: impl Fn() -> F + Send + 'static,
+    ) -> Stream<U, M> {
         let output = self.output(self.add_step(label));
-        steps::connect_one(output.node, transform, &self.edge, output.edge.clone());
+        steps::connect_one(output.node, instance, &self.edge, output.edge.clone());
         output
     }
 
@@ -164,6 +174,39 @@ impl<T: Send + 'static, M> Stream<T, M> {
     /// ```
     pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.transform("filter", steps::filter(keep))
+    }
+
+    /// Makes one record or none of each. It keeps its time.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 300])], Watermarks::ascending(|&t: &i64| t));
+    /// let bytes = times.filter_map(|t| u8::try_from(t).ok()).collect();
+    /// job.run()?;
+    /// assert_eq!(bytes.take(), [1]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn filter_map<U: Send + 'static>(
+        self,
+        map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+    ) -> Stream<U, M> {
+        self.transform("filter-map", steps::filter_map(map))
+    }
+
+    /// Puts each record's event time before it, for the next step to see.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// let job = Job::new().clock(ManualClock::at(25));
+    /// let words = job.read([source::collection(["now"])], Watermarks::ingestion_time());
+    /// let lines = words.with_time().map(|(time, word)| format!("{time}: {word}")).collect();
+    /// job.run()?;
+    /// assert_eq!(lines.take(), ["25: now"]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn with_time(self) -> Stream<(i64, T), M> {
+        self.transform("with-time", steps::with_time())
     }
 
     /// Makes any number of records of each. They keep its time.

@@ -1,5 +1,5 @@
-//! The steps without state: map, filter and the like. Each is a tight loop over a chunk, on the
-//! thread that produced the chunk.
+//! Steps: map, filter and the like. Each is a tight loop over a chunk, on the thread that produced
+//! the chunk. None keeps a record from one chunk to the next, so a checkpoint has nothing to save.
 
 use std::{sync::Arc, time::Instant};
 
@@ -32,6 +32,10 @@ impl Step {
             lineage: Lineage::default(),
         }
     }
+
+    fn fail(&self, error: impl Into<BoxError>) {
+        self.context.control.fail(self.error_context, error);
+    }
 }
 
 /// The loop of a step with one output. It empties the first chunk into the second, which it may pass
@@ -44,6 +48,34 @@ pub(crate) trait Transform<T, U>:
 impl<T, U, F> Transform<T, U> for F where
     F: Fn(&Step, &mut Chunk<T>, &mut Chunk<U>, &mut BoxConsumer<U>) + Send + Sync + 'static
 {
+}
+
+/// One thread's instance of a step with one output.
+pub(crate) trait ThreadTransform<T, U>: Send + 'static {
+    /// The thread has started.
+    fn open(&mut self, _step: &Step) {}
+
+    /// As a [`Transform`].
+    fn run(
+        &mut self,
+        step: &Step,
+        from: &mut Chunk<T>,
+        to: &mut Chunk<U>,
+        next: &mut BoxConsumer<U>,
+    );
+}
+
+impl<T, U, F: Transform<T, U>> ThreadTransform<T, U> for Arc<F> {
+    #[inline]
+    fn run(
+        &mut self,
+        step: &Step,
+        from: &mut Chunk<T>,
+        to: &mut Chunk<U>,
+        next: &mut BoxConsumer<U>,
+    ) {
+        self(step, from, to, next);
+    }
 }
 
 /// The loop of a step with two outputs. It empties the first chunk into the other two.
@@ -72,22 +104,93 @@ pub(crate) fn try_map<T, U, E: Into<BoxError>>(
             from.records.drain(..).try_for_each(|record| map(record).map(|u| to.records.push(u)));
         from.pass_times(to);
         if let Err(error) = mapped {
-            step.context.control.fail(step.error_context, error);
+            step.fail(error);
             to.clear();
         }
     }
 }
 
 pub(crate) fn filter<T>(keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> impl Transform<T, T> {
+    filter_map(move |record| keep(&record).then_some(record))
+}
+
+pub(crate) fn filter_map<T, U>(
+    map: impl Fn(T) -> Option<U> + Send + Sync + 'static,
+) -> impl Transform<T, U> {
     move |step, from, to, _| {
         let before = from.len();
         from.drain(|record, time, place| {
-            if keep(&record) {
+            if let Some(record) = map(record) {
                 to.push(record, time, place);
             }
         });
         step.counters.filtered.add(before - to.len());
     }
+}
+
+pub(crate) fn with_time<T>() -> impl Transform<T, (i64, T)> {
+    |_, from, to, _| {
+        to.records.extend(from.times.iter().copied().zip(from.records.drain(..)));
+        from.pass_times(to);
+    }
+}
+
+/// A step with state for each thread, which `open` makes there. `map` empties the first list into
+/// the second, and must make one record of each.
+pub(crate) fn with_state<S: Send + 'static, T, U, O, F>(
+    open: O,
+    map: F,
+) -> impl Fn() -> WithState<S, O, F> + Send + 'static
+where
+    O: Fn() -> Result<S, BoxError> + Send + Sync + 'static,
+    F: Fn(&mut S, &mut Vec<T>, &mut Vec<U>) -> Result<(), BoxError> + Send + Sync + 'static,
+{
+    let (open, map) = (Arc::new(open), Arc::new(map));
+    move || WithState { open: Arc::clone(&open), map: Arc::clone(&map), state: None }
+}
+
+/// See [`with_state`].
+pub(crate) struct WithState<S, O, F> {
+    open: Arc<O>,
+    map: Arc<F>,
+    /// `None` until the thread starts, and if it could not be made.
+    state: Option<S>,
+}
+
+impl<S: Send + 'static, T, U, O, F> ThreadTransform<T, U> for WithState<S, O, F>
+where
+    O: Fn() -> Result<S, BoxError> + Send + Sync + 'static,
+    F: Fn(&mut S, &mut Vec<T>, &mut Vec<U>) -> Result<(), BoxError> + Send + Sync + 'static,
+{
+    fn open(&mut self, step: &Step) {
+        match (self.open)() {
+            Ok(state) => self.state = Some(state),
+            Err(error) => step.fail(error),
+        }
+    }
+
+    fn run(&mut self, step: &Step, from: &mut Chunk<T>, to: &mut Chunk<U>, _: &mut BoxConsumer<U>) {
+        // After a failure the state may be broken, as a connection is.
+        if step.context.control.is_halted() {
+            return from.clear();
+        }
+        let state = self.state.as_mut().expect("a thread opens its steps before it feeds them");
+        let mapped = (self.map)(state, &mut from.records, &mut to.records);
+        from.pass_times(to);
+        if let Err(error) = mapped.and_then(|()| check_lengths(to.len(), to.records.len())) {
+            step.fail(error);
+            to.clear();
+        }
+    }
+}
+
+/// Results take the times of the records by position, so there must be as many.
+fn check_lengths(records: usize, results: usize) -> Result<(), BoxError> {
+    if records == results {
+        return Ok(());
+    }
+    let remedy = "give one for each, such as an `Option`, and drop the rest with `filter_map`";
+    Err(format!("it gave {results} results for a batch of {records} records: {remedy}").into())
 }
 
 pub(crate) fn flat_map<T, I: IntoIterator>(
@@ -155,18 +258,17 @@ pub(crate) fn fork<T: Clone>() -> impl Divide<T, T, T> {
     }
 }
 
-/// Puts the step `node` between two edges.
-pub(crate) fn connect_one<T: 'static, U: Send + 'static>(
+/// Puts the step `node` between two edges. `instance` gives each thread's.
+pub(crate) fn connect_one<T: 'static, U: Send + 'static, F: ThreadTransform<T, U>>(
     node: usize,
-    transform: impl Transform<T, U>,
+    instance: impl Fn() -> F + Send + 'static,
     input: &TypedEdge<T>,
     output: TypedEdge<U>,
 ) {
-    let run = Arc::new(transform);
     input.connect(move |build, context| {
-        let (step, run) = (Step::new(context, node), Arc::clone(&run));
+        let (step, transform) = (Step::new(context, node), instance());
         let output = (Chunk::default(), output.consumer(build, context)?);
-        Ok(Box::new(OneOutput { step, run, output }))
+        Ok(Box::new(OneOutput { step, transform, output }))
     });
 }
 
@@ -188,20 +290,23 @@ pub(crate) fn connect_two<T: 'static, L: Send + 'static, R: Send + 'static>(
 
 struct OneOutput<U, F> {
     step: Step,
-    run: Arc<F>,
+    transform: F,
     output: (Chunk<U>, BoxConsumer<U>),
 }
 
-impl<T, U: Send + 'static, F: Transform<T, U>> Consumer<T> for OneOutput<U, F> {
+impl<T, U: Send + 'static, F: ThreadTransform<T, U>> Consumer<T> for OneOutput<U, F> {
     fn push(&mut self, from: &mut Chunk<T>) {
-        let Self { step, run, output: (to, next) } = self;
+        let Self { step, transform, output: (to, next) } = self;
         step.counters.take(from.len());
-        step.error_context.run(|| run(step, from, to, next));
+        step.error_context.run(|| transform.run(step, from, to, next));
         step.counters.emitted.add(to.len());
         next.offer(to);
     }
 
     fn signal(&mut self, signal: Signal) {
+        if let Signal::Open = signal {
+            self.step.error_context.run(|| self.transform.open(&self.step));
+        }
         self.output.1.signal(signal);
     }
 

@@ -1,0 +1,3 @@
+//! What can be done to a stream besides keying it.
+
+mod steps;
