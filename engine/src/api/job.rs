@@ -11,7 +11,7 @@ use crate::{
     Volatile,
     graph::NodeKind,
     limits::MAX_PARTITIONS,
-    runtime::{Settings, source_threads},
+    runtime::{Settings, Strategy, source_threads},
     source,
 };
 
@@ -225,7 +225,8 @@ impl<M> Job<M> {
         let kind = NodeKind::Source {
             partitions: sources.len(),
             with_threads: sources.iter().filter(|source| source.has_thread()).count(),
-            is_immediate: strategy.as_ref().is_ok_and(|strategy| strategy.timing.is_immediate()),
+            is_live: sources.iter().any(|source| source.is_live()),
+            watermarks: strategy.as_ref().map(Strategy::kind).unwrap_or_default(),
         };
         let node = description.graph.add("source", kind, Vec::new());
         let stream = Stream::new(&self.description, node);

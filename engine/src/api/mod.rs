@@ -1,5 +1,6 @@
 //! The builders that describe a job. They add to its graph, and start nothing.
 
+mod assign;
 mod description;
 mod job;
 mod keyed;

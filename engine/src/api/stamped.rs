@@ -30,13 +30,8 @@ impl<T: Send + 'static> Stamped<T> {
     ) -> Result<Vec<Self>, ConfigError> {
         let (strategy, pool) = (watermarks.check()?, Arc::default());
         let timing = strategy.timing;
-        let needs = [
-            (timing.idle_after.is_some(), "idleness"),
-            (timing.reads_clock || timing.follow_clock_after.is_some(), "following the clock"),
-            (timing.max_drift.is_some(), "a largest drift"),
-            (timing.is_immediate(), "immediate delivery"),
-        ];
-        if let Some((_, what)) = needs.iter().find(|need| need.0) {
+        let immediate = timing.is_immediate().then_some("immediate delivery");
+        if let Some(what) = timing.needs_source_thread().or(immediate) {
             let reason = "needs all partitions on the threads of one job";
             return Err(ConfigError::Invalid(format!("{what} {reason}")));
         }

@@ -39,7 +39,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
     }
 
     /// An output of the step `node`, which runs on the same threads as this stream.
-    fn output<U: Send + 'static>(&self, node: usize) -> Stream<U, M> {
+    pub(super) fn output<U: Send + 'static>(&self, node: usize) -> Stream<U, M> {
         Stream { is_gathered: self.is_gathered, ..Stream::new(&self.description, node) }
     }
 

@@ -11,7 +11,7 @@ impl Node {
             NodeKind::Source { partitions: 1, .. } => Some("1 partition".into()),
             NodeKind::Source { partitions, .. } => Some(format!("{partitions} partitions")),
             NodeKind::Stage { shape } => Some(shape.clone()),
-            NodeKind::Step | NodeKind::Late => None,
+            NodeKind::Step | NodeKind::Assigner { .. } | NodeKind::Late => None,
         }
     }
 }

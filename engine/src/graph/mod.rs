@@ -3,10 +3,11 @@
 //! The builders in `api` add to a [`Graph`], [`Plan::of`] checks it and works out what follows from
 //! its shape, and the runtime makes threads by that plan.
 
+mod assigners;
 mod display;
 mod nodes;
 mod plan;
 
 pub use nodes::Graph;
-pub(crate) use nodes::{Edge, Needs, Node, NodeKind};
+pub(crate) use nodes::{Edge, Needs, Node, NodeKind, WatermarkKind};
 pub(crate) use plan::{Plan, SourcePlan};

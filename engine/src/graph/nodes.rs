@@ -33,8 +33,15 @@ pub(crate) enum NodeKind {
         partitions: usize,
         /// How many of them start a thread of their own.
         with_threads: usize,
-        /// Whether each watermark is to be sent at once.
-        is_immediate: bool,
+        /// Whether any of them is live.
+        is_live: bool,
+        watermarks: WatermarkKind,
+    },
+    /// A step that assigns new times and watermarks.
+    Assigner {
+        /// The source on whose threads it runs. `None` if its input is gathered on a worker.
+        source: Option<usize>,
+        watermarks: WatermarkKind,
     },
     /// A map, filter, union or sink. It runs on the threads that produce its input.
     Step,
@@ -42,6 +49,18 @@ pub(crate) enum NodeKind {
     Stage { shape: String },
     /// A stage's late records. It is added before the stage, and gets its input then.
     Late,
+}
+
+/// What planning has to know of the watermarks of a source or an assigner.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct WatermarkKind {
+    /// Whether each is to be sent at once.
+    pub is_immediate: bool,
+    /// Whether there is none until the input ends.
+    pub is_at_end: bool,
+    /// Whether they have a setting that needs the slowest partition of all threads, which is known
+    /// only for a source's main watermarks.
+    pub must_be_main: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +108,18 @@ impl Graph {
     ) -> usize {
         let exchange = needs.map_err(|error| self.refuse(error)).ok();
         self.add(label, NodeKind::Stage { shape: shape.into() }, vec![Edge { from, exchange }])
+    }
+
+    /// The source that the output of `node` comes from, if no stage or union lies between them.
+    pub(crate) fn source_before(&self, mut node: usize) -> Option<usize> {
+        loop {
+            let Node { kind, inputs, .. } = self.nodes.get(node)?;
+            match (kind, &inputs[..]) {
+                (NodeKind::Source { .. }, _) => return Some(node),
+                (NodeKind::Step | NodeKind::Assigner { .. }, [input]) => node = input.from,
+                _ => return None,
+            }
+        }
     }
 
     /// Changes a node. A stream that outlives its job's start has none, and changes nothing.

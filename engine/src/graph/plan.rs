@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirline_operators::ConfigError;
 
-use super::{Graph, Needs, Node, NodeKind};
+use super::{Graph, Needs, Node, NodeKind, WatermarkKind};
 use crate::limits::{MAX_INPUT_THREADS, MAX_PARTITIONS, MAX_THREADS};
 
 /// What follows from the shape of a graph that can be run.
@@ -14,6 +14,8 @@ pub(crate) struct Plan {
     /// Every node, each after its inputs.
     pub order: Vec<usize>,
     pub sources: BTreeMap<usize, SourcePlan>,
+    /// To the stages after it an assigner is a source, though it has no threads of its own.
+    pub assigners: BTreeMap<usize, SourcePlan>,
     pub stages: BTreeMap<usize, StagePlan>,
     /// The source threads in each group that keeps in step.
     pub group_threads: BTreeMap<usize, usize>,
@@ -23,7 +25,15 @@ pub(crate) struct Plan {
 pub(crate) struct SourcePlan {
     /// Partitions are numbered across the job, which breaks ties in the canonical order.
     pub first_partition: usize,
+    pub partitions: usize,
+    /// Whether any of them is live.
+    pub is_live: bool,
+    pub watermarks: WatermarkKind,
     pub threads: usize,
+    /// Whether an assigner runs on those threads.
+    pub has_assigner: bool,
+    /// The assigner whose watermarks are the main ones, unless the source's own are.
+    pub main_assigner: Option<usize>,
     /// Sources that meet in a stage share a group. This is the first of them.
     pub group: usize,
     /// The number of its first thread within the group.
@@ -43,8 +53,19 @@ pub(crate) struct StagePlan {
     pub workers: usize,
     /// Whether each watermark is sent to it at once, as any of its sources may ask.
     pub is_immediate: bool,
-    /// The nodes that its watermark stems from: sources, and stages that go by the clock.
+    /// The nodes that its watermark stems from: sources, assigners, and stages that go by the clock.
     pub origins: BTreeSet<usize>,
+}
+
+impl SourcePlan {
+    pub(super) fn new(
+        node: usize,
+        partitions: usize,
+        is_live: bool,
+        watermarks: WatermarkKind,
+    ) -> Self {
+        Self { partitions, is_live, watermarks, group: node, ..Self::default() }
+    }
 }
 
 impl Plan {
@@ -59,28 +80,32 @@ impl Plan {
             let Node { kind, inputs, .. } = &graph.nodes[node];
             let mut own: BTreeSet<_> =
                 inputs.iter().flat_map(|edge| &origins[edge.from]).copied().collect();
-            if let NodeKind::Source { partitions: count, .. } = *kind {
+            if let NodeKind::Source { partitions: count, is_live, watermarks, .. } = *kind {
                 let threads = count.clamp(1, source_threads);
-                let source = SourcePlan { threads, group: node, ..SourcePlan::default() };
+                let source =
+                    SourcePlan { threads, ..SourcePlan::new(node, count, is_live, watermarks) };
                 plan.sources.insert(node, SourcePlan { first_partition: partitions, ..source });
                 partitions += count;
                 own.insert(node);
             }
+            if let NodeKind::Assigner { source, watermarks } = *kind {
+                let assigner = plan.assigner(node, source, watermarks, &own)?;
+                plan.sources.insert(node, assigner);
+                own = [node].into();
+            }
             if let Some(needs) = inputs.iter().find_map(|edge| edge.exchange.as_ref()) {
                 own.extend(needs.by_clock.then_some(node));
                 plan.tell_sources(node, needs, &own);
-                let is_immediate = |&origin: &usize| {
-                    matches!(graph.nodes[origin].kind, NodeKind::Source { is_immediate: true, .. })
-                };
                 let stage = StagePlan {
                     workers: if needs.is_gathered { 1 } else { workers },
-                    is_immediate: own.iter().any(is_immediate),
+                    is_immediate: plan.sources_among(&own).any(|it| it.watermarks.is_immediate),
                     origins: own.clone(),
                 };
                 plan.stages.insert(node, stage);
             }
             origins[node] = own;
         }
+        plan.choose_main_watermarks(&graph.nodes, partitions)?;
         for source in plan.sources.values_mut() {
             let threads = plan.group_threads.entry(source.group).or_default();
             source.first_thread = *threads;
@@ -93,6 +118,13 @@ impl Plan {
             MAX_THREADS,
         )?;
         Ok(plan)
+    }
+
+    pub(super) fn sources_among(
+        &self,
+        nodes: &BTreeSet<usize>,
+    ) -> impl Iterator<Item = &SourcePlan> {
+        nodes.iter().filter_map(|node| self.sources.get(node))
     }
 
     /// Passes the needs of `stage` on to the sources among its `origins`.
@@ -164,11 +196,9 @@ mod tests {
     use crate::graph::Edge;
 
     fn source(graph: &mut Graph, partitions: usize, is_immediate: bool) -> usize {
-        graph.add(
-            "source",
-            NodeKind::Source { partitions, with_threads: 0, is_immediate },
-            Vec::new(),
-        )
+        let watermarks = WatermarkKind { is_immediate, ..WatermarkKind::default() };
+        let kind = NodeKind::Source { partitions, with_threads: 0, is_live: false, watermarks };
+        graph.add("source", kind, Vec::new())
     }
 
     fn stage(graph: &mut Graph, inputs: &[usize], order: OrderRequirement) -> usize {

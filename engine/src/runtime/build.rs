@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Control, Pacer, Running, Settings, ThreadContext,
+    Control, Pacer, Running, Settings, SourceThreadParts, ThreadContext,
     coordinator::Coordinator,
     thread::{Unstarted, spawn},
 };
@@ -29,6 +29,7 @@ pub(crate) struct Build {
     /// Whether some source could not find its starting point again after a crash, as when a
     /// followed file is rotated meanwhile.
     pub needs_checkpoint_at_start: bool,
+    pub(super) source_thread: SourceThreadParts,
     threads: Vec<Unstarted>,
 }
 
@@ -46,6 +47,7 @@ impl Build {
             pacers: plan.group_threads.iter().map(pacer).collect(),
             plan,
             needs_checkpoint_at_start: false,
+            source_thread: SourceThreadParts::default(),
             threads: Vec::new(),
         })
     }

@@ -13,12 +13,14 @@ use crate::status::{Activity, Counters, Meter};
 pub(crate) struct ThreadContext {
     pub control: Arc<Control>,
     pub meter: Arc<Meter>,
+    /// The node of the last step before this one that assigns new watermarks, if the thread has any.
+    pub assigner: Option<usize>,
     blocked_millis: Arc<AtomicI64>,
 }
 
 impl ThreadContext {
     pub fn new(control: Arc<Control>, meter: Arc<Meter>) -> Self {
-        Self { control, meter, blocked_millis: Arc::default() }
+        Self { control, meter, assigner: None, blocked_millis: Arc::default() }
     }
 
     /// New counters that add to a node's.

@@ -9,7 +9,7 @@ use super::{Build, ThreadContext, Worker, typed_task::AnyTask};
 use crate::{
     Error, Site,
     exchange::{BatchSender, Exchange, MakeChannel, Placing},
-    status::{Meter, Role},
+    status::Role,
 };
 
 /// Makes the task of the worker with this context, given what is behind each of its inputs.
@@ -24,7 +24,7 @@ pub(super) struct Wiring {
     make_channel: MakeChannel,
     exchange: OnceLock<Arc<Exchange>>,
     /// The thread behind each input.
-    senders: Mutex<Vec<Arc<Meter>>>,
+    senders: Mutex<Vec<ThreadContext>>,
 }
 
 impl Wiring {
@@ -65,7 +65,7 @@ impl Wiring {
     /// Adds the thread with this context to the stage's inputs.
     pub fn add_sender(&self, build: &Build, context: &ThreadContext) -> BatchSender {
         let mut senders = self.senders.lock();
-        senders.push(Arc::clone(&context.meter));
+        senders.push(context.clone());
         BatchSender::new(Arc::clone(self.exchange(build)), senders.len() - 1, context.clone())
     }
 
@@ -80,14 +80,8 @@ impl Wiring {
         if let Some(watermark) = restored {
             exchange.wakings.restore(watermark);
         }
-        let threads = Vec::from_iter(senders.iter().map(|sender| sender.thread));
-        let upstream = Vec::from_iter(senders.iter().map(|sender| match sender.role {
-            Role::Source => Upstream { streams: [sender.node].into(), is_worker: false },
-            Role::Worker => Upstream {
-                streams: build.plan.stages[&sender.node].origins.clone(),
-                is_worker: true,
-            },
-        }));
+        let threads = Vec::from_iter(senders.iter().map(|sender| sender.meter.thread));
+        let upstream = Vec::from_iter(senders.iter().map(|sender| upstream_of(sender, build)));
         for index in 0..exchange.channels.len() {
             let context = build.context(self.node, Role::Worker, index);
             let task = make_task(build, &context, &upstream)?;
@@ -96,5 +90,17 @@ impl Wiring {
             build.thread(context, move || worker.run(site));
         }
         Ok(())
+    }
+}
+
+/// What the watermark of a sender with this context stems from.
+fn upstream_of(sender: &ThreadContext, build: &Build) -> Upstream {
+    let node = sender.meter.node;
+    match (sender.assigner, sender.meter.role) {
+        (Some(assigner), _) => Upstream { streams: [assigner].into(), is_worker: false },
+        (None, Role::Source) => Upstream { streams: [node].into(), is_worker: false },
+        (None, Role::Worker) => {
+            Upstream { streams: build.plan.stages[&node].origins.clone(), is_worker: true }
+        }
     }
 }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use super::{
+    assigner_step::PartitionKind,
+    assigners::Assigners,
     erased::{AnyDownstream, AnySource, Downstream, TypedSource},
     partition::PartitionReader,
     poller::Poller,
     positions::restore_partitions,
     source_thread::SourceThread,
     strategy::Strategy,
+    timeline::PartitionTimeline,
 };
 use crate::{
     Error, Source,
@@ -60,25 +63,41 @@ impl SourceNode {
             let number = (plan.first_partition + index) as u32;
             let stamper = strategy.stamper(number, source.is_live(), source.is_stored());
             let (control, pool) = (Arc::clone(&control), Arc::clone(&build.pool));
-            partitions.push(PartitionReader::new(source, stamper, gauge, control, pool));
+            let timeline = PartitionTimeline::new(stamper, node, index, Arc::clone(&control));
+            partitions.push(PartitionReader::new(source, timeline, gauge, control, pool));
         }
         if let Some(store) = &mut build.store {
-            restore_partitions(&mut partitions, node, &plan.stages, store, &control)?;
+            restore_partitions(&mut partitions, node, &plan, store, &control)?;
         }
         let mut shares: Vec<_> = contexts.iter().map(|_| Vec::new()).collect();
         for (index, partition) in partitions.into_iter().enumerate() {
             shares[index % plan.threads].push(partition);
         }
         for (context, partitions) in contexts.into_iter().zip(shares) {
+            build.source_thread.partitions = partitions.iter().map(kind_of).collect();
             let downstream = downstream(build, &context)?;
+            let assigners = std::mem::take(&mut build.source_thread.assigners);
+            let assigners = Assigners::new(assigners, plan.main_assigner);
             let (plan, pacer) = (plan.clone(), Arc::clone(&build.pacers[&plan.group]));
             let (timing, commands) = (strategy.timing, control.commands());
             build.thread(context.clone(), move || {
-                let poller =
-                    Poller::new(context.clone(), partitions, downstream, timing, &plan, pacer);
+                let poller = Poller::new(
+                    context.clone(),
+                    partitions,
+                    downstream,
+                    assigners,
+                    timing,
+                    &plan,
+                    pacer,
+                );
                 SourceThread::new(context, commands, poller).run();
             });
         }
         Ok(())
     }
+}
+
+fn kind_of(partition: &PartitionReader) -> PartitionKind {
+    let (index, source) = (partition.index(), &partition.source);
+    PartitionKind { index, is_live: source.is_live(), is_stored: source.is_stored() }
 }

@@ -63,6 +63,10 @@ impl SourceOutput {
         self.aligner.inputs()[slot].1 == InputState::Ended
     }
 
+    pub fn is_idle(&self, slot: usize) -> bool {
+        self.aligner.inputs()[slot].1 == InputState::Idle
+    }
+
     /// The most records that the next poll may give.
     pub fn room(&self) -> usize {
         self.emitter.room().min(self.downstream.capacity() as u64) as usize

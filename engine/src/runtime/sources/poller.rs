@@ -5,18 +5,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weirline_operators::NO_WATERMARK;
+use weirline_operators::{NO_WATERMARK, Place};
 
 use super::{
+    assigner::Passed,
+    assigners::Assigners,
     clock::{CLOCK_STEP, ClockFollower},
     erased::AnyDownstream,
     idleness::Idleness,
     output::SourceOutput,
     pacer::{Pacer, Silence},
     pacing::Pacing,
-    partition::{PartitionReader, Polled, Stamping},
+    partition::{PartitionReader, Polled},
     schedule::{NextPoll, Schedule},
     strategy::Timing,
+    timeline::Stamping,
 };
 use crate::{
     graph::SourcePlan,
@@ -30,6 +33,7 @@ use crate::{
 pub(super) struct Poller {
     pub partitions: Vec<PartitionReader>,
     pub output: SourceOutput,
+    assigners: Assigners,
     context: ThreadContext,
     stamping: Stamping,
     schedule: Schedule,
@@ -53,11 +57,12 @@ impl Poller {
         context: ThreadContext,
         mut partitions: Vec<PartitionReader>,
         downstream: Box<dyn AnyDownstream>,
+        assigners: Assigners,
         timing: Timing,
         plan: &SourcePlan,
         pacer: Arc<Pacer>,
     ) -> Self {
-        let count = partitions.len();
+        let (count, timing) = (partitions.len(), assigners.add_to(timing));
         let schedule = Schedule::new(count, thread_waker());
         for (slot, partition) in partitions.iter_mut().enumerate() {
             partition.waker = schedule.waker(slot);
@@ -68,12 +73,8 @@ impl Poller {
         Self {
             partitions,
             output: SourceOutput::new(downstream, counters, &frontiers, timing.emission, elapsed),
-            stamping: Stamping {
-                needs_every_place: plan.needs_every_place,
-                holds_ties: plan.holds_ties,
-                is_immediate: timing.is_immediate(),
-                stamps: Vec::new(),
-            },
+            assigners,
+            stamping: Stamping::new(plan, timing),
             schedule,
             idleness: Idleness::new(count, timing.idle_after),
             pacing: Pacing::new(pacer, plan, context.meter.index, count, timing.max_drift),
@@ -87,6 +88,11 @@ impl Poller {
         let unblocked = elapsed - self.context.blocked_millis();
         while let Some(slot) = self.idleness.pop_timed_out(unblocked) {
             self.schedule.wake(slot);
+        }
+        for mut assigner in self.assigners.each() {
+            while let Some(slot) = assigner.idleness.pop_timed_out(unblocked) {
+                self.schedule.wake(slot);
+            }
         }
         self.follow_clock(elapsed);
 
@@ -121,19 +127,49 @@ impl Poller {
     /// Polls a partition once, whatever the schedule says, and passes its records on.
     pub fn read(&mut self, slot: usize) -> Polled {
         let batch_size = self.context.control.settings.batch_size.unwrap_or(usize::MAX);
-        let limit = self.output.room().min(self.pacing.segment_length()).min(batch_size);
-        let polled = self.partitions[slot].read(limit, &mut self.stamping, &mut self.output, slot);
-        if polled.records > 0 {
-            self.pacing.note_records(slot, polled.may_be_held);
+        let segment = self.assigners.poll_limit(slot, self.pacing.segment_length());
+        let limit = self.output.room().min(segment).min(batch_size);
+        for mut assigner in self.assigners.each() {
+            assigner.start_poll(slot);
+        }
+        let mut polled =
+            self.partitions[slot].read(limit, &mut self.stamping, &mut self.output, slot);
+        for mut assigner in self.assigners.each() {
+            polled.flow = assigner.end_poll(polled.flow);
+        }
+
+        let own = Passed { records: polled.records, may_be_held: polled.may_be_held };
+        let passed = self.assigners.main().map_or(own, |main| main.passed);
+        self.assigners.note_fan_out(slot, polled.records, passed.records);
+        if passed.records > 0 {
+            self.pacing.note_records(slot, passed.may_be_held);
         }
         polled
+    }
+
+    /// A partition's frontier, by its main watermark.
+    fn main_frontier(&self, slot: usize) -> Place {
+        self.assigners.main().map_or(self.partitions[slot].frontier(), |main| main.frontier(slot))
+    }
+
+    /// Shows a partition in the job's status, with its main watermark.
+    pub fn publish(&self, slot: usize, state: PartitionState) {
+        let partition = &self.partitions[slot];
+        match self.assigners.main() {
+            Some(main) => {
+                let is_idle = main.output.is_idle(slot) && state != PartitionState::Ended;
+                let state = if is_idle { PartitionState::Idle } else { state };
+                partition.publish(state, &main.timelines[slot]);
+            }
+            None => partition.publish(state, &partition.timeline),
+        }
     }
 
     /// Decides when a partition that has just been polled is polled again, and whether it is idle.
     fn reschedule(&mut self, slot: usize, polled: &Polled, now: Instant, unblocked: i64) {
         let partition = &self.partitions[slot];
-        let pause =
-            self.pacing.pause_until(slot, partition.frontier(), partition.source.is_paced());
+        let frontier = self.main_frontier(slot);
+        let pause = self.pacing.pause_until(slot, frontier, partition.source.is_paced());
         let waiting =
             |wait: Option<Duration>| NextPoll::Waiting(wait.and_then(|wait| now.checked_add(wait)));
         let (next_poll, mut state) = match (polled.flow, pause.filter(|_| polled.records > 0)) {
@@ -155,11 +191,14 @@ impl Poller {
                 state = PartitionState::Idle;
             }
         }
+        for mut assigner in self.assigners.each() {
+            assigner.note_state(state, unblocked);
+        }
         if state != PartitionState::Reading {
             // Whoever sees the state in the status may take it that the pacer knows it too.
             self.report(self.elapsed());
         }
-        self.partitions[slot].publish(state);
+        self.publish(slot, state);
     }
 
     /// Tells the pacer how far the thread has got, and resumes the partitions that need wait no more.
@@ -167,8 +206,9 @@ impl Poller {
         let resting = self.idleness.quiet_count() + self.schedule.paused_count();
         let is_quiet = resting == self.output.open_partitions();
         let wake_at = self.schedule.next_resume();
-        let (slowest, silence) =
-            self.pacing.report(self.output.progress(), wake_at, is_quiet, elapsed);
+        let progress =
+            self.assigners.main().map_or(self.output.progress(), |it| it.output.progress());
+        let (slowest, silence) = self.pacing.report(progress, wake_at, is_quiet, elapsed);
         self.schedule.resume(slowest);
         silence
     }
@@ -186,10 +226,21 @@ impl Poller {
         let silence = silence.filter(|_| !self.schedule.has_work());
         let watermark = silence.and_then(|it| self.clock.as_ref()?.watermark_after(it, elapsed));
         if ticks_generators || watermark.is_some() {
-            for (slot, partition) in self.partitions.iter_mut().enumerate() {
-                partition.follow_clock(now, watermark.unwrap_or(NO_WATERMARK));
-                self.output.advance(slot, partition.frontier());
-            }
+            self.raise_watermarks(now, watermark.unwrap_or(NO_WATERMARK));
+        }
+    }
+
+    /// Tells every generator what the clock reads, and raises the main watermarks to `at_least`.
+    fn raise_watermarks(&mut self, now: i64, at_least: i64) {
+        let main = self.assigners.main().map(|main| main.node);
+        let floor = |assigner| if assigner == main { at_least } else { NO_WATERMARK };
+        for mut assigner in self.assigners.each() {
+            let floor = floor(Some(assigner.node));
+            assigner.follow_clock(now, floor);
+        }
+        for slot in 0..self.partitions.len() {
+            self.partitions[slot].timeline.follow_clock(now, floor(None), &mut self.output, slot);
+            self.partitions[slot].publish_watermark(self.main_frontier(slot).stamp);
         }
     }
 
@@ -198,6 +249,7 @@ impl Poller {
         let waits = [
             self.output.next_emission().map(|due| due - elapsed),
             self.idleness.time_left(unblocked),
+            self.assigners.each().filter_map(|it| it.idleness.time_left(unblocked)).min(),
             self.clock.is_some().then_some(CLOCK_STEP),
         ];
         let millis = waits.into_iter().flatten().min();

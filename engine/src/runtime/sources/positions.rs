@@ -12,6 +12,7 @@ use super::partition::PartitionReader;
 use crate::{
     Bookmark, BoxError, Error, Site,
     checkpoint::{CheckpointStore, Snapshot},
+    graph::SourcePlan,
     runtime::Control,
     status::PartitionState,
 };
@@ -35,8 +36,7 @@ pub(super) fn save_partitions(partitions: &mut [PartitionReader], node: usize, c
     let (mut saved, mut undecided, mut drained) = (Vec::new(), Vec::new(), Vec::new());
     for partition in partitions {
         let (index, position) = (partition.index(), partition.position());
-        let (timeline, record) =
-            partition.error_context(Site::Generator).run(|| partition.stamper.save());
+        let (timeline, record) = partition.timeline.save();
         saved.push(SavedPartition { index, position, timeline, ended: partition.has_ended });
         undecided.extend(record.map(|record| (index, record)));
         drained.extend(partition.is_drained.then_some(index));
@@ -48,11 +48,10 @@ pub(super) fn save_partitions(partitions: &mut [PartitionReader], node: usize, c
 
 /// Has all partitions of the stream `node` go on from the restored checkpoint, if there is one.
 /// Refuses a source that would then, or after a later restart, lose or repeat records.
-/// `stages` are those that the stream reaches.
 pub(super) fn restore_partitions(
     partitions: &mut [PartitionReader],
     node: usize,
-    stages: &[usize],
+    plan: &SourcePlan,
     store: &mut CheckpointStore,
     control: &Control,
 ) -> Result<(), Error> {
@@ -72,18 +71,19 @@ pub(super) fn restore_partitions(
             store.accept_unseekable(node, index)?;
         }
         if let Some(saved) = saved.get(index) {
-            let error_context = partition.error_context(Site::Generator);
-            error_context.run(|| partition.stamper.restore(&saved.timeline, undecided.get(&index)));
-            partition.publish(PartitionState::Reading);
+            partition.timeline.restore(&saved.timeline, undecided.get(&index));
+            partition.publish(PartitionState::Reading, &partition.timeline);
         }
     }
 
     // A partition that had ended is read again, unless a stage has gone on past its watermark.
     // This waits until all have been restored, since partitions may share a source.
-    let reached = stages.iter().filter_map(|&stage| store.watermark_of(stage)).max();
+    let reached = plan.stages.iter().filter_map(|&stage| store.watermark_of(stage)).max();
     let reached = reached.unwrap_or(NO_WATERMARK);
     for (partition, saved) in partitions.iter_mut().zip(&saved).filter(|(_, saved)| saved.ended) {
-        let is_passed = reached > NO_WATERMARK && reached >= partition.frontier().stamp;
+        // The stages behind an assigner go by other watermarks, so any of them may have gone on.
+        let is_passed =
+            plan.has_assigner || reached > NO_WATERMARK && reached >= partition.frontier().stamp;
         let was_drained = drained.contains(&saved.index);
         let stays_ended = match (is_passed, &saved.position) {
             (true, _) if was_drained => return Err(store.finished(node, saved.index, true)),

@@ -97,19 +97,14 @@ impl SourceThread {
         output.emit();
         if ending == Ending::Drain && output.open_partitions() > 0 {
             for (slot, partition) in partitions.iter_mut().enumerate() {
-                partition.drain();
-                output.advance(slot, partition.frontier());
-                output.note_last_time(partition.stamper.largest());
+                partition.drain(output, slot);
             }
             output.drain();
         }
-        for partition in partitions {
-            let has_ended = partition.has_ended;
-            partition.publish(if has_ended {
-                PartitionState::Ended
-            } else {
-                PartitionState::Quiet
-            });
+        for (slot, partition) in self.poller.partitions.iter().enumerate() {
+            let state =
+                if partition.has_ended { PartitionState::Ended } else { PartitionState::Quiet };
+            self.poller.publish(slot, state);
         }
         self.finish();
     }

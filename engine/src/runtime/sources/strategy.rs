@@ -7,10 +7,14 @@ use weirline_operators::{
     watermark::{Emission, Generator, Guard, SavedTimeline, SavedUndecided, Suspect, Timeline},
 };
 
+use crate::graph::WatermarkKind;
+
 /// What [`Watermarks`](crate::Watermarks) describe.
 pub(crate) struct Strategy {
     pub timing: Timing,
     pub guard: Guard,
+    /// Whether the generator gives no watermark.
+    is_at_end: bool,
     make_stamper: Box<dyn Fn(u32, Guard) -> Box<dyn Stamper> + Send>,
 }
 
@@ -28,6 +32,16 @@ pub(crate) struct Timing {
 impl Timing {
     pub fn is_immediate(&self) -> bool {
         self.emission == Emission::Immediate
+    }
+
+    /// The first setting, if any, that only the thread which polls a partition can honour.
+    pub fn needs_source_thread(&self) -> Option<&'static str> {
+        let settings = [
+            (self.idle_after.is_some(), "idleness"),
+            (self.reads_clock || self.follow_clock_after.is_some(), "following the clock"),
+            (self.max_drift.is_some(), "a largest drift"),
+        ];
+        settings.into_iter().find_map(|(is_set, setting)| is_set.then_some(setting))
     }
 }
 
@@ -47,6 +61,7 @@ impl Strategy {
                 reads_clock: G::READS_CLOCK,
             },
             guard: Guard::default(),
+            is_at_end: generator.bound() == Some(i64::MAX),
             make_stamper: Box::new(move |partition, guard| {
                 Box::new(TypedStamper {
                     time: Arc::clone(&time),
@@ -54,6 +69,15 @@ impl Strategy {
                     record: PhantomData,
                 })
             }),
+        }
+    }
+
+    pub fn kind(&self) -> WatermarkKind {
+        let Timing { follow_clock_after, max_drift, .. } = self.timing;
+        WatermarkKind {
+            is_immediate: self.timing.is_immediate(),
+            is_at_end: self.is_at_end,
+            must_be_main: follow_clock_after.is_some() || max_drift.is_some(),
         }
     }
 
