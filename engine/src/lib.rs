@@ -59,6 +59,7 @@ pub use weirline_operators::{
         First, Last, Max, MaxBy, Mean, Min, MinBy, Net, Reduce, Sum, TopN, Variance,
     },
     fail,
+    join::Interval,
     process::{Context, KeyedFunction, Timer},
     watermark::Generator,
 };
@@ -70,8 +71,8 @@ pub use window::{
 /// Windows: the kinds there are, and what they give.
 pub mod window {
     pub use weirline_operators::window::{
-        AllTime, AnyWindows, Calendar, Counted, Days, Firing, Grid, Sessions, Sliding, TimeZone,
-        Tumbling, Window, Windowed, Windows,
+        AllTime, AnyWindows, Calendar, Counted, Days, Firing, Grid, RollingState, Sessions,
+        Sliding, TimeZone, Tumbling, Window, Windowed, Windows,
     };
 }
 

@@ -22,6 +22,9 @@ pub enum ConfigError {
         /// The most that is allowed.
         limit: u64,
     },
+    /// A join's interval, in milliseconds, ends before it starts.
+    #[error("the join's interval {0}..={1} is empty")]
+    EmptyInterval(i64, i64),
     /// Anything else, in words.
     #[error("{0}")]
     Invalid(String),

@@ -4,7 +4,7 @@
 //! A worker owns a range of groups. That range is cut into *shards*, so that a large pane can be
 //! worked on one cache-sized table at a time.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 use crate::hash::KeyHasher;
 
@@ -19,6 +19,12 @@ const SHARDS: usize = 64;
 #[inline(always)]
 pub fn key_group(key: &impl Hash) -> u32 {
     KeyHasher::stable().hash(key) >> (u32::BITS - KEY_GROUPS.ilog2())
+}
+
+/// Orders the results that different keys give at one time, in the same way in every run.
+#[inline]
+pub fn key_rank(key: &impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(key)
 }
 
 /// Shares the key groups among the workers of a stage.

@@ -5,12 +5,13 @@
 
 pub mod aggregate;
 mod aligner;
+mod by_time;
 mod cache;
 mod change;
 mod error;
 mod hash;
 mod idle_inputs;
-mod join;
+pub mod join;
 mod key_groups;
 mod operator;
 mod order;
@@ -29,15 +30,15 @@ pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
+pub use by_time::{ByTime, TimeFunction};
 pub use change::Change;
 pub use either::Either;
 pub use error::{ConfigError, Failure, fail, millis_of, positive_millis_of};
 pub use idle_inputs::Upstream;
-pub use join::IntervalJoin;
-pub use key_groups::{KEY_GROUPS, Router, key_group};
+pub use key_groups::{KEY_GROUPS, Router, key_group, key_rank};
 pub use operator::{BoxOperator, Emit, Operator, Output, ResultCause, StateSize};
 pub use order::{InResultOrder, InTimeOrder, PassThrough};
-pub use order_requirement::OrderRequirement;
+pub use order_requirement::{OrderRequirement, PlaceUse};
 pub use partial::{Columns, Keys, Partials, PreAggregator, SenderMode};
 pub use prefetch::push_prefetching;
 pub use record::{Item, Key, Late, TimedState};

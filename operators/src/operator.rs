@@ -1,9 +1,12 @@
 //! What every keyed operator is fed, and what it gives back.
 
+use std::hash::Hash;
+
 use serde::Serialize;
 
 use crate::{
-    Item, Late, OrderRequirement, Partials, Place, PreAggregator, Router, Saved, window::Firing,
+    Item, Late, OrderRequirement, Partials, Place, PlaceUse, PreAggregator, Router, Saved,
+    key_rank, window::Firing,
 };
 
 /// Why results are being emitted, which settles their place in the canonical run.
@@ -13,12 +16,38 @@ pub enum ResultCause {
     Watermark,
     /// The record at this place arrived.
     Record(Place),
+    /// The watermark passed a time that something waited for.
+    Timer {
+        /// That time.
+        time: i64,
+        /// Orders the causes of one time.
+        rank: u64,
+        /// Orders those of one rank.
+        branch: u32,
+    },
+}
+
+impl ResultCause {
+    /// The watermark passed a `time` that `key` waited for.
+    pub(crate) fn timer(time: i64, key: &impl Hash) -> Self {
+        Self::Timer { time, rank: key_rank(key), branch: 0 }
+    }
+
+    /// The watermark passed the `time` of the record at `place`.
+    pub(crate) fn waited(time: i64, place: Place) -> Self {
+        // A job's partitions are numbered in 20 bits.
+        let rank = u64::from(place.partition) << 44 ^ place.sequence;
+        Self::Timer { time, rank, branch: place.branch }
+    }
 }
 
 /// Takes an operator's results.
 pub trait Emit<O> {
     /// Takes a result and its event time.
     fn emit(&mut self, time: i64, result: O);
+
+    /// Counts a record that was left out on purpose, such as a duplicate.
+    fn filtered(&mut self) {}
 
     /// Takes all of `results`, whose event times are `times`.
     fn emit_all(&mut self, times: &[i64], results: &mut Vec<O>) {
@@ -54,6 +83,9 @@ pub struct StateSize {
 /// It judges each record late or not by the watermark that it last got, as Flink does.
 /// [`Task`](crate::Task) makes that deterministic by the order in which it feeds it.
 pub trait Operator<K, T, S, O>: Send {
+    /// Learns, before anything else, what later stages use the places of its results for.
+    fn prepare(&mut self, _places: PlaceUse) {}
+
     /// Which records it needs in canonical order.
     fn order_requirement(&self) -> OrderRequirement;
 
@@ -63,6 +95,26 @@ pub trait Operator<K, T, S, O>: Send {
     /// Takes all of `items`, whose places do not matter.
     fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, O>) {
         items.drain(..).for_each(|item| self.record(item, Place::FIRST, out));
+    }
+
+    /// Takes all of `records`, which are in canonical order. Before each, the watermark rises to its
+    /// stamp if it is lower. `watermark` is where it stands now.
+    fn sweep(
+        &mut self,
+        records: &mut Vec<(Place, Item<K, T>)>,
+        mut watermark: i64,
+        firing: Firing,
+        out: &mut dyn Output<T, O>,
+    ) {
+        for (place, item) in records.drain(..) {
+            if place.stamp > watermark {
+                watermark = place.stamp;
+                out.because(ResultCause::Watermark);
+                self.advance(watermark, firing, out);
+            }
+            out.because(ResultCause::Record(place));
+            self.record(item, place, out);
+        }
     }
 
     /// Whether a record that meets `watermark` is late, whatever else has come.

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use crate::{
     BoxOperator, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output,
-    Place, ResultCause, Saved, StateSize,
-    state::Timers,
+    Place, PlaceUse, ResultCause, Saved, StateSize,
+    state::{ReorderBuffer, Timers},
     time::earliest,
     window::{Firing, Windowed},
 };
@@ -13,24 +13,26 @@ use crate::{
 /// Feeds an operator its records in order of time, and those of one time in canonical order.
 pub struct InTimeOrder<K, T, S, O> {
     inner: BoxOperator<K, T, S, O>,
-    /// A record is `None` only once it has been taken out of a list that is due.
-    waiting: Timers<(Place, Option<(K, T)>)>,
-    /// Room for the places and positions of one time's records. Sorting these, and not the records,
-    /// spares compiling the sort for each type of record.
-    order: Vec<(Place, usize)>,
+    waiting: ReorderBuffer<K, T>,
+    /// Room for the records that are passed on together.
+    due: Vec<(Place, Item<K, T>)>,
     watermark: i64,
+    /// The largest event time seen, once the input has ended.
+    last_time: i64,
     /// Windows judge lateness themselves, and must get each record while it is still ahead.
     windows: bool,
 }
 
-impl<K, T, S, O> InTimeOrder<K, T, S, O> {
+impl<K: Key, T, S, O> InTimeOrder<K, T, S, O> {
     /// Records behind the watermark have missed their turn, and are late.
     pub fn new(inner: BoxOperator<K, T, S, O>) -> Self {
+        let (waiting, due) = (ReorderBuffer::new(true), Vec::new());
         Self {
             inner,
-            waiting: Timers::default(),
-            order: Vec::new(),
+            waiting,
+            due,
             watermark: NO_WATERMARK,
+            last_time: NO_WATERMARK,
             windows: false,
         }
     }
@@ -41,13 +43,18 @@ impl<K, T, S, O> InTimeOrder<K, T, S, O> {
 }
 
 impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
+    fn prepare(&mut self, places: PlaceUse) {
+        self.waiting = ReorderBuffer::new(places != PlaceUse::None);
+        self.inner.prepare(places);
+    }
+
     fn order_requirement(&self) -> OrderRequirement {
-        OrderRequirement::Placed
+        OrderRequirement::Canonical
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>) {
         if item.time > self.watermark {
-            self.waiting.push(item.time, (place, Some((item.key, item.record))));
+            self.waiting.push(place, item);
         } else if self.is_late(item.time, self.watermark) {
             out.late(Late { record: item.record, time: item.time, watermark: self.watermark });
         } else {
@@ -55,31 +62,63 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         }
     }
 
+    /// A record that is ahead of its stamp only has to wait, so the watermark need not rise before it.
+    fn sweep(
+        &mut self,
+        records: &mut Vec<(Place, Item<K, T>)>,
+        _: i64,
+        firing: Firing,
+        out: &mut dyn Output<T, O>,
+    ) {
+        let last = records.last().map_or(NO_WATERMARK, |(place, _)| place.stamp);
+        for (place, item) in records.drain(..) {
+            if item.time > place.stamp.max(self.watermark) {
+                self.waiting.push(place, item);
+            } else {
+                self.advance(place.stamp, firing, out);
+                out.because(ResultCause::Record(place));
+                self.record(item, place, out);
+            }
+        }
+        self.advance(last, firing, out);
+    }
+
     fn is_late(&self, time: i64, watermark: i64) -> bool {
-        if self.windows { self.inner.is_late(time, watermark) } else { time < watermark }
+        self.inner.is_late(time, watermark) || !self.windows && time < watermark
     }
 
     fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>) {
-        while let Some((time, mut records)) = self.waiting.pop(watermark) {
-            if !self.windows {
-                self.inner.advance(time.min(END_OF_TIME - 1), firing, out);
-            }
-            self.order.clear();
-            self.order.extend(records.iter().zip(0..).map(|(&(place, _), at)| (place, at)));
-            sort_by_place(&mut self.order);
-            for &(place, at) in &self.order {
-                let Some((key, record)) = records[at].1.take() else { continue };
-                // A later stage tells the results of records of one time apart by this.
-                out.because(ResultCause::Record(Place { stamp: time, ..place }));
-                self.inner.record(Item { key, time, record }, place, out);
-            }
-            out.because(ResultCause::Watermark);
+        if watermark == END_OF_TIME && !self.windows {
+            // Timers before the last record see the same watermark, whichever worker has that record.
+            self.advance(self.last_time, firing, out);
         }
-        self.watermark = watermark;
-        self.inner.advance(watermark, firing, out);
+        if watermark <= self.watermark {
+            return;
+        }
+        while self.waiting.take_some(watermark, &mut self.due) {
+            if self.windows {
+                for (place, item) in self.due.drain(..) {
+                    out.because(ResultCause::Record(place));
+                    self.inner.record(item, place, out);
+                }
+                continue;
+            }
+            // Only the end of input may take the watermark to the end of time.
+            let at_end = self.due.iter_mut().rev().take_while(|due| due.0.stamp == END_OF_TIME);
+            at_end.for_each(|(place, _)| place.stamp -= 1);
+            let last = self.due[self.due.len() - 1].0.stamp;
+            self.inner.sweep(&mut self.due, self.watermark, firing, out);
+            self.watermark = last;
+        }
+        if watermark > self.watermark {
+            self.watermark = watermark;
+            out.because(ResultCause::Watermark);
+            self.inner.advance(watermark, firing, out);
+        }
     }
 
     fn input_ends(&mut self, last_time: i64) {
+        self.last_time = last_time;
         self.inner.input_ends(last_time);
     }
 
@@ -110,24 +149,16 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
         self.inner.save(copy, saved);
-        for (time, (place, waiting)) in self.waiting.iter() {
-            let Some((key, record)) = waiting else { continue };
-            saved.push((key.clone(), Saved::Waiting(time, *place, copy(record))));
-        }
+        self.waiting.save(copy, saved);
     }
 
     fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool {
         let Saved::Waiting(time, place, record) = entry else {
             return self.inner.restore(key, entry);
         };
-        self.waiting.push(time, (place, Some((key, record))));
+        self.waiting.push(place, Item { key, time, record });
         true
     }
-}
-
-/// Each partition's places come in order, and a stable sort merges such runs quickly.
-fn sort_by_place(order: &mut [(Place, usize)]) {
-    order.sort_by_key(|&(place, _)| place);
 }
 
 /// Gives window results in order of end, start and key. Early results and late updates pass at

@@ -13,10 +13,19 @@ pub enum OrderRequirement {
     Overdue(Grid),
     /// Those that are out of order: at or behind their stamp.
     OutOfOrder,
-    /// Those that are out of order, and it needs to know the place of the others.
-    Placed,
     /// All.
     Canonical,
+}
+
+/// What later stages use the places of an operator's results for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PlaceUse {
+    /// Nothing, so results need none.
+    None,
+    /// To judge those that are out of order.
+    Lateness,
+    /// To put all of them in order, so each needs a place of its own that is the same in every run.
+    Order,
 }
 
 impl OrderRequirement {
@@ -27,7 +36,7 @@ impl OrderRequirement {
             Self::Arrival => false,
             Self::Behind => time < stamp,
             Self::Overdue(grid) => time < stamp && grid.pane(time).end <= stamp,
-            Self::OutOfOrder | Self::Placed => time <= stamp,
+            Self::OutOfOrder => time <= stamp,
             Self::Canonical => true,
         }
     }
@@ -42,11 +51,11 @@ impl OrderRequirement {
 
     /// Whether records that are not held keep their place too.
     pub fn keeps_places(&self) -> bool {
-        matches!(self, Self::Arrival | Self::Placed | Self::Canonical)
+        matches!(self, Self::Arrival | Self::Canonical)
     }
 
     /// Whether even a record that is ahead of its stamp must be given its true place.
     pub fn needs_every_place(&self) -> bool {
-        matches!(self, Self::Placed | Self::Canonical)
+        matches!(self, Self::Canonical)
     }
 }

@@ -29,8 +29,12 @@ pub enum Saved<S, T> {
     Record(i64, T),
     /// A record waiting for its turn in time order.
     Waiting(i64, Place, T),
-    /// An out-of-order record waiting for its turn in the canonical run.
+    /// A record waiting for its turn in the canonical run.
     Held(i64, Place, T),
+    /// The last time at which a keyed function's state is alive.
+    Expiry(i64),
+    /// A record with its time, kept by an outer join, that has had a partner.
+    Matched(i64, T),
 }
 
 impl<S, T> Saved<S, T> {
@@ -53,6 +57,8 @@ impl<S, T> Saved<S, T> {
             Self::Record(time, old) => Saved::Record(time, record(old)),
             Self::Waiting(time, place, old) => Saved::Waiting(time, place, record(old)),
             Self::Held(time, place, old) => Saved::Held(time, place, record(old)),
+            Self::Expiry(time) => Saved::Expiry(time),
+            Self::Matched(time, old) => Saved::Matched(time, record(old)),
         }
     }
 }

@@ -9,8 +9,11 @@ use crate::{
 /// In processing time, how often later stages hear that the clock has moved, in milliseconds.
 const CLOCK_STEP: i64 = 200;
 
-/// Takes the minimum watermark over its inputs and feeds an operator, holding out-of-order records back
-/// until their turn in the canonical run.
+/// How many held records are given to the operator at once: few enough to stay in the nearest cache.
+const SWEEP: usize = 256;
+
+/// Takes the minimum watermark over its inputs and feeds an operator, holding records back until their
+/// turn in the canonical run where the operator requires that.
 pub struct Task<K, T, S, O> {
     operator: BoxOperator<K, T, S, O>,
     order: OrderRequirement,
@@ -18,6 +21,8 @@ pub struct Task<K, T, S, O> {
     /// Replaces the aligner's minimum where some inputs are workers.
     idle_inputs: Option<IdleInputs>,
     held: Held<Item<K, T>>,
+    /// Room for records on their way into or out of that.
+    passing: Vec<(Place, Item<K, T>)>,
     frontier: Place,
     watermark: i64,
     /// The largest event time that any input has told of.
@@ -25,6 +30,8 @@ pub struct Task<K, T, S, O> {
     unfinished: usize,
     drained: bool,
     by_clock: bool,
+    /// Whether some input is a worker, whose last results come after its last watermark.
+    follows_stage: bool,
 }
 
 impl<K: Clone, T, S, O> Task<K, T, S, O> {
@@ -36,25 +43,33 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             aligner: Aligner::new(inputs),
             idle_inputs: None,
             held: Held::new(),
+            passing: Vec::new(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
             largest: NO_WATERMARK,
             unfinished: inputs,
             drained: false,
             by_clock: false,
+            follows_stage: false,
         }
     }
 
     /// Makes the clock both the time of each record and the watermark.
     pub fn in_processing_time(self) -> Self {
-        Self { by_clock: true, order: OrderRequirement::Arrival, ..self }
+        Self { by_clock: true, ..self.on_arrival() }
+    }
+
+    /// Holds no record back, whatever the operator requires.
+    pub fn on_arrival(self) -> Self {
+        Self { order: OrderRequirement::Arrival, ..self }
     }
 
     /// Says what is behind each input. The workers of an earlier stage learn of idleness at different
     /// moments, so an idle one that is known to be behind then still holds the watermark back.
     pub fn after(self, inputs: &[Upstream]) -> Self {
         assert_eq!(inputs.len(), self.aligner.inputs().len(), "one for each input");
-        Self { idle_inputs: IdleInputs::if_needed(inputs), ..self }
+        let follows_stage = inputs.iter().any(|input| input.is_worker);
+        Self { idle_inputs: IdleInputs::if_needed(inputs), follows_stage, ..self }
     }
 
     /// As [`after`](Self::after), for inputs that are the workers of one stage.
@@ -78,16 +93,22 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.operator.records(items, out);
     }
 
-    /// Applies a record with a place, now or when its turn comes.
-    pub fn placed(&mut self, place: Place, item: Item<K, T>, out: &mut dyn Output<T, O>) {
-        out.because(ResultCause::Record(place));
-        if !self.order.holds(item.time, place.stamp) {
-            self.operator.record(item, place, out);
-        } else if self.operator.is_late(item.time, place.stamp) {
-            out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
-        } else {
-            self.held.push(place, item);
+    /// Applies records with places, each now or when its turn comes.
+    pub fn placed(&mut self, records: &mut Vec<(Place, Item<K, T>)>, out: &mut dyn Output<T, O>) {
+        if self.order.needs_every_place() {
+            return self.held.add(records);
         }
+        for (place, item) in records.drain(..) {
+            out.because(ResultCause::Record(place));
+            if !self.order.holds(item.time, place.stamp) {
+                self.operator.record(item, place, out);
+            } else if self.operator.is_late(item.time, place.stamp) {
+                out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
+            } else {
+                self.passing.push((place, item));
+            }
+        }
+        self.held.add(&mut self.passing);
     }
 
     /// As [`Operator::merge`].
@@ -148,6 +169,12 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             }
             self.operator.input_ends(self.last_time());
             let firing = if self.drained { Firing::Partial } else { Firing::OnTime };
+            if self.order.needs_every_place() {
+                // Every worker rises as far as any may have to for its last records, so that what a
+                // timer sees does not depend on which keys share its worker.
+                let last = if self.follows_stage { self.last_time() } else { NO_WATERMARK };
+                self.release(Place::at(last.max(self.aligner.highest().stamp)), firing, out);
+            }
             self.release(Place::LAST, firing, out);
         }
     }
@@ -159,16 +186,11 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     }
 
     fn release(&mut self, frontier: Place, firing: Firing, out: &mut dyn Output<T, O>) {
-        if self.held.len() == 0 {
-            return self.advance(frontier.stamp, firing, out);
+        while self.held.len() > 0 && self.held.take_some(frontier, &mut self.passing, SWEEP) {
+            let last = self.passing[self.passing.len() - 1].0.stamp;
+            self.operator.sweep(&mut self.passing, self.watermark, firing, out);
+            self.watermark = self.watermark.max(last);
         }
-        let mut held = std::mem::replace(&mut self.held, Held::new());
-        held.release(frontier, |place, item| {
-            self.advance(place.stamp, firing, out);
-            out.because(ResultCause::Record(place));
-            self.operator.record(item, place, out);
-        });
-        self.held = held;
         self.advance(frontier.stamp, firing, out);
     }
 
@@ -241,7 +263,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         &*self.operator
     }
 
-    /// How many out-of-order records wait for their turn.
+    /// How many records wait for their turn.
     pub fn held(&self) -> usize {
         self.held.len()
     }
@@ -275,13 +297,22 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         } else {
             self.rise_to(Place::at(watermark), out);
         }
+        let mut held = Vec::new();
         for (key, entry) in saved {
-            if let Saved::Held(time, place, record) = entry {
-                self.held.push(place, Item { key, time, record });
-            } else if !self.operator.restore(key, entry) {
-                return false;
+            match entry {
+                Saved::Held(time, place, record) => held.push((place, Item { key, time, record })),
+                // Several workers may have saved those of one time, so they are put in order again.
+                Saved::Waiting(time, place, record) if place != Place::FIRST => {
+                    held.push((place, Item { key, time, record }));
+                }
+                entry => {
+                    if !self.operator.restore(key, entry) {
+                        return false;
+                    }
+                }
             }
         }
+        self.held.add(&mut held);
         true
     }
 }

@@ -39,9 +39,21 @@ impl Place {
         Self { stamp, partition: 0, sequence: 0, branch: 0 }
     }
 
-    /// The last place at a watermark: that of the results which its next rise fires.
+    /// From here on, `partition` numbers stages.
+    const STAGES: u32 = 1 << 31;
+
+    /// A place after all records and results at a watermark.
     pub const fn after(stamp: i64) -> Self {
         Self { partition: u32::MAX, ..Self::at(stamp) }
+    }
+
+    /// The place of a result that the rise from the watermark `time` fires. Those come after the records
+    /// at that watermark, stage by stage, and within a `stage` by `rank`.
+    #[inline]
+    pub fn fired(time: i64, stage: u32, rank: u64) -> Self {
+        // No frontier passes the very last time, so a later stage would hold it for ever.
+        let stamp = time.min(END_OF_TIME - 1);
+        Self { stamp, partition: Self::STAGES + stage, sequence: rank, branch: 0 }
     }
 
     /// The place of the `n`th record that stems from the one here.
@@ -51,7 +63,7 @@ impl Place {
 
     /// The partition that this names, if any.
     pub fn holder(self) -> Option<usize> {
-        (self.partition != u32::MAX).then_some(self.partition as usize)
+        (self.partition < Self::STAGES).then_some(self.partition as usize)
     }
 }
 

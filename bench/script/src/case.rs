@@ -7,7 +7,8 @@ use weirline::{
     AnyWindows, ConfigError, Count, END_OF_TIME, Either, Sessions, Sliding, Sum, Windowed, millis,
 };
 use weirline_operators::{
-    InputState, IntervalJoin,
+    InputState,
+    join::{Interval, IntervalJoin, JoinKind},
     window::{MakeOperator, WindowOptions},
 };
 
@@ -152,12 +153,17 @@ impl Case {
     }
 
     fn pairs(&self, Join { lower, upper }: Join, restarts: bool) -> Result<Vec<Outcome>, Error> {
-        let pair = |l: &Record, r: &Record| (l.0.clone(), l.1, l.2, r.1, r.2);
+        let pair = |left: Option<&Record>, right: Option<&Record>| {
+            let (l, r) = left.zip(right).expect("an inner join gives only pairs");
+            (l.0.clone(), l.1, l.2, r.1, r.2)
+        };
         let side =
             |input, record| if input == 0 { Either::Left(record) } else { Either::Right(record) };
         let copy: fn(&Record) -> Record = Record::clone;
         let operator = move || {
-            Ok(Box::new(IntervalJoin::new(lower..=upper, Arc::new(pair), Some((copy, copy)))?) as _)
+            let interval = Interval::from(lower..=upper).millis()?;
+            let kind = JoinKind::Interval { interval, keeps_left: false, keeps_right: false };
+            Ok(Box::new(IntervalJoin::new(kind, Arc::new(pair), Some((copy, copy)))) as _)
         };
         self.run(Player::new(2, side, operator)?, restarts, |Effects { mut results, late }| {
             results.sort();

@@ -218,7 +218,7 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
     outbox: Rc<RefCell<Unconsumed<T, O>>>,
 ) -> (TimelyInput<K, T, S>, ProbeHandle<TimelyTime>) {
     let (mut input, probe) = (TimelyInput::new(), ProbeHandle::new());
-    let (mut items, router) = (Vec::new(), Router::new(worker.peers()));
+    let (mut items, mut placed, router) = (Vec::new(), Vec::new(), Router::new(worker.peers()));
     let by_key = Exchange::new(move |message: &Exchanged<K, T, S>| match message {
         Exchanged::Record(key, ..) | Exchanged::Placed(_, key, ..) => router.worker(key) as u64,
         Exchanged::Partials(partials) => partials.worker as u64,
@@ -239,12 +239,13 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
                                     items.push(Item { key, time, record })
                                 }
                                 Exchanged::Placed(place, key, time, record) => {
-                                    task.placed(place, Item { key, time, record }, out);
+                                    placed.push((place, Item { key, time, record }));
                                 }
                                 Exchanged::Partials(partials) => task.merge(router, partials),
                             }
                         }
                         task.records(&mut items, out);
+                        task.placed(&mut placed, out);
                     });
                     match frontier.frontier().first() {
                         Some(time) => {

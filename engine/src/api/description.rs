@@ -25,7 +25,8 @@ impl Description {
     pub fn start(shared: &SharedDescription) -> Result<Running, Error> {
         let Self { settings, graph, threads } = std::mem::take(&mut *shared.lock());
         settings.check()?;
-        let plan = Plan::of(&graph, settings.source_threads, settings.workers)?;
+        let plan =
+            Plan::of(&graph, settings.source_threads, settings.workers, settings.arrival_rule)?;
         Build::new(settings, graph, plan)?.start(threads.into_iter().collect())
     }
 }

@@ -169,8 +169,8 @@ impl<M> Job<M> {
         self.set(|settings| settings.pre_aggregate = allowed)
     }
 
-    /// Judges lateness as Flink does, by whether a record beats its worker's watermark there.
-    /// Fewer records may be late, but which ones depends on the timing of threads.
+    /// Has every stage take records [on arrival](crate::KeyedStream::on_arrival), as Flink does. Fewer
+    /// records may be late, but which ones, and their order, depend on the timing of threads.
     ///
     /// ```
     /// # use weirline::*;

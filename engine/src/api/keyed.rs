@@ -1,16 +1,17 @@
 //! Streams that are grouped by key.
 
-use std::{fmt, marker::PhantomData, ops::RangeInclusive, sync::Arc};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use weirline_operators::{
-    BoxOperator, ConfigError, Either, InTimeOrder, IntervalJoin, Key, Late,
-    process::{KeyedFunction, Process},
+    BoxOperator, ByTime, ConfigError, Either, InTimeOrder, Key, Late, TimeFunction,
+    positive_millis_of,
+    process::{Context, KeyedFunction, OnRecord, Process},
 };
 
 use super::Stream;
 use crate::{
     KeyOf, Volatile,
-    checkpoint::{Copies, Keeps},
+    checkpoint::Keeps,
     graph::{Edge, NodeKind},
     runtime::{ByRef, Stage, TypedEdge},
 };
@@ -65,11 +66,21 @@ pub struct KeyedStream<T, F, M = Volatile> {
     /// The node and the edge of the late output, once it has been taken.
     late: Option<(usize, TypedEdge<Late<T>>)>,
     pub(super) in_time_order: bool,
+    on_arrival: bool,
+    /// Until an operator that can honour it takes it.
+    time_to_live: Option<Duration>,
 }
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     fn new(stream: Stream<T, M>, key: F) -> Self {
-        Self { stream, key, late: None, in_time_order: false }
+        Self {
+            stream,
+            key,
+            late: None,
+            in_time_order: false,
+            on_arrival: false,
+            time_to_live: None,
+        }
     }
 
     /// Has the next operator take each key's records in order of time, and those of one time in the
@@ -90,6 +101,55 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// ```
     pub fn in_time_order(self) -> Self {
         Self { in_time_order: true, ..self }
+    }
+
+    /// Has the next operator take records as they arrive, and judge them by the watermark that it has
+    /// then, as Flink does. So it does not wait for the slowest input, but its results may differ from
+    /// run to run. [`Job::arrival_rule`](crate::Job::arrival_rule) does that for every stage.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let (busy, one) = job.input(Watermarks::ascending(|&t: &i64| t));
+    /// let (silent, other) = job.input(Watermarks::ascending(|&t: &i64| t));
+    /// let keyed = one.union(other).key_by(|_| ()).on_arrival();
+    /// let mut echoes = keyed.process_with(|t, _: &mut Option<()>, cx| cx.emit(t)).results();
+    /// let running = job.spawn()?;
+    /// busy.send(1)?;
+    /// busy.send(2)?;
+    /// assert_eq!((echoes.next(), echoes.next()), (Some(1), Some(2)));
+    /// # busy.end();
+    /// # silent.end();
+    /// # running.join()?;
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn on_arrival(self) -> Self {
+        Self { on_arrival: true, ..self }
+    }
+
+    /// Has the next operator drop a key's state once `time_to_live` of event time has passed since the
+    /// key's latest record. A record that is later than that finds no state, even if the watermark has
+    /// not got so far. Timers stay set. An operator whose state ends by itself refuses this.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 9, 50])], Watermarks::ascending(|&t: &i64| t));
+    /// let keyed = times.key_by(|_| ()).time_to_live(millis(10));
+    /// let previous = keyed.process_with(|t, last, cx| cx.emit(last.replace(t))).collect();
+    /// job.run()?;
+    /// assert_eq!(previous.take(), [None, Some(1), None]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn time_to_live(self, time_to_live: Duration) -> Self {
+        Self { time_to_live: Some(time_to_live), ..self }
+    }
+
+    /// The time to live in milliseconds, and what it adds to a stage's shape.
+    pub(super) fn take_time_to_live(&mut self) -> (Result<Option<i64>, ConfigError>, String) {
+        let Some(duration) = self.time_to_live.take() else { return (Ok(None), String::new()) };
+        let words = format!(", with a time to live of {} ms", duration.as_millis());
+        (positive_millis_of("the time to live", duration).map(Some), words)
     }
 
     /// The records that the next operator finds late. Without this they are only counted.
@@ -115,6 +175,9 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
 
     /// Runs a function with state and timers for each key. For side outputs, emit an enum and
     /// [`split`](Stream::split) the result.
+    ///
+    /// The function sees each key's records in the order of the canonical run, so it waits for the
+    /// slowest input, unless it takes them [`on_arrival`](Self::on_arrival).
     ///
     /// ```
     /// # use weirline::*;
@@ -145,10 +208,36 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         self.function_stage("process", "process".into(), Ok(function))
     }
 
+    /// As [`process`](Self::process), for a closure that takes each record with its key's state.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = job.read([source::collection([1, 3, 7])], Watermarks::ascending(|&t: &i64| t));
+    /// let gaps = times.key_by(|_| ()).process_with(|time, previous, cx| {
+    ///     if let Some(previous) = previous.replace(time) {
+    ///         cx.emit(time - previous);
+    ///     }
+    /// });
+    /// let gaps = gaps.collect();
+    /// job.run()?;
+    /// assert_eq!(gaps.take(), [2, 4]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn process_with<S: Send + 'static, O: Send + 'static>(
+        self,
+        on_record: impl Fn(T, &mut Option<S>, &mut Context<K, O>) + Send + Sync + 'static,
+    ) -> Stream<O, M>
+    where
+        M: Keeps<K, S, T>,
+    {
+        self.process(OnRecord::new(on_record))
+    }
+
     /// Runs `function`, or reports why it could not be made. `label` starts the stage's default name,
     /// and `shape` is all that its state depends on, in words.
     pub(super) fn function_stage<P: KeyedFunction<K, T>>(
-        self,
+        mut self,
         label: &'static str,
         shape: String,
         function: Result<P, ConfigError>,
@@ -157,17 +246,35 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         M: Keeps<K, P::State, T>,
     {
         let (function, in_time_order) = (function.map(Arc::new), self.in_time_order);
-        let copy_state = M::copier();
+        let ((time_to_live, words), copy_state) = (self.take_time_to_live(), M::copier());
         let stage = Stage::new(label, M::codec(), move || {
+            let process = Process::new(function.clone()?, copy_state);
             let process: BoxOperator<K, T, _, _> =
-                Box::new(Process::new(function.clone()?, copy_state));
+                Box::new(process.with_time_to_live(time_to_live.clone()?));
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
         });
-        self.attach(Stage { shape, ..stage })
+        self.attach(Stage { shape: shape + &words, ..stage })
+    }
+
+    /// As `function_stage`, for a function that takes one time's records together.
+    pub(super) fn by_time_stage<P: TimeFunction<T, Output: Send + 'static>>(
+        self,
+        label: &'static str,
+        shape: String,
+        function: Result<P, ConfigError>,
+    ) -> Stream<P::Output, M>
+    where
+        M: Keeps<K, P::State, T>,
+    {
+        let (function, copy_state) = (function.map(Arc::new), M::copier());
+        let stage = Stage::new(label, M::codec(), move || {
+            Ok(Box::new(ByTime::new(function.clone()?, copy_state)))
+        });
+        self.attach(Stage { shape, always_waits: true, ..stage })
     }
 
     /// Merges two streams with keys of one type, keeping track of which side each record is from.
-    /// Follow it with [`interval_join`](Self::interval_join), with a window and
+    /// Follow it with [`interval_join`](Self::interval_join) or another join, with a window and
     /// [`join`](crate::WindowedStream::join), or with any other keyed operator.
     ///
     /// ```
@@ -188,12 +295,24 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         other: KeyedStream<R, G, M>,
     ) -> KeyedStream<Either<T, R>, impl KeyOf<Either<T, R>, Key = K> + use<T, K, F, M, R, G>, M>
     {
+        if self.time_to_live.is_some()
+            && other.time_to_live.is_some()
+            && self.time_to_live != other.time_to_live
+        {
+            let problem = "connected streams share their state, and so one time to live";
+            self.stream.description.lock().graph.refuse(ConfigError::Invalid(problem.into()));
+        }
         let (left, right) = (self.key, other.key);
         let both = self.stream.map(Either::Left).union(other.stream.map(Either::Right));
         let keyed = both.key_by(move |record: &Either<T, R>| {
             record.as_ref().either(|l| left.key(l), |r| right.key(r))
         });
-        KeyedStream { in_time_order: self.in_time_order || other.in_time_order, ..keyed }
+        KeyedStream {
+            in_time_order: self.in_time_order || other.in_time_order,
+            on_arrival: self.on_arrival || other.on_arrival,
+            time_to_live: self.time_to_live.max(other.time_to_live),
+            ..keyed
+        }
     }
 
     pub(super) fn attach<S: Send + 'static, O: Send + 'static>(
@@ -203,6 +322,12 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         if self.in_time_order {
             stage.shape += ", in time order";
         }
+        if self.time_to_live.is_some() {
+            let problem = format!("a time to live does not apply to {}", stage.shape);
+            self.stream.description.lock().graph.refuse(ConfigError::Invalid(problem));
+        }
+        stage.always_waits |= self.in_time_order;
+        stage.on_arrival = self.on_arrival;
         let (late_node, late) = self.late.unzip();
         let stage = Stage { late: late.unwrap_or_default(), ..stage };
         let results = self.stream.stage(stage, self.key);
@@ -214,48 +339,12 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     }
 }
 
-impl<L, R, K: Key, F, M> KeyedStream<Either<L, R>, F, M>
-where
-    L: Send + 'static,
-    R: Send + 'static,
-    F: KeyOf<Either<L, R>, Key = K>,
-{
-    /// Calls `join` for each left and right record of one key whose times differ, right minus
-    /// left, by a number of milliseconds in `interval`. The result has the later of the two times.
-    ///
-    /// ```
-    /// # use weirline::*;
-    /// # let job = Job::new();
-    /// let left = job.read([source::collection([10])], Watermarks::ascending(|&t: &i64| t));
-    /// let right = job.read([source::collection([12, 16])], Watermarks::ascending(|&t: &i64| t));
-    /// let both = left.key_by(|_| ()).connect(right.key_by(|_| ()));
-    /// let pairs = both.interval_join(0..=5, |&l, &r| (l, r)).collect();
-    /// job.run()?;
-    /// assert_eq!(pairs.take(), [(10, 12)]);
-    /// # Ok::<(), BoxError>(())
-    /// ```
-    pub fn interval_join<O: Send + 'static>(
-        self,
-        interval: RangeInclusive<i64>,
-        join: impl Fn(&L, &R) -> O + Send + Sync + 'static,
-    ) -> Stream<O, M>
-    where
-        M: Keeps<K, (), Either<L, R>> + Copies<L> + Copies<R>,
-    {
-        let (shape, join) = (format!("a join over {interval:?} ms"), Arc::new(join));
-        let copiers = <M as Copies<L>>::copier().zip(<M as Copies<R>>::copier());
-        let stage = Stage::new("join", M::codec(), move || {
-            Ok(Box::new(IntervalJoin::new(interval.clone(), Arc::clone(&join), copiers)?))
-        });
-        self.attach(Stage { shape, ..stage })
-    }
-}
-
 impl<T, F, M> fmt::Debug for KeyedStream<T, F, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedStream")
             .field("stream", &self.stream)
             .field("in_time_order", &self.in_time_order)
+            .field("on_arrival", &self.on_arrival)
             .finish_non_exhaustive()
     }
 }

@@ -3,8 +3,10 @@
 mod assign;
 mod description;
 mod job;
+mod joins;
 mod keyed;
 mod outputs;
+mod rolling;
 mod stamped;
 mod stream;
 mod thread_state;

@@ -35,7 +35,7 @@ impl<T: Send + 'static, M> Stream<T, M> {
         let stage = Stage::new("read-order", M::codec(), || {
             Ok(Box::new(PassThrough(OrderRequirement::Canonical)))
         });
-        self.stage(Stage { is_gathered: true, ..stage }, |_: &_| ())
+        self.stage(Stage { is_gathered: true, always_waits: true, ..stage }, |_: &_| ())
     }
 
     /// Calls `consume` with each batch of records, on the threads that produce them.

@@ -67,7 +67,8 @@ impl<T: 'static> Watermarks<T> {
         Self::new(move |record, _| time(record), generator)
     }
 
-    /// No watermark until the input ends, so nothing is ever late.
+    /// No watermark until the input ends, so nothing is ever late. The records of a live input then have
+    /// no order to wait for, and keyed functions take them on arrival.
     pub fn at_end(time: impl Fn(&T) -> i64 + Send + Sync + 'static) -> Self {
         Self::custom(time, AtEnd)
     }

@@ -5,11 +5,12 @@ use std::{fmt, sync::Arc, time::Duration};
 use weirline_operators::{
     ConfigError, Either, Key, Late,
     aggregate::{Aggregate, ChunkedVec, Contents, Reduce},
+    key_rank,
     window::{WindowOptions, Windowed, Windows},
 };
 
 use super::{KeyedStream, Stream};
-use crate::{KeyOf, Site, Volatile, checkpoint::Keeps, runtime::Stage};
+use crate::{KeyOf, Site, Volatile, checkpoint::Keeps, millis, runtime::Stage};
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// Groups each key's records into windows.
@@ -166,6 +167,9 @@ where
         let time = if by_clock { "processing" } else { "event" };
         let shape = format!("{windows} in {time} time, {options}");
         let aggregate = Arc::new(aggregate);
+        let late_options = WindowOptions { allowed_lateness: millis(1), ..options.clone() };
+        let allows_lateness =
+            windows.operator::<K, T, A>(Arc::clone(&aggregate), &late_options).is_ok();
         let stage = Stage::new("window", M::codec(), move || {
             aggregate.check()?;
             if by_clock && options.in_time_order {
@@ -175,7 +179,15 @@ where
             }
             windows.operator(Arc::clone(&aggregate), &options)
         });
-        keyed.attach(Stage { shape, site: Site::Aggregate, by_clock, ..stage })
+        let rank: Option<fn(&Windowed<K, A::Output>) -> u64> = Some(|result| key_rank(&result.key));
+        keyed.attach(Stage {
+            shape,
+            site: Site::Aggregate,
+            by_clock,
+            rank,
+            allows_lateness,
+            ..stage
+        })
     }
 
     /// Reduces each window to one record. `reduce` folds its second argument into its first.

@@ -52,18 +52,27 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
         }
     }
 
-    /// As `add_item`, for all of a chunk that needs no places.
+    /// As `add_item`, for all of a chunk. `row` makes what goes on a buffer's `list` of an item and its
+    /// index in the chunk.
     #[inline(never)]
-    pub fn add_chunk(&mut self, chunk: &mut Chunk<T>, item: impl Fn(T, i64) -> Item<K, T>) {
+    pub fn add_chunk<R>(
+        &mut self,
+        chunk: &mut Chunk<T>,
+        list: impl Fn(&mut Buffer<K, T, S>) -> &mut Vec<R>,
+        key: impl Fn(&T) -> K,
+        row: impl Fn(Item<K, T>, usize) -> R,
+    ) {
         let (router, buffers) = (self.sender.exchange.router, self.buffers.as_mut_slice());
+        let mut index = 0;
         chunk.drain_times(|record, time| {
-            let item = item(record, time);
-            push_prefetching(&mut buffers[router.worker(&item.key)].items, item);
+            let item = Item { key: key(&record), time, record };
+            push_prefetching(list(&mut buffers[router.worker(&item.key)]), row(item, index));
+            index += 1;
         });
         // A batch goes while it still has room, rather than grow its buffer for a last few.
         let slack = (2 * Chunk::<T>::FULL / self.buffers.len()).min(self.batch_size / 2);
         for worker in 0..self.buffers.len() {
-            if self.buffers[worker].items.len() + slack >= self.batch_size {
+            if list(&mut self.buffers[worker]).len() + slack >= self.batch_size {
                 self.send(worker);
             }
         }

@@ -16,12 +16,9 @@ impl Placing {
         self.uses_places && self.order.keeps_places()
     }
 
-    /// The place that a whole record travels with, given the one that it came with.
+    /// Where not all are placed: the place that a whole record travels with, given its own.
     #[inline]
     pub(super) fn place(&self, time: i64, place: Option<Place>) -> Option<Place> {
-        if self.places_all() {
-            return place.or(Some(Place::FIRST));
-        }
         place.filter(|place| self.uses_places && self.order.holds(time, place.stamp))
     }
 

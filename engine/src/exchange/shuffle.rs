@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Instant};
 
 use weirline_operators::{
-    Columns, END_OF_TIME, InputState, Item, Key, Keys, Place, PreAggregator, SenderMode,
-    extend_vectorised,
+    Columns, END_OF_TIME, InputState, Item, Key, Keys, OrderRequirement, Place, PreAggregator,
+    SenderMode, extend_vectorised,
 };
 
 use super::{
@@ -38,8 +38,10 @@ pub(crate) struct Shuffle<K, T, S, F> {
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Shuffle<K, T, S, F> {
+    /// `order` is what the operator asks for, which tells when its windows end.
     pub fn new(
         key: Arc<F>,
+        order: OrderRequirement,
         placing: Placing,
         pre_aggregator: Option<PreAggregator<K, T, S>>,
         sender: BatchSender,
@@ -48,7 +50,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Shuffle
         let interval = context.control.settings.flush_interval;
         Self {
             key,
-            flush_policy: FlushPolicy::new(interval, placing.order.clone(), Instant::now()),
+            flush_policy: FlushPolicy::new(interval, order, Instant::now()),
             placing,
             pre_aggregator,
             wakefulness: Wakefulness::default(),
@@ -69,11 +71,27 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Shuffle
     /// Ships all of a chunk whole, without places.
     fn ship_unplaced(&mut self, chunk: &mut Chunk<T>) {
         let (key, error_context) = (&*self.key, self.error_context(Site::Key));
-        self.output.add_chunk(chunk, |record, time| Item {
-            key: error_context.run(|| key.key(&record)),
-            time,
-            record,
-        });
+        self.output.add_chunk(
+            chunk,
+            |buffer| &mut buffer.items,
+            |record| error_context.run(|| key.key(record)),
+            |item, _| item,
+        );
+    }
+
+    /// Ships all of a chunk whole, with places.
+    fn ship_placed(&mut self, chunk: &mut Chunk<T>) {
+        let (key, error_context) = (&*self.key, self.error_context(Site::Key));
+        let mut places = std::mem::take(&mut chunk.places);
+        places.resize(chunk.len(), Place::FIRST);
+        self.output.add_chunk(
+            chunk,
+            |buffer| &mut buffer.placed,
+            |record| error_context.run(|| key.key(record)),
+            |item, index| (places[index], item),
+        );
+        places.clear();
+        chunk.places = places;
     }
 
     /// Ships a chunk's records whole, each with its place if it needs one. Given a watermark that no
@@ -207,7 +225,8 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Consume
             Some(watermark) if mode != SenderMode::Whole => {
                 self.pre_aggregate(chunk, mode, watermark)
             }
-            _ if chunk.places.is_empty() && !self.placing.places_all() => self.ship_unplaced(chunk),
+            _ if self.placing.places_all() => self.ship_placed(chunk),
+            _ if chunk.places.is_empty() || !self.placing.uses_places => self.ship_unplaced(chunk),
             _ => self.ship_each(chunk, None),
         }
         self.ship_partials();

@@ -10,4 +10,4 @@ mod plan;
 
 pub use nodes::Graph;
 pub(crate) use nodes::{Edge, Needs, Node, NodeKind, WatermarkKind};
-pub(crate) use plan::{Plan, SourcePlan};
+pub(crate) use plan::{Plan, SourcePlan, StagePlan};

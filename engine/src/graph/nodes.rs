@@ -73,8 +73,12 @@ pub(crate) struct Edge {
 /// What a stage needs of its input.
 #[derive(Clone, Debug)]
 pub(crate) struct Needs {
-    /// Which records must come in canonical order.
-    pub order: OrderRequirement,
+    /// Which records must come in canonical order, for each `PlaceUse` of the stage's results.
+    pub orders: [OrderRequirement; 3],
+    /// Whether the user has chosen that it takes records as they arrive.
+    pub on_arrival: bool,
+    /// Whether it keeps to the canonical order even of inputs that have none until they end.
+    pub always_waits: bool,
     /// Whether all records go to one worker. Otherwise they are shared out by key.
     pub is_gathered: bool,
     /// Whether the stage goes by the clock, and ignores its input's watermark.

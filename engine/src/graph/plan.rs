@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weirline_operators::ConfigError;
+use weirline_operators::{ConfigError, OrderRequirement, PlaceUse};
 
 use super::{Graph, Needs, Node, NodeKind, WatermarkKind};
 use crate::limits::{MAX_INPUT_THREADS, MAX_PARTITIONS, MAX_THREADS};
@@ -55,6 +55,10 @@ pub(crate) struct StagePlan {
     pub is_immediate: bool,
     /// The nodes that its watermark stems from: sources, assigners, and stages that go by the clock.
     pub origins: BTreeSet<usize>,
+    /// Which of its records wait for their turn in the canonical run.
+    pub order: OrderRequirement,
+    /// What later stages use the places of its results for.
+    pub results: PlaceUse,
 }
 
 impl SourcePlan {
@@ -69,8 +73,14 @@ impl SourcePlan {
 }
 
 impl Plan {
-    /// For at most `source_threads` on each source, and `workers` on each keyed stage.
-    pub fn of(graph: &Graph, source_threads: usize, workers: usize) -> Result<Self, ConfigError> {
+    /// For at most `source_threads` on each source, and `workers` on each keyed stage. Under the
+    /// `arrival_rule` no stage waits for the canonical order.
+    pub fn of(
+        graph: &Graph,
+        source_threads: usize,
+        workers: usize,
+        arrival_rule: bool,
+    ) -> Result<Self, ConfigError> {
         graph.error.clone().map_or(Ok(()), Err)?;
         check_partitions(&graph.nodes)?;
         check_names(&graph.nodes)?;
@@ -95,15 +105,20 @@ impl Plan {
             }
             if let Some(needs) = inputs.iter().find_map(|edge| edge.exchange.as_ref()) {
                 own.extend(needs.by_clock.then_some(node));
-                plan.tell_sources(node, needs, &own);
+                plan.group_sources(node, needs, &own);
                 let stage = StagePlan {
                     workers: if needs.is_gathered { 1 } else { workers },
                     is_immediate: plan.sources_among(&own).any(|it| it.watermarks.is_immediate),
                     origins: own.clone(),
+                    order: OrderRequirement::Arrival,
+                    results: PlaceUse::None,
                 };
                 plan.stages.insert(node, stage);
             }
             origins[node] = own;
+        }
+        if !arrival_rule {
+            plan.choose_orders(&graph.nodes);
         }
         plan.choose_main_watermarks(&graph.nodes, partitions)?;
         for source in plan.sources.values_mut() {
@@ -127,13 +142,40 @@ impl Plan {
         nodes.iter().filter_map(|node| self.sources.get(node))
     }
 
-    /// Passes the needs of `stage` on to the sources among its `origins`.
-    fn tell_sources(&mut self, stage: usize, needs: &Needs, origins: &BTreeSet<usize>) {
+    /// Works out, from the last node to the first, what each stage needs of the places of its input.
+    fn choose_orders(&mut self, nodes: &[Node]) {
+        let mut uses = vec![PlaceUse::None; nodes.len()];
+        for &node in self.order.iter().rev() {
+            for edge in &nodes[node].inputs {
+                // An assigner gives records new places.
+                let mut used =
+                    if self.sources.contains_key(&node) { PlaceUse::None } else { uses[node] };
+                if let Some((needs, stage)) = edge.exchange.as_ref().zip(self.stages.get_mut(&node))
+                {
+                    stage.results = uses[node];
+                    stage.order = order_for(needs, stage, &self.sources);
+                    used = match stage.order {
+                        _ if needs.by_clock => PlaceUse::None,
+                        OrderRequirement::Arrival => used,
+                        OrderRequirement::Canonical => PlaceUse::Order,
+                        _ => used.max(PlaceUse::Lateness),
+                    };
+                }
+                uses[edge.from] = uses[edge.from].max(used);
+            }
+        }
+        for (&node, source) in &mut self.sources {
+            source.needs_every_place = uses[node] == PlaceUse::Order;
+            source.holds_ties =
+                source.stages.iter().any(|stage| self.stages[stage].order.holds(0, 0));
+        }
+    }
+
+    /// Has the sources among the `origins` of `stage` keep in step, if that spares it memory.
+    fn group_sources(&mut self, stage: usize, needs: &Needs, origins: &BTreeSet<usize>) {
         let mut groups = BTreeSet::new();
         for (_, source) in self.sources.iter_mut().filter(|(node, _)| origins.contains(node)) {
             source.stages.push(stage);
-            source.needs_every_place |= needs.order.needs_every_place();
-            source.holds_ties |= needs.order.holds(0, 0);
             groups.insert(source.group);
         }
         if let Some(&first) = groups.first().filter(|_| needs.holds_records && !needs.by_clock) {
@@ -141,6 +183,23 @@ impl Plan {
                 (source.group, source.pauses) = (first, true);
             }
         }
+    }
+}
+
+fn order_for(
+    needs: &Needs,
+    stage: &StagePlan,
+    sources: &BTreeMap<usize, SourcePlan>,
+) -> OrderRequirement {
+    let order = needs.orders[stage.results as usize].clone();
+    let is_unordered =
+        |origin| sources.get(origin).is_some_and(|it| it.is_live && it.watermarks.is_at_end);
+    let would_wait_for_ever =
+        order.needs_every_place() && !needs.always_waits && stage.origins.iter().any(is_unordered);
+    if needs.on_arrival || needs.by_clock || would_wait_for_ever {
+        OrderRequirement::Arrival
+    } else {
+        order
     }
 }
 
@@ -190,8 +249,6 @@ fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
 
 #[cfg(test)]
 mod tests {
-    use weirline_operators::OrderRequirement;
-
     use super::*;
     use crate::graph::Edge;
 
@@ -204,7 +261,14 @@ mod tests {
     fn stage(graph: &mut Graph, inputs: &[usize], order: OrderRequirement) -> usize {
         let from =
             graph.add("union", NodeKind::Step, inputs.iter().copied().map(Edge::local).collect());
-        let needs = Needs { order, is_gathered: false, by_clock: false, holds_records: true };
+        let needs = Needs {
+            orders: [0; 3].map(|_| order.clone()),
+            on_arrival: false,
+            always_waits: false,
+            is_gathered: false,
+            by_clock: false,
+            holds_records: true,
+        };
         let edge = Edge { from, exchange: Some(needs) };
         graph.add("stage", NodeKind::Stage { shape: String::new() }, vec![edge])
     }
@@ -216,10 +280,12 @@ mod tests {
         let apart = stage(&mut graph, &[plain], OrderRequirement::Behind);
         let first = stage(&mut graph, &[ordered], OrderRequirement::Behind);
         let second = stage(&mut graph, &[first], OrderRequirement::Canonical);
-        let Plan { sources, stages, .. } = Plan::of(&graph, 2, 2).unwrap();
+        let Plan { sources, stages, .. } = Plan::of(&graph, 2, 2, false).unwrap();
         assert_eq!([plain, ordered].map(|it| sources[&it].needs_every_place), [false, true]);
         assert_eq!([apart, first, second].map(|it| stages[&it].is_immediate), [false, true, true]);
         assert_eq!(sources[&ordered].stages, [first, second]);
+        let uses = [apart, first, second].map(|it| stages[&it].results);
+        assert_eq!(uses, [PlaceUse::None, PlaceUse::Order, PlaceUse::None]);
     }
 
     #[test]
@@ -228,7 +294,7 @@ mod tests {
         let [a, b, c, d] = [3, 1, 5, 2].map(|partitions| source(&mut graph, partitions, false));
         stage(&mut graph, &[c, d], OrderRequirement::Behind);
         stage(&mut graph, &[a, d], OrderRequirement::Behind);
-        let plan = Plan::of(&graph, 2, 2).unwrap();
+        let plan = Plan::of(&graph, 2, 2, false).unwrap();
         let numbers = |it: &SourcePlan| (it.first_partition, it.group, it.first_thread, it.pauses);
         let expected = [(0, a, 0, true), (3, b, 0, false), (4, a, 2, true), (9, a, 4, true)];
         assert_eq!(Vec::from_iter(plan.sources.values().map(numbers)), expected);

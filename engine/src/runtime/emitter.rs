@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use weirline_operators::{END_OF_TIME, Emit, Late, Output, Place, ResultCause};
+use weirline_operators::{Emit, Late, Output, Place, PlaceUse, ResultCause};
 
 use super::{BoxConsumer, Chunk, Signal, consumer::earliest};
 use crate::status::Counters;
@@ -12,10 +12,52 @@ pub(crate) struct Emitter<T, O> {
     results_consumer: BoxConsumer<O>,
     late: Chunk<Late<T>>,
     late_consumer: BoxConsumer<Late<T>>,
+    places: ResultPlaces<O>,
+    counts: EmitterCounts,
+}
+
+/// Works out the places of one worker's results.
+pub(super) struct ResultPlaces<O> {
+    stage: u32,
+    used_for: PlaceUse,
+    rank: Option<fn(&O) -> u64>,
     cause: ResultCause,
     /// How many results the cause has had.
     children: u32,
-    counts: EmitterCounts,
+    /// How many results the watermark has fired.
+    fired: u64,
+}
+
+impl<O> ResultPlaces<O> {
+    /// `rank` is that of the [`Stage`](super::Stage).
+    pub fn new(stage: usize, used_for: PlaceUse, rank: Option<fn(&O) -> u64>) -> Self {
+        let rank = rank.filter(|_| used_for == PlaceUse::Order);
+        Self {
+            stage: stage as u32,
+            used_for,
+            rank,
+            cause: ResultCause::Watermark,
+            children: 0,
+            fired: 0,
+        }
+    }
+
+    #[inline]
+    fn next(&mut self, time: i64, result: &O) -> Place {
+        let parent = match self.cause {
+            ResultCause::Record(place) => place,
+            ResultCause::Timer { time, rank, branch } => {
+                Place { branch, ..Place::fired(time, self.stage, rank) }
+            }
+            ResultCause::Watermark => {
+                self.fired += 1;
+                let rank = self.rank.map_or(self.fired, |rank| rank(result));
+                return Place::fired(time, self.stage, rank);
+            }
+        };
+        self.children = self.children.wrapping_add(1);
+        parent.child(self.children.wrapping_sub(1))
+    }
 }
 
 struct EmitterCounts {
@@ -34,9 +76,10 @@ impl EmitterCounts {
 }
 
 impl<T: 'static, O: 'static> Emitter<T, O> {
-    pub fn new(
+    pub(super) fn new(
         results_consumer: BoxConsumer<O>,
         late_consumer: BoxConsumer<Late<T>>,
+        places: ResultPlaces<O>,
         counters: Arc<Counters>,
     ) -> Self {
         Self {
@@ -44,8 +87,7 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
             results_consumer,
             late: Chunk::default(),
             late_consumer,
-            cause: ResultCause::Watermark,
-            children: 0,
+            places,
             counts: EmitterCounts { counters, late_by_partition: BTreeMap::new() },
         }
     }
@@ -82,48 +124,35 @@ impl<T: 'static, O: 'static> Emitter<T, O> {
 
 impl<T: 'static, O: 'static> Emit<O> for Emitter<T, O> {
     fn emit(&mut self, time: i64, result: O) {
-        let place = match self.cause {
-            ResultCause::Watermark => fired_at(time),
-            ResultCause::Record(place) => place.child(self.children),
-        };
-        self.children = self.children.wrapping_add(1);
-        self.results.push(result, time, Some(place));
+        let place =
+            (self.places.used_for != PlaceUse::None).then(|| self.places.next(time, &result));
+        self.results.push(result, time, place);
         if self.results.len() >= Chunk::<O>::FULL {
             self.flush();
         }
     }
 
+    fn filtered(&mut self) {
+        self.counters().filtered.add(1);
+    }
+
     fn emit_all(&mut self, times: &[i64], results: &mut Vec<O>) {
-        if self.cause != ResultCause::Watermark {
-            for (index, result) in results.drain(..).enumerate() {
-                self.emit(times[index], result);
-            }
-            return;
-        }
         let chunk = &mut self.results;
+        if self.places.used_for != PlaceUse::None {
+            let each = times.iter().zip(&*results);
+            chunk.places.extend(each.map(|(&time, result)| self.places.next(time, result)));
+        }
         chunk.records.append(results);
         chunk.times.extend_from_slice(times);
-        push_fired_places(&mut chunk.places, times);
         if chunk.len() >= Chunk::<O>::FULL {
             self.flush();
         }
     }
 }
 
-fn push_fired_places(places: &mut Vec<Place>, times: &[i64]) {
-    places.extend(times.iter().map(|&time| fired_at(time)));
-}
-
-/// The place of a result that the watermark fired.
-#[inline]
-fn fired_at(time: i64) -> Place {
-    // No frontier passes the very last place, so a later stage would hold it for ever.
-    Place::after(time.min(END_OF_TIME - 1))
-}
-
 impl<T: 'static, O: 'static> Output<T, O> for Emitter<T, O> {
     fn late(&mut self, late: Late<T>) {
-        let place = match self.cause {
+        let place = match self.places.cause {
             ResultCause::Record(place) if place != Place::FIRST => place,
             _ => Place::after(late.watermark),
         };
@@ -140,6 +169,8 @@ impl<T: 'static, O: 'static> Output<T, O> for Emitter<T, O> {
     }
 
     fn because(&mut self, cause: ResultCause) {
-        (self.cause, self.children) = (cause, 0);
+        if cause != self.places.cause {
+            (self.places.cause, self.places.children) = (cause, 0);
+        }
     }
 }

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use weirline_operators::{BoxOperator, ConfigError, Key, Late, Task};
+use weirline_operators::{BoxOperator, ConfigError, Key, Late, OrderRequirement, PlaceUse, Task};
 
-use super::{Build, Emitter, KeyOf, MakeThreads, TypedEdge, typed_task::TypedTask, wiring::Wiring};
+use super::{
+    Build, Emitter, KeyOf, MakeThreads, TypedEdge, emitter::ResultPlaces, typed_task::TypedTask,
+    wiring::Wiring,
+};
 use crate::{
     Error, Site,
     checkpoint::Codec,
     exchange::{Shuffle, TypedChannel},
     graph::Needs,
+    status::StageKind,
 };
 
 type OperatorFactory<K, T, S, O> =
@@ -25,7 +29,14 @@ pub(crate) struct Stage<K, T, S, O> {
     /// `None` if its state is not to be saved.
     pub codec: Option<Codec<K, S, T>>,
     pub late: TypedEdge<Late<T>>,
-    /// This and the next two are as in [`Needs`].
+    /// Orders the results that the watermark fires at one time. Without it they keep the order in
+    /// which their worker gave them.
+    pub rank: Option<fn(&O) -> u64>,
+    /// Whether it could be given an allowed lateness.
+    pub allows_lateness: bool,
+    /// This and the rest are as in [`Needs`].
+    pub on_arrival: bool,
+    pub always_waits: bool,
     pub is_gathered: bool,
     pub by_clock: bool,
     pub holds_records: bool,
@@ -44,6 +55,10 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             operator: Box::new(operator),
             codec,
             late: TypedEdge::default(),
+            rank: None,
+            allows_lateness: false,
+            on_arrival: false,
+            always_waits: false,
             is_gathered: false,
             by_clock: false,
             holds_records: true,
@@ -52,13 +67,16 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
 
     /// What it needs of its input. Fails if the operator's settings are wrong.
     pub fn needs(&self) -> Result<Needs, ConfigError> {
-        let Self { is_gathered, by_clock, holds_records, .. } = *self;
-        Ok(Needs {
-            order: (self.operator)()?.order_requirement(),
-            is_gathered,
-            by_clock,
-            holds_records,
-        })
+        let Self { on_arrival, always_waits, is_gathered, by_clock, holds_records, .. } = *self;
+        let order = |places| self.operator_for(places).map(|operator| operator.order_requirement());
+        let orders = [order(PlaceUse::None)?, order(PlaceUse::Lateness)?, order(PlaceUse::Order)?];
+        Ok(Needs { orders, on_arrival, always_waits, is_gathered, by_clock, holds_records })
+    }
+
+    fn operator_for(&self, places: PlaceUse) -> Result<BoxOperator<K, T, S, O>, ConfigError> {
+        let mut operator = (self.operator)()?;
+        operator.prepare(places);
+        Ok(operator)
     }
 
     /// Puts the stage `node` between two edges, with its input shuffled by `key`.
@@ -76,13 +94,14 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             let (stage, wiring) = (Arc::clone(&stage), Arc::clone(&wiring));
             move |build, context| {
                 let operator = (stage.operator)()?;
-                let placing = wiring.placing(build, operator.order_requirement());
+                let placing = wiring.placing(build);
                 let pre_aggregator = match wiring.may_pre_aggregate(build) {
                     true => operator.pre_aggregator(wiring.exchange(build).router),
                     false => None,
                 };
                 let sender = wiring.add_sender(build, context);
-                Ok(Box::new(Shuffle::new(Arc::clone(&key), placing, pre_aggregator, sender)))
+                let order = operator.order_requirement();
+                Ok(Box::new(Shuffle::new(Arc::clone(&key), order, placing, pre_aggregator, sender)))
             }
         });
         Box::new(move |build, node| stage.add_workers(build, node, &wiring, &results))
@@ -98,6 +117,13 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
         results: &TypedEdge<O>,
     ) -> Result<(), Error> {
         let exchange = wiring.exchange(build);
+        let kind = StageKind {
+            has_windows: self.site == Site::Aggregate,
+            allows_lateness: self.allows_lateness,
+            waits_for_order: build.plan.stages[&node].order.needs_every_place()
+                && !self.always_waits,
+        };
+        build.control.registry.describe_stage(node, kind);
         let mut shares = Vec::new();
         let mut watermark = None;
         if let Some(codec) = &self.codec
@@ -115,11 +141,17 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
         wiring.add_workers(build, watermark, &mut |build, context, upstream| {
             let results = results.consumer(build, context)?;
             let late = self.late.consumer(build, context)?;
-            let task = Task::new((self.operator)()?, upstream.len()).after(upstream);
+            let plan = &build.plan.stages[&node];
+            let mut task =
+                Task::new(self.operator_for(plan.results)?, upstream.len()).after(upstream);
+            if let OrderRequirement::Arrival = plan.order {
+                task = task.on_arrival();
+            }
+            let places = ResultPlaces::new(node, plan.results, self.rank);
             let share = shares.get_mut(context.meter.index).map(std::mem::take);
             Ok(Box::new(TypedTask {
                 task: if self.by_clock { task.in_processing_time() } else { task },
-                out: Emitter::new(results, late, context.counters(node)),
+                out: Emitter::new(results, late, places, context.counters(node)),
                 channel: exchange.channels[context.meter.index].typed().receiver.clone(),
                 exchange: Arc::clone(exchange),
                 codec: self.codec,

@@ -84,8 +84,8 @@ impl<K: Key, T: 'static, S, O: 'static> TypedTask<K, T, S, O> {
         if !buffer.items.is_empty() {
             self.task.records(&mut buffer.items, &mut self.out);
         }
-        for (place, item) in buffer.placed.drain(..) {
-            self.task.placed(place, item, &mut self.out);
+        if !buffer.placed.is_empty() {
+            self.task.placed(&mut buffer.placed, &mut self.out);
         }
     }
 }

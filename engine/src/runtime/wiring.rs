@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use weirline_operators::{OrderRequirement, Upstream};
+use weirline_operators::{OrderRequirement, PlaceUse, Upstream};
 
 use super::{Build, ThreadContext, Worker, typed_task::AnyTask};
 use crate::{
     Error, Site,
     exchange::{BatchSender, Exchange, MakeChannel, Placing},
+    graph::StagePlan,
     status::Role,
 };
 
@@ -47,17 +48,16 @@ impl Wiring {
         })
     }
 
-    /// How records are placed for an operator that needs `order`.
-    pub fn placing(&self, build: &Build, order: OrderRequirement) -> Placing {
-        Placing { order, uses_places: self.uses_places(build) }
-    }
-
-    fn uses_places(&self, build: &Build) -> bool {
-        !build.settings().arrival_rule && !self.by_clock
+    /// How the stage wants its records.
+    pub fn placing(&self, build: &Build) -> Placing {
+        let StagePlan { order, results, .. } = &build.plan.stages[&self.node];
+        let passes_places_on = *results != PlaceUse::None && !self.by_clock;
+        let uses_places = passes_places_on || !matches!(order, OrderRequirement::Arrival);
+        Placing { order: order.clone(), uses_places }
     }
 
     pub fn may_pre_aggregate(&self, build: &Build) -> bool {
-        self.uses_places(build)
+        !matches!(build.plan.stages[&self.node].order, OrderRequirement::Arrival)
             && build.settings().pre_aggregate
             && !self.exchange(build).delivery.is_immediate
     }

@@ -11,6 +11,17 @@ pub struct OperatorCounts {
     /// What became of its records.
     #[serde(flatten)]
     pub counts: Counts,
+    #[serde(skip)]
+    pub(crate) kind: StageKind,
+}
+
+/// What a diagnosis or warning has to know of a stage, to use its words and offer its remedies.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct StageKind {
+    pub has_windows: bool,
+    pub allows_lateness: bool,
+    /// Whether all of its records wait for the canonical order, and need not if it took them on arrival.
+    pub waits_for_order: bool,
 }
 
 /// What became of an operator's records. Once none is in flight, `received` is the sum of the five

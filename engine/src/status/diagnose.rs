@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Cause, Diagnosis, PartitionState, PartitionStatus, Role, Status, ThreadStatus, WorkerStatus,
+    Cause, Diagnosis, PartitionState, PartitionStatus, Role, StageKind, Status, ThreadStatus,
+    WorkerStatus,
 };
 
 /// A thread that is blocked for this share of its time is held up by what lies downstream.
@@ -86,8 +87,15 @@ impl<'a> Evidence<'a> {
 
     fn conclude(&self) -> Diagnosis {
         let firing_at = self.waiter.and_then(|worker| worker.next_firing);
+        let waiting = self.waiting_for_order();
         let subject = match (self.waiter.map(|worker| self.name(worker.operator)), firing_at) {
-            (Some(stage), Some(end)) => format!("The window ending {} in {stage}", moment(end)),
+            (Some(stage), _) if waiting > 0 => {
+                format!("The stage {stage} has {waiting} records to take in canonical order, and")
+            }
+            (Some(stage), Some(end)) if self.kind().has_windows => {
+                format!("The window ending {} in {stage}", moment(end))
+            }
+            (Some(stage), Some(due)) => format!("What is due at {} in {stage}", moment(due)),
             (Some(stage), None) => format!("The stage {stage}"),
             (None, _) => "The job".into(),
         };
@@ -106,7 +114,34 @@ impl<'a> Evidence<'a> {
                 (Cause::Healthy, words.into())
             });
         let watermark = self.waiter.and_then(|worker| worker.watermark);
-        Diagnosis { cause, firing_at, watermark, explanation: format!("{subject} {words}.") }
+        let mut remedy = cause.remedy().to_owned();
+        let waits_for_a_partition = matches!(
+            cause,
+            Cause::SilentPartition { .. }
+                | Cause::LaggingPartition { .. }
+                | Cause::StalledSource { .. }
+                | Cause::NoWatermark { .. }
+        );
+        if waiting > 0 && waits_for_a_partition {
+            remedy += " Or have the stage take records as they come, with on_arrival.";
+        }
+        Diagnosis {
+            cause,
+            firing_at,
+            watermark,
+            explanation: format!("{subject} {words}."),
+            remedy,
+        }
+    }
+
+    fn kind(&self) -> StageKind {
+        self.waiter.map(|worker| self.now.operators[worker.operator].kind).unwrap_or_default()
+    }
+
+    /// How many records the stage holds only because it takes them in canonical order.
+    fn waiting_for_order(&self) -> usize {
+        let stage = self.waiter.filter(|_| self.kind().waits_for_order).map(|it| it.operator);
+        self.now.workers.iter().filter(|it| Some(it.operator) == stage).map(|it| it.held).sum()
     }
 
     /// Looks at the partition with the lowest watermark.
@@ -140,7 +175,7 @@ impl<'a> Evidence<'a> {
         ))
     }
 
-    /// Whether a window could fire, or a partition read on, but for this one.
+    /// Whether a window could fire, a record be taken or a partition read on, but for this one.
     fn keeps_others_waiting(&self, holder: &PartitionStatus) -> bool {
         let overdue = self.waiter.is_some_and(|worker| {
             // A worker in processing time moves on, however far behind a partition is.
@@ -153,7 +188,9 @@ impl<'a> Evidence<'a> {
             };
             held && due && self.highest[0] > holder.watermark
         });
-        overdue || self.feeders.iter().any(|(_, other)| other.state == PartitionState::Paused)
+        overdue
+            || self.waiting_for_order() > 0
+            || self.feeders.iter().any(|(_, other)| other.state == PartitionState::Paused)
     }
 
     /// Whether a stage's senders may hold windows that its workers have not heard of.
@@ -343,7 +380,14 @@ mod tests {
         };
         let status = Status {
             seconds,
-            operators: vec![OperatorCounts { name: "a".into(), counts: Counts::default() }; 2],
+            operators: vec![
+                OperatorCounts {
+                    name: "a".into(),
+                    counts: Counts::default(),
+                    kind: StageKind::default()
+                };
+                2
+            ],
             threads: vec![source, worker],
             workers: vec![WorkerStatus { operator: 1, thread: 1, ..WorkerStatus::default() }],
             ..Status::default()

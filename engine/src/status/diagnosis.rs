@@ -20,6 +20,8 @@ pub struct Diagnosis {
     pub watermark: Option<i64>,
     /// The sentence.
     pub explanation: String,
+    /// What to do about it: the cause's remedy, and any that this stage has besides.
+    pub remedy: String,
 }
 
 impl fmt::Display for Diagnosis {
@@ -98,7 +100,7 @@ impl Cause {
             Self::Healthy => ("healthy", ""),
             Self::AllQuiet => (
                 "all input quiet",
-                "Set Watermarks::follow_clock_after to fire the last windows by the clock, or end the input.",
+                "Set Watermarks::follow_clock_after to move the watermark on by the clock, or end the input.",
             ),
             Self::SilentPartition { .. } => (
                 "silent partition",
@@ -113,14 +115,14 @@ impl Cause {
             }
             Self::NoWatermark { .. } => (
                 "no watermark",
-                "To fire windows before the input ends, use a strategy such as Watermarks::bounded.",
+                "To get results before the input ends, use a strategy such as Watermarks::bounded.",
             ),
             Self::SlowSink { .. } => {
                 ("slow sink", "Write in batches, read the results sooner, or emit fewer.")
             }
             Self::HotKey { .. } => (
                 "hot key",
-                "Use an aggregate that can be pre-aggregated, or split the key and merge in a second stage.",
+                "Split the key and merge in a second stage or, in a window, use an aggregate that can be pre-aggregated.",
             ),
             Self::WatermarkStorm { .. } => (
                 "watermark storm",

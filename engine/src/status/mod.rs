@@ -16,6 +16,7 @@ use std::fmt;
 use serde::Serialize;
 pub use weirline_operators::{InputState, SenderMode, StateSize, watermark::Suspect};
 
+pub(crate) use counts::StageKind;
 pub use counts::{Counts, OperatorCounts};
 pub use diagnosis::{Cause, Diagnosis};
 pub(crate) use gauges::{
@@ -212,7 +213,7 @@ pub struct WorkerStatus {
     pub next_firing: Option<i64>,
     /// Its open windows and keys. Pre-aggregated records count once they have been shipped.
     pub open: StateSize,
-    /// Out-of-order records that wait for their turn.
+    /// Records that wait for their turn in the canonical run.
     pub held: usize,
     /// The commonest key's share of the records and partial aggregates that it has lately got, going
     /// by one from each of 64 batches. `None` until there have been 8.

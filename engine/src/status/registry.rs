@@ -12,7 +12,7 @@ use weirline_operators::Place;
 use super::{
     Activity, ChannelStatus, Counters, Counts, Diagnosis, Meter, OperatorCounts, Outcome, Outlier,
     PartitionGauge, PartitionState, PartitionStatus, Report, Role, SenderGauge, SenderMode,
-    SenderStatus, Status, WorkerGauge, WorkerStatus,
+    SenderStatus, StageKind, Status, WorkerGauge, WorkerStatus,
     gauges::{KeySample, PartitionReading, Times, WorkerReading, histogram, known},
     watchdog::Watchdog,
 };
@@ -30,6 +30,7 @@ pub(crate) struct Registry {
 struct Gauges {
     /// Each node's counts from before a restore.
     restored: Vec<Counts>,
+    kinds: BTreeMap<usize, StageKind>,
     counters: Vec<(usize, Arc<Counters>)>,
     meters: Vec<Arc<Meter>>,
     partitions: Vec<Arc<PartitionGauge>>,
@@ -120,6 +121,10 @@ impl Registry {
         )
     }
 
+    pub fn describe_stage(&self, node: usize, kind: StageKind) {
+        self.gauges.write().kinds.insert(node, kind);
+    }
+
     pub fn restore_counts(&self, node: usize, counts: Counts) {
         self.gauges.write().restored[node] = counts;
         self.watchdog.lock().overlook_late(node, counts.late);
@@ -134,7 +139,7 @@ impl Registry {
     }
 
     pub fn status(&self) -> Status {
-        let operators = self.names.iter().cloned().zip(self.counts());
+        let operators = self.names.iter().cloned().zip(self.counts()).enumerate();
         let gauges = self.gauges.read();
         let mut partitions = gauges.partitions();
         let (mut transit, mut firing) = (histogram(), histogram());
@@ -152,9 +157,13 @@ impl Registry {
                 ..reading.status.clone()
             }
         };
+        let operator = |(node, (name, counts))| {
+            let kind = gauges.kinds.get(&node).copied().unwrap_or_default();
+            OperatorCounts { name, counts, kind }
+        };
         Status {
             seconds: self.started.elapsed().as_secs_f64(),
-            operators: operators.map(|(name, counts)| OperatorCounts { name, counts }).collect(),
+            operators: operators.map(operator).collect(),
             threads: gauges.meters.iter().map(|meter| meter.status()).collect(),
             senders: gauges.senders.iter().map(|gauge| *gauge.status.lock()).collect(),
             workers: gauges.workers.iter().map(worker).collect(),

@@ -1,4 +1,4 @@
-//! Warns, through `tracing`, of late records and of windows that are stuck.
+//! Warns, through `tracing`, of late records and of results that are stuck.
 
 use std::{
     collections::BTreeMap,
@@ -75,13 +75,17 @@ impl Watchdog {
             let late = total - self.late.insert(position, total).unwrap_or(0);
             if late > 0 {
                 any = true;
-                tracing::warn!(
-                    operator = operator.name,
-                    late,
-                    total,
-                    "Records came after their windows had closed, and are in no result. To keep \
-                     them, raise the watermark's bound, set allowed_lateness, or read late()."
-                );
+                let advice = match operator.kind.allows_lateness {
+                    true => {
+                        "Records came after their windows had closed, and are in no result. To keep \
+                             them, raise the watermark's bound, set allowed_lateness, or read late()."
+                    }
+                    false => {
+                        "Records came behind the watermark, and are in no result. To keep them, \
+                              raise the watermark's bound, or read late()."
+                    }
+                };
+                tracing::warn!(operator = operator.name, late, total, "{advice}");
             }
         }
         any
@@ -102,11 +106,11 @@ impl Watchdog {
         let stood = now - *since;
         if stood >= *warn_after {
             *warn_after = stood.saturating_mul(2);
-            let (seconds, remedy) = (stood / 1000, cause.remedy());
+            let (seconds, remedy) = (stood / 1000, &diagnosis.remedy);
             tracing::warn!(
                 cause = cause.name(),
                 seconds,
-                "Windows are stuck. {diagnosis} {remedy}"
+                "Results are stuck. {diagnosis} {remedy}"
             );
         }
     }
@@ -123,7 +127,8 @@ mod tests {
         let mut warned_at = Vec::new();
         for second in 0..200 {
             let counts = Counts { late: (second as u64).saturating_sub(4), ..Counts::default() };
-            let operators = vec![OperatorCounts { name: "window-0".into(), counts }];
+            let operators =
+                vec![OperatorCounts { name: "window-0".into(), counts, kind: Default::default() }];
             let status = Status { operators, ..Status::default() };
             watchdog.inspect(&status, &status, second * 1000);
             warned_at.extend(watchdog.late_warned_at.filter(|&at| at == second * 1000));
@@ -141,6 +146,7 @@ mod tests {
                 firing_at: Some(10),
                 watermark: Some(second / 85),
                 explanation: String::new(),
+                remedy: String::new(),
             };
             watchdog.warn_if_stuck(&diagnosis, second * 1000);
             waits.extend(watchdog.standstill.as_ref().map(|s| s.warn_after / 1000));

@@ -29,10 +29,6 @@ impl<V: Default> TimeMap<V> {
         Some(&self.slots[self.index.get(time)?])
     }
 
-    pub fn get_mut(&mut self, time: i64) -> Option<&mut V> {
-        Some(&mut self.slots[self.index.get(time)?])
-    }
-
     /// The value at `time`, which is added as the default if need be.
     pub fn entry(&mut self, time: i64) -> &mut V {
         let slot = self.index.get_or_add(time);
@@ -40,10 +36,6 @@ impl<V: Default> TimeMap<V> {
             self.slots.push(V::default());
         }
         &mut self.slots[slot]
-    }
-
-    pub fn remove(&mut self, time: i64) -> Option<V> {
-        Some(std::mem::take(&mut self.slots[self.index.remove(time)?]))
     }
 
     pub fn first_time(&self) -> Option<i64> {
@@ -97,10 +89,6 @@ impl TimeIndex {
         *self.slots.entry(time).or_insert_with(|| self.free.pop().unwrap_or(unused))
     }
 
-    fn remove(&mut self, time: i64) -> Option<usize> {
-        self.slots.remove(&time).inspect(|&slot| self.free.push(slot))
-    }
-
     fn remove_first(&mut self) -> usize {
         let (_, slot) = self.slots.pop_first().expect("there is a first time");
         self.free.push(slot);
@@ -147,7 +135,7 @@ mod tests {
             let (mut map, mut plain) = (TimeMap::<u32>::default(), BTreeMap::<i64, u32>::new());
             for (step, time) in steps {
                 match step {
-                    0 => prop_assert_eq!(map.remove(time), plain.remove(&time)),
+                    0 => prop_assert_eq!(map.get(time), plain.get(&time)),
                     1 => {
                         let first = plain.first_entry().filter(|first| *first.key() <= time);
                         let first = first.map(|first| first.remove_entry());

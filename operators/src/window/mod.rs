@@ -9,6 +9,7 @@ mod fixed;
 mod grid;
 mod kinds;
 mod result;
+mod rolling;
 mod session;
 mod sliding;
 mod two_stacks;
@@ -24,3 +25,4 @@ pub use kinds::{
 
 use fire::{ResultBatch, fire};
 pub use result::{Firing, Window, Windowed};
+pub use rolling::{RollingRows, RollingState, RollingTime};

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     Saved,
     aggregate::{Aggregate, absorb, merged},
@@ -12,6 +14,7 @@ use crate::{
 ///
 /// Each of the first `front` panes holds the aggregate of itself and the rest of those, so the
 /// oldest can leave without a subtraction. The later ones hold their own, and `back` their total.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct TwoStacks<S> {
     panes: VecDeque<(i64, S)>,
     front: usize,
@@ -76,6 +79,14 @@ impl<S: Clone> TwoStacks<S> {
             (self.front, self.back) = (self.panes.len(), None);
         }
         !self.panes.is_empty()
+    }
+
+    /// Gives back the room that a burst took.
+    #[inline(always)]
+    pub fn shrink(&mut self) {
+        if self.panes.capacity() > 8 * self.panes.len() + 8 {
+            self.panes.shrink_to(2 * self.panes.len());
+        }
     }
 
     /// The aggregate of the panes from `start` on.

@@ -172,7 +172,7 @@ fn a_stage_that_ended_before_a_restart_does_not_end_time_for_the_next() {
             let early = job.read([source::collection([0])], ascending()).key_by(|_| ());
             let early = early.window(Tumbling::of(millis(10))).aggregate(Count).map(|_| 0);
             let (input, later) = job.input(Watermarks::bounded(|&time: &i64| time, secs(1)));
-            early.union(later).key_by(|_| 0).process(Heartbeat).sink(beats.clone());
+            early.union(later).key_by(|_| 0).on_arrival().process(Heartbeat).sink(beats.clone());
             (input, job.spawn().unwrap())
         };
         let (_input, job) = start();

@@ -1,0 +1,11 @@
+//! Joins of two streams by key and time.
+
+mod as_of;
+mod index;
+mod interval;
+mod operator;
+mod rows;
+
+pub use as_of::AsOf;
+pub use interval::Interval;
+pub use operator::{Copiers, IntervalJoin, JoinKind};
