@@ -64,15 +64,16 @@ pub use weirline_operators::{
     watermark::Generator,
 };
 pub use window::{
-    AllTime, AnyWindows, Calendar, Counted, Days, Firing, Sessions, Sliding, Tumbling, Window,
-    Windowed,
+    Action, AllTime, AnyWindows, Calendar, Counted, Days, Firing, Global, Sessions, Sliding,
+    Trigger, TriggerContext, Tumbling, Window, Windowed,
 };
 
 /// Windows: the kinds there are, and what they give.
 pub mod window {
     pub use weirline_operators::window::{
-        AllTime, AnyWindows, Calendar, Counted, Days, Firing, Grid, RollingState, Sessions,
-        Sliding, TimeZone, Tumbling, Window, Windowed, Windows,
+        Action, AllTime, AnyWindows, Calendar, Counted, Days, DynamicSessions, Firing, Global,
+        Grid, KeyWindows, RollingState, Sessions, Sliding, TimeZone, Trigger, TriggerContext,
+        Triggered, Tumbling, Window, Windowed, Windows, WindowsOf,
     };
 }
 

@@ -19,8 +19,10 @@ pub struct InTimeOrder<K, T, S, O> {
     watermark: i64,
     /// The largest event time seen, once the input has ended.
     last_time: i64,
-    /// Windows judge lateness themselves, and must get each record while it is still ahead.
+    /// Windows judge lateness themselves.
     windows: bool,
+    /// Sessions must get each record while it is still ahead, since it continues one that ends at its time.
+    sessions: bool,
 }
 
 impl<K: Key, T, S, O> InTimeOrder<K, T, S, O> {
@@ -34,11 +36,12 @@ impl<K: Key, T, S, O> InTimeOrder<K, T, S, O> {
             watermark: NO_WATERMARK,
             last_time: NO_WATERMARK,
             windows: false,
+            sessions: false,
         }
     }
 
-    pub(crate) fn windows(inner: BoxOperator<K, T, S, O>) -> Self {
-        Self { windows: true, ..Self::new(inner) }
+    pub(crate) fn windows(inner: BoxOperator<K, T, S, O>, sessions: bool) -> Self {
+        Self { windows: true, sessions, ..Self::new(inner) }
     }
 }
 
@@ -88,7 +91,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
     }
 
     fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, O>) {
-        if watermark == END_OF_TIME && !self.windows {
+        if watermark == END_OF_TIME {
             // Timers before the last record see the same watermark, whichever worker has that record.
             self.advance(self.last_time, firing, out);
         }
@@ -96,9 +99,14 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
             return;
         }
         while self.waiting.take_some(watermark, &mut self.due) {
-            if self.windows {
+            if self.sessions {
                 for (place, item) in self.due.drain(..) {
-                    out.because(ResultCause::Record(place));
+                    if item.time - 1 > self.watermark {
+                        self.watermark = item.time - 1;
+                        out.because(ResultCause::Watermark);
+                        self.inner.advance(self.watermark, firing, out);
+                    }
+                    out.because(ResultCause::waited(item.time - 1, place));
                     self.inner.record(item, place, out);
                 }
                 continue;

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Place, TimedState, process::Timer, window::Window};
+use crate::{
+    Place, TimedState,
+    process::Timer,
+    window::{Firing, Window},
+};
 
 /// One entry of one key's state, as a checkpoint holds it.
 ///
@@ -35,6 +39,17 @@ pub enum Saved<S, T> {
     Expiry(i64),
     /// A record with its time, kept by an outer join, that has had a partner.
     Matched(i64, T),
+    /// A window's latest result, which has gone out as a change and may have to be retracted.
+    Inserted {
+        /// The window that it had.
+        window: Window,
+        /// Why it fired.
+        firing: Firing,
+        /// Whether its session has grown since.
+        is_outgrown: bool,
+        /// What it was made of.
+        state: S,
+    },
 }
 
 impl<S, T> Saved<S, T> {
@@ -59,6 +74,9 @@ impl<S, T> Saved<S, T> {
             Self::Held(time, place, old) => Saved::Held(time, place, record(old)),
             Self::Expiry(time) => Saved::Expiry(time),
             Self::Matched(time, old) => Saved::Matched(time, record(old)),
+            Self::Inserted { window, firing, is_outgrown, state: old } => {
+                Saved::Inserted { window, firing, is_outgrown, state: state(old) }
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use weirline::{
     Context, Count, Counted, KeyedFunction, Sessions, Sliding, Stream, Timer, Tumbling,
-    WindowedStream, millis, secs, window::Windows,
+    WindowedStream, millis, secs, window::WindowsOf,
 };
 
 use crate::records::{Record, ascending, job, key};
@@ -47,15 +47,26 @@ pub const ALL: &[Case] = &[
     after_burst("after a burst: early firing", |records| {
         ends(records.key_by(key).window(Tumbling::of(secs(1))).fire_early_after(5))
     }),
+    after_burst("after a burst: sessions with a gap from the record", |records| {
+        ends(records.key_by(key).window(Sessions::with_gap_of(|_| millis(500))))
+    }),
+    after_burst("after a burst: late updates as changes", |records| {
+        let windows = records.key_by(key).window(Tumbling::of(secs(1))).allowed_lateness(secs(5));
+        windows.aggregate_as_changes(Count).map(|change| change.row().window.end)
+    }),
     after_burst("after a burst: an interval join", |records| {
         let (left, right) = records.fork();
         left.key_by(key).connect(right.key_by(key)).interval_join(0..=500, |_, right| right.time)
     }),
     after_burst("after a burst: a keyed function", |records| records.key_by(key).process(Timeout)),
     Case {
-        name: "count windows over 8 million keys that each come once",
+        name: "count windows over 8 million keys that each come once, and live for 1 s",
         input: each_key_once,
-        describe: |records| ends(records.key_by(key).window(Counted::of(10))),
+        describe: |records| {
+            let counts =
+                records.key_by(key).time_to_live(secs(1)).window(Counted::of(10)).aggregate(Count);
+            counts.map(|count| count.window.end)
+        },
     },
 ];
 
@@ -94,13 +105,12 @@ fn burst_then_calm() -> Box<dyn Iterator<Item = Record>> {
     Box::new(burst.chain((1..=CALM_SECONDS).flat_map(calm)))
 }
 
-/// A hundred keys a millisecond. Then one key fills a window, which shows that all have been taken.
+/// A hundred keys a millisecond.
 fn each_key_once() -> Box<dyn Iterator<Item = Record>> {
-    let keys = (0..8_000_000).chain([8_000_000; 10]);
-    Box::new(keys.map(|key| Record { key, time: key as i64 / 100 }))
+    Box::new((0..8_000_000).map(|key| Record { key, time: key as i64 / 100 }))
 }
 
-fn ends<F, W: Windows>(windows: WindowedStream<Record, F, W>) -> Stream<i64>
+fn ends<F, W: WindowsOf<Record>>(windows: WindowedStream<Record, F, W>) -> Stream<i64>
 where
     F: Fn(&Record) -> u64 + Send + Sync + 'static,
 {

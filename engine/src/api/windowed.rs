@@ -3,14 +3,14 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use weirline_operators::{
-    ConfigError, Either, Key, Late,
+    BoxOperator, Change, ConfigError, Either, Key, Late,
     aggregate::{Aggregate, ChunkedVec, Contents, Reduce},
     key_rank,
-    window::{WindowOptions, Windowed, Windows},
+    window::{Trigger, Triggered, WindowOptions, Windowed, WindowsOf},
 };
 
 use super::{KeyedStream, Stream};
-use crate::{KeyOf, Site, Volatile, checkpoint::Keeps, millis, runtime::Stage};
+use crate::{KeyOf, Site, Volatile, checkpoint::Keeps, runtime::Stage};
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// Groups each key's records into windows.
@@ -25,7 +25,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// assert_eq!(spans.take(), [(1, 8), (20, 25)]);
     /// # Ok::<(), BoxError>(())
     /// ```
-    pub fn window<W: Windows>(self, windows: W) -> WindowedStream<T, F, W, M> {
+    pub fn window<W: WindowsOf<T>>(self, windows: W) -> WindowedStream<T, F, W, M> {
         WindowedStream::new(self, windows)
     }
 }
@@ -45,7 +45,7 @@ where
     T: Send + 'static,
     K: Key,
     F: KeyOf<T, Key = K>,
-    W: Windows,
+    W: WindowsOf<T>,
 {
     fn new(keyed: KeyedStream<T, F, M>, windows: W) -> Self {
         let options =
@@ -73,7 +73,8 @@ where
     }
 
     /// Also fires an open window after every so many of its `records`, marked
-    /// [`Early`](crate::Firing::Early).
+    /// [`Early`](crate::Firing::Early). They are counted in the order of the canonical run, so the stage
+    /// waits for its slowest input, unless it takes them [`on_arrival`](KeyedStream::on_arrival).
     ///
     /// ```
     /// # use weirline::*;
@@ -110,6 +111,38 @@ where
     pub fn fire_early_every(mut self, interval: Duration) -> Self {
         self.options.early_interval = Some(interval);
         self
+    }
+
+    /// Has `trigger` say when each window fires and when it drops its contents, in place of the firing
+    /// for each late record and of early firing. Each window is then kept whole, so a record costs an
+    /// update for each window that it is in.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// /// Hands over what a window holds when a record is a multiple of five, and at its end.
+    /// struct AtFives;
+    ///
+    /// impl Trigger<i64> for AtFives {
+    ///     type State = ();
+    ///
+    ///     fn on_record(&self, t: &i64, _: &mut Option<()>, _: &mut TriggerContext) -> Action {
+    ///         if t % 5 == 0 { Action::FireAndPurge } else { Action::Continue }
+    ///     }
+    ///
+    ///     fn merge(&self, _: &mut (), _: ()) {}
+    /// }
+    ///
+    /// let times = job.read([source::collection([1, 2, 5, 7])], Watermarks::ascending(|&t: &i64| t));
+    /// let windows = times.key_by(|_| ()).window(Global).trigger(AtFives);
+    /// let lists = windows.apply(|times| times).map(|list| (list.value, list.firing)).collect();
+    /// job.run()?;
+    /// assert_eq!(lists.take(), [(vec![1, 2, 5], Firing::OnTime), (vec![7], Firing::Partial)]);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn trigger<G: Trigger<T>>(self, trigger: G) -> WindowedStream<T, F, Triggered<W, G>, M> {
+        let Self { keyed, windows, options, by_clock } = self;
+        WindowedStream { keyed, windows: Triggered::new(windows, trigger), options, by_clock }
     }
 
     /// Goes by the clock at the worker, not by event time. Nothing is late.
@@ -161,15 +194,67 @@ where
     /// ```
     pub fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<Windowed<K, A::Output>, M>
     where
-        M: Keeps<K, A::State, T>,
+        M: Keeps<K, W::Saved<A::State>, T>,
     {
-        let Self { keyed, windows, options, by_clock } = self;
+        self.attach(aggregate, W::results, "", |result| key_rank(&result.key))
+    }
+
+    /// As [`aggregate`](Self::aggregate), but a window that fires again first retracts its earlier
+    /// result, and a session retracts those of the sessions that it swallows. So a later stage can add
+    /// the results up with [`Net`](crate::Net) aggregates.
+    ///
+    /// Each change has the time of its own row. Give a later window at least the same allowed
+    /// lateness, and it finds none of them late.
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// let times = [1, 2, 12, 3, 4];
+    /// let times = job.read([source::collection(times)], Watermarks::ascending(|&t: &i64| t));
+    /// let tens = times.key_by(|t| t % 2).window(Tumbling::of(millis(10)));
+    /// let counts = tens.allowed_lateness(millis(5)).aggregate_as_changes(Count);
+    ///
+    /// let hundreds = counts.key_by(|_| ()).window(Tumbling::of(millis(100)));
+    /// let sum = Net::sum(|count: &Windowed<i64, u64>| count.value);
+    /// let totals = hundreds.allowed_lateness(millis(5)).aggregate(sum).collect();
+    /// job.run()?;
+    /// assert_eq!(totals.take()[0].value, 5);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn aggregate_as_changes<A: Aggregate<T>>(
+        self,
+        aggregate: A,
+    ) -> Stream<Change<Windowed<K, A::Output>>, M>
+    where
+        M: Keeps<K, W::Saved<A::State>, T>,
+    {
+        self.attach(aggregate, W::changes, ", as changes", |change| key_rank(&change.row().key))
+    }
+
+    /// Adds the stage. `form` ends its shape, and `rank` orders the results of one time.
+    fn attach<A: Aggregate<T>, S: Send + 'static, O: Send + 'static>(
+        self,
+        aggregate: A,
+        operator: impl Fn(&W, Arc<A>, &WindowOptions) -> Result<BoxOperator<K, T, S, O>, ConfigError>
+        + Send
+        + Sync
+        + 'static,
+        form: &str,
+        rank: fn(&O) -> u64,
+    ) -> Stream<O, M>
+    where
+        M: Keeps<K, S, T>,
+    {
+        let Self { mut keyed, windows, options, by_clock } = self;
+        // Other windows leave the time to live where it is, and so refuse it.
+        let (time_to_live, expiry) = if windows.can_expire() {
+            keyed.take_time_to_live()
+        } else {
+            (Ok(None), String::new())
+        };
         let time = if by_clock { "processing" } else { "event" };
-        let shape = format!("{windows} in {time} time, {options}");
-        let aggregate = Arc::new(aggregate);
-        let late_options = WindowOptions { allowed_lateness: millis(1), ..options.clone() };
-        let allows_lateness =
-            windows.operator::<K, T, A>(Arc::clone(&aggregate), &late_options).is_ok();
+        let shape = format!("{windows} in {time} time, {options}{expiry}{form}");
+        let (aggregate, allows_lateness) = (Arc::new(aggregate), !windows.can_expire());
         let stage = Stage::new("window", M::codec(), move || {
             aggregate.check()?;
             if by_clock && options.in_time_order {
@@ -177,14 +262,14 @@ where
                     "processing time has no order but that of arrival".into(),
                 ));
             }
-            windows.operator(Arc::clone(&aggregate), &options)
+            let options = WindowOptions { time_to_live: time_to_live.clone()?, ..options.clone() };
+            operator(&windows, Arc::clone(&aggregate), &options)
         });
-        let rank: Option<fn(&Windowed<K, A::Output>) -> u64> = Some(|result| key_rank(&result.key));
         keyed.attach(Stage {
             shape,
             site: Site::Aggregate,
             by_clock,
-            rank,
+            rank: Some(rank),
             allows_lateness,
             ..stage
         })
@@ -208,7 +293,7 @@ where
     ) -> Stream<Windowed<K, T>, M>
     where
         T: Clone,
-        M: Keeps<K, T, T>,
+        M: Keeps<K, W::Saved<T>, T>,
     {
         self.aggregate(Reduce::of(T::clone, reduce))
     }
@@ -236,7 +321,7 @@ where
     ) -> Stream<Windowed<K, V>, M>
     where
         T: Clone,
-        M: Keeps<K, ChunkedVec<T>, T>,
+        M: Keeps<K, W::Saved<ChunkedVec<T>>, T>,
     {
         self.aggregate(Contents::of(T::clone, function))
     }
@@ -248,8 +333,8 @@ where
     R: Clone + Send + 'static,
     K: Key,
     F: KeyOf<Either<L, R>, Key = K>,
-    W: Windows,
-    M: Keeps<K, ChunkedVec<Either<L, R>>, Either<L, R>>,
+    W: WindowsOf<Either<L, R>>,
+    M: Keeps<K, W::Saved<ChunkedVec<Either<L, R>>>, Either<L, R>>,
 {
     /// Applies a function to the left and the right records of each window. Either may be empty.
     ///
@@ -310,7 +395,7 @@ where
     }
 }
 
-impl<T, F, W: Windows, M> fmt::Debug for WindowedStream<T, F, W, M> {
+impl<T, F, W: fmt::Display, M> fmt::Debug for WindowedStream<T, F, W, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WindowedStream")
             .field("keyed", &self.keyed)

@@ -89,6 +89,19 @@ impl<K: Key, O> Context<'_, K, O> {
         }
     }
 
+    /// Makes `time` the key's only event timer. Unlike a user's, it fires even if it is set at the end
+    /// of input, so the function must see to it that it stops setting one.
+    #[inline]
+    pub(crate) fn wake_at(&mut self, time: Option<i64>) {
+        *self.timers = time.map_or(TimerSet::None, TimerSet::One);
+    }
+
+    /// The latest time for which a user's event timer that is set now would fire.
+    #[inline]
+    pub(crate) fn latest_timer(&self) -> i64 {
+        self.service.latest_timer()
+    }
+
     #[cold]
     fn reset_by_cancelling(&mut self, timer: Timer) {
         self.service.change(self.key, timer, |timers, _| *timers = TimerSet::None);
@@ -131,7 +144,12 @@ impl<K: Key> TimerService<K> {
     /// Whether an event timer that is set now for `time` will ever fire.
     #[inline]
     pub fn can_fire(&self, time: i64) -> bool {
-        !self.is_past_end || time <= self.last_time
+        time <= self.latest_timer()
+    }
+
+    #[inline]
+    fn latest_timer(&self) -> i64 {
+        if self.is_past_end { self.last_time } else { END_OF_TIME }
     }
 
     /// Calls `change` with the key's timers of the kind of `timer`, and with its time.

@@ -86,6 +86,21 @@ impl<K: Key, S, F> Process<K, S, F> {
         Self { time_to_live, ..self }
     }
 
+    /// Has `restore` build up a key's state, for a function that saves it as entries of its own.
+    pub(crate) fn restore_state(
+        &mut self,
+        key: K,
+        restore: impl FnOnce(&mut Option<S>) -> bool,
+    ) -> bool {
+        let slot = self.keys.slot(SlotGuess::NONE, key);
+        let (_, kept) = self.keys.at(slot);
+        self.entries -= kept.entries();
+        let is_known = restore(&mut kept.state);
+        self.entries += kept.entries();
+        self.keys.settle(slot);
+        is_known
+    }
+
     /// Calls the function for the key in `slot`, at the event time `time`.
     #[inline(always)]
     fn call<O>(

@@ -3,10 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use super::{
+    assigner::Assigner,
     calendar::{AllTime, Calendar, Days},
-    kinds::{
-        Counted, MakeOperator, Sessions, Sliding, Tumbling, WindowOperator, WindowOptions, Windows,
-    },
+    kinds::{Counted, MakeOperator, Sessions, Sliding, Tumbling, Windows},
+    options::{WindowOperator, WindowOptions},
 };
 use crate::{ConfigError, Key, aggregate::Aggregate};
 
@@ -122,5 +122,19 @@ impl MakeOperator for AnyWindows {
             Chosen::Calendar(windows) => windows.operator(aggregate, options),
             Chosen::AllTime => AllTime.operator(aggregate, options),
         }
+    }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        match &self.kind {
+            Chosen::Sliding(windows) => windows.layout(),
+            Chosen::Sessions(windows) => windows.layout(),
+            Chosen::Counted(windows) => windows.layout(),
+            Chosen::Calendar(windows) => windows.layout(),
+            Chosen::AllTime => AllTime.layout(),
+        }
+    }
+
+    fn counts_records(&self) -> bool {
+        matches!(self.kind, Chosen::Counted(_))
     }
 }

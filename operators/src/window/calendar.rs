@@ -6,7 +6,9 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     Grid,
-    kinds::{MakeOperator, WindowOperator, WindowOptions, Windows},
+    assigner::Assigner,
+    kinds::{MakeOperator, Windows},
+    options::{WindowOperator, WindowOptions},
     wall_clock::{CalendarUnit, DAY, WallClock, YEAR_9000},
 };
 use crate::{ConfigError, Key, aggregate::Aggregate, millis_of, positive_millis_of};
@@ -174,6 +176,10 @@ impl MakeOperator for Calendar {
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
         options.on_grid(self.grid()?, aggregate)
     }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        self.grid().map(Assigner::Fixed)
+    }
 }
 
 /// Calendar days in a time zone, which last 23 or 25 hours when its clocks change: the same windows
@@ -209,6 +215,10 @@ impl MakeOperator for Days {
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
         options.disjoint(self.grid()?, aggregate)
     }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        self.grid().map(Assigner::Fixed)
+    }
 }
 
 /// One window from `i64::MIN` to `i64::MAX`, which fires when the input ends. No record is late.
@@ -238,5 +248,9 @@ impl MakeOperator for AllTime {
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
         options.disjoint(self.grid()?, aggregate)
+    }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        self.grid().map(Assigner::Fixed)
     }
 }

@@ -2,104 +2,126 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use foldhash::HashMap;
-
-use super::{Firing, Window, Windowed, fire};
+use super::{
+    Firing, Windowed,
+    function::{Outcome, WindowFunction},
+};
 use crate::{
-    END_OF_TIME, Item, Key, Operator, OrderRequirement, Output, Place, Saved, StateSize,
-    TimedState, aggregate::Aggregate,
+    Key, Saved, TimedState,
+    aggregate::Aggregate,
+    process::{Context, KeyedFunction},
 };
 
 /// A key's window starts at every `slide`th of its records, and fires at its `size`th.
-pub(super) struct Counting<K, T, A: Aggregate<T>> {
+pub(super) struct Counting<A> {
     pub size: u64,
     pub slide: u64,
     pub aggregate: Arc<A>,
-    pub watermark: i64,
-    pub open: HashMap<K, Unfilled<A::State>>,
 }
 
-/// A key's open windows, oldest first, with how many more records fill each.
-type Unfilled<S> = VecDeque<(u64, TimedState<S>)>;
-
-fn span<S>(window: &TimedState<S>) -> Window {
-    Window { start: window.first, end: window.last.saturating_add(1) }
+/// A key's open windows. Unless they overlap there is only one, which takes no allocation.
+#[derive(Clone)]
+pub(super) struct OpenWindows<S> {
+    oldest: Unfilled<S>,
+    later: VecDeque<Unfilled<S>>,
 }
 
-impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>>
-    for Counting<K, T, A>
-{
-    fn order_requirement(&self) -> OrderRequirement {
-        OrderRequirement::Arrival
+#[derive(Clone)]
+struct Unfilled<S> {
+    /// How many more records fill it.
+    missing: u64,
+    contents: TimedState<S>,
+}
+
+impl<S> OpenWindows<S> {
+    fn push(open: &mut Option<Self>, window: Unfilled<S>) {
+        match open {
+            Some(open) => open.later.push_back(window),
+            None => *open = Some(Self { oldest: window, later: VecDeque::new() }),
+        }
     }
 
-    fn record(
-        &mut self,
-        item: Item<K, T>,
-        _: Place,
-        out: &mut dyn Output<T, Windowed<K, A::Output>>,
+    fn pop(open: &mut Option<Self>) -> Option<Unfilled<S>> {
+        let Self { oldest, mut later } = open.take()?;
+        *open = later.pop_front().map(|oldest| Self { oldest, later });
+        Some(oldest)
+    }
+}
+
+impl<A> Counting<A> {
+    fn result<K: Clone, T>(
+        &self,
+        key: &K,
+        contents: TimedState<A::State>,
+        firing: Firing,
+    ) -> Outcome<K, T, A::Output>
+    where
+        A: Aggregate<T>,
+    {
+        let (window, value) = (contents.span(), self.aggregate.finish(contents.state));
+        Outcome::Fired(Windowed { key: key.clone(), window, value, firing })
+    }
+}
+
+impl<K: Key, T: Send + 'static, A: Aggregate<T>> KeyedFunction<K, T> for Counting<A> {
+    type State = OpenWindows<A::State>;
+    type Output = Outcome<K, T, A::Output>;
+
+    #[inline]
+    fn on_record(
+        &self,
+        record: T,
+        open: &mut Option<Self::State>,
+        cx: &mut Context<K, Self::Output>,
     ) {
-        let Item { key, time, record } = item;
-        let windows = self.open.entry(key.clone()).or_default();
-        let starts = windows.back().is_none_or(|(missing, _)| self.size - missing == self.slide);
-        for (missing, window) in windows.iter_mut() {
-            *missing -= 1;
-            (window.first, window.last) = (window.first.min(time), window.last.max(time));
-            self.aggregate.add(&mut window.state, &record);
+        let (time, mut starts_window) = (cx.time(), true);
+        if let Some(OpenWindows { oldest, later }) = open {
+            starts_window = self.size - later.back().unwrap_or(oldest).missing == self.slide;
+            let add = |window: &mut Unfilled<A::State>| {
+                window.missing -= 1;
+                window.contents.add(&*self.aggregate, time, &record);
+            };
+            add(oldest);
+            later.iter_mut().for_each(add);
         }
-        if starts {
-            let state = self.aggregate.create(&record);
-            windows.push_back((self.size - 1, TimedState { first: time, last: time, state }));
+        if starts_window {
+            let contents = TimedState::create(&*self.aggregate, time, &record);
+            OpenWindows::push(open, Unfilled { missing: self.size - 1, contents });
         }
-        if windows[0].0 == 0
-            && let Some((_, full)) = windows.pop_front()
+        if open.as_ref().is_some_and(|open| open.oldest.missing == 0)
+            && let Some(Unfilled { contents, .. }) = OpenWindows::pop(open)
         {
-            if windows.is_empty() {
-                self.open.remove(&key);
-            }
-            let window = span(&full);
-            fire(&*self.aggregate, (key, full.state), window, Firing::OnTime, out);
+            cx.emit_at(contents.span().last(), self.result(cx.key(), contents, Firing::OnTime));
         }
     }
 
-    fn advance(
-        &mut self,
-        watermark: i64,
-        _: Firing,
-        out: &mut dyn Output<T, Windowed<K, A::Output>>,
-    ) {
-        if watermark < END_OF_TIME {
-            self.watermark = watermark;
-            return;
-        }
-        for (key, windows) in self.open.drain() {
-            for (_, unfilled) in windows {
-                let (window, value) = (span(&unfilled), self.aggregate.finish(unfilled.state));
-                // The watermark may have long passed the window's own times.
-                let result = Windowed { key: key.clone(), window, value, firing: Firing::Partial };
-                out.emit(unfilled.last.max(self.watermark), result);
-            }
+    fn on_expiry(&self, open: Self::State, cx: &mut Context<K, Self::Output>) {
+        self.on_end(&mut Some(open), cx);
+    }
+
+    fn on_end(&self, open: &mut Option<Self::State>, cx: &mut Context<K, Self::Output>) {
+        while let Some(Unfilled { contents, .. }) = OpenWindows::pop(open) {
+            // The watermark may have long passed the window's own times.
+            let time = contents.last.max(cx.time());
+            cx.emit_at(time, self.result(cx.key(), contents, Firing::Partial));
         }
     }
+}
 
-    fn next_firing(&self) -> Option<i64> {
-        None
-    }
+impl<K: Key, T: Send + 'static, A: Aggregate<T>> WindowFunction<K, T> for Counting<A> {
+    type Value = A::Output;
+    type Part = A::State;
+    const EMITS_LATE: bool = false;
 
-    fn size(&self) -> StateSize {
-        StateSize { panes: 0, entries: self.open.len() }
-    }
-
-    fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<A::State, T>)>) {
-        for (key, windows) in &self.open {
-            let windows = windows.iter().cloned();
-            saved.extend(windows.map(|(missing, w)| (key.clone(), Saved::Counted(missing, w))));
+    fn save(open: Self::State, mut save: impl FnMut(Saved<A::State, T>)) {
+        for Unfilled { missing, contents } in [open.oldest].into_iter().chain(open.later) {
+            save(Saved::Counted(missing, contents));
         }
     }
 
-    fn restore(&mut self, key: K, entry: Saved<A::State, T>) -> bool {
-        let Saved::Counted(missing, window) = entry else { return false };
-        self.open.entry(key).or_default().push_back((missing, window));
+    fn restore(&self, open: &mut Option<Self::State>, entry: Saved<A::State, T>) -> bool {
+        let Saved::Counted(missing, contents) = entry else { return false };
+        OpenWindows::push(open, Unfilled { missing, contents });
         (1..self.size).contains(&missing)
     }
 }

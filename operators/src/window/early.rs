@@ -1,13 +1,10 @@
 //! Results from windows that are still open.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
-
 use super::{Firing, Window, Windowed};
 use crate::{
     Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, ResultCause, Saved,
-    StateSize, state::Timers,
+    StateSize,
+    state::{KeyState, KeyedStore, SlotGuess, SmallMap},
 };
 
 /// A window operator that can show an open window without disturbing it.
@@ -15,8 +12,8 @@ pub(super) trait Peek<K, V> {
     /// Whether windows that touch become one.
     const MERGES: bool = false;
 
-    /// The windows of a record at `time`, before any merging.
-    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<Self, K, V>;
+    /// The windows of a record that it has just taken, before any merging.
+    fn windows_of(&self, key: &K, time: i64) -> impl Iterator<Item = Window> + use<Self, K, V>;
 
     /// Emits an early result.
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, V>>);
@@ -27,8 +24,7 @@ pub(super) struct Early<K, W> {
     inner: W,
     records: Option<u64>,
     interval: Option<i64>,
-    open: HashMap<K, OpenWindows>,
-    ends: Timers<K>,
+    open: KeyedStore<K, OpenWindows>,
     /// Keys that have taken records in this interval.
     changed: Vec<K>,
     deadline: Option<i64>,
@@ -42,8 +38,7 @@ impl<K: Key, W> Early<K, W> {
             inner,
             records,
             interval,
-            open: HashMap::default(),
-            ends: Timers::default(),
+            open: KeyedStore::default(),
             changed: Vec::new(),
             deadline: None,
             now: i64::MIN,
@@ -51,19 +46,15 @@ impl<K: Key, W> Early<K, W> {
         }
     }
 
-    /// Counts `fresh` records in a window. Returns the window, once merged, if it is to fire.
-    #[inline(never)]
-    fn count(&mut self, key: &K, window: Window, fresh: u64, merges: bool) -> Option<Window> {
-        let open = self.open.entry(key.clone()).or_default();
-        let counted = open.count(window, fresh, merges, self.records);
-        if counted.has_new_end {
-            self.ends.push(counted.window.end, key.clone());
-        }
+    /// Follows each change to the windows of the key in `slot`, and lists the key for the next interval.
+    #[inline]
+    fn note_change(&mut self, slot: usize) {
+        let (key, open) = self.open.at(slot);
         if self.interval.is_some() && !open.has_changed {
             open.has_changed = true;
             self.changed.push(key.clone());
         }
-        counted.fires.then_some(counted.window)
+        self.open.settle(slot);
     }
 }
 
@@ -71,72 +62,63 @@ impl<K: Key, W> Early<K, W> {
 #[derive(Default)]
 struct OpenWindows {
     /// The records that each has taken since it last fired.
-    fresh: BTreeMap<Window, u64>,
+    fresh: SmallMap<Window, u64>,
     /// Whether the key is listed among those that have changed.
     has_changed: bool,
 }
 
-/// A window that has taken records.
-struct CountedWindow {
-    /// After any merging.
-    window: Window,
-    /// Whether none of the key's windows ended there before.
-    has_new_end: bool,
-    fires: bool,
+impl KeyState for OpenWindows {
+    /// A key that is listed as changed stays, to be listed only once.
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.fresh.is_empty() && !self.has_changed
+    }
+
+    #[inline]
+    fn due(&self) -> Option<i64> {
+        self.fresh.first().map(|(window, _)| window.last())
+    }
 }
 
 impl OpenWindows {
-    /// Counts `fresh` records in a window, which fires once it has `enough`.
-    fn count(
-        &mut self,
-        mut window: Window,
-        mut fresh: u64,
-        merges: bool,
-        enough: Option<u64>,
-    ) -> CountedWindow {
-        let mut known_end = None;
-        if merges {
-            let reach = Window { start: window.end, end: i64::MAX };
-            while let Some((&other, _)) = self.fresh.range(..=reach).next_back()
-                && other.end >= window.start
-            {
-                fresh += self.fresh.remove(&other).unwrap_or(0);
-                window =
-                    Window { start: window.start.min(other.start), end: window.end.max(other.end) };
-                known_end = known_end.max(Some(other.end));
-            }
-        } else if let Some(earlier) = self.fresh.get(&window) {
-            (fresh, known_end) = (fresh + earlier, Some(window.end));
+    /// Counts a record in a window, and returns whether that now has `enough` to fire.
+    #[inline]
+    fn count(&mut self, window: Window, enough: Option<u64>) -> bool {
+        let fresh = self.fresh.get_or_insert_with(window, || 0);
+        let fires = enough.is_some_and(|enough| *fresh + 1 >= enough);
+        *fresh = if fires { 0 } else { *fresh + 1 };
+        fires
+    }
+
+    /// Makes one session of `span` and all that it touches, and returns it.
+    fn merge(&mut self, span: Window) -> Window {
+        let (mut session, mut fresh) = (span, 0);
+        while let Some((other, _)) =
+            self.fresh.last_up_to(Window { start: span.end, end: i64::MAX })
+            && other.end >= span.start
+        {
+            fresh += self.fresh.remove(other).unwrap_or(0);
+            session = session.joined_with(other);
         }
-        let fires = enough.is_some_and(|enough| fresh >= enough);
-        self.fresh.insert(window, if fires { 0 } else { fresh });
-        CountedWindow { window, has_new_end: known_end != Some(window.end), fires }
+        self.fresh.add(session, fresh);
+        session
     }
 
     /// Forgets those that end by `watermark`.
     fn close(&mut self, watermark: i64) {
-        while let Some(first) = self.fresh.first_entry().filter(|it| it.key().end <= watermark) {
-            first.remove();
+        while let Some((first, _)) = self.fresh.first().filter(|first| first.0.end <= watermark) {
+            self.fresh.remove(first);
         }
-    }
-
-    /// Whether the key can be forgotten. One that is listed as changed stays, to be listed only once.
-    fn is_unused(&self) -> bool {
-        self.fresh.is_empty() && !self.has_changed
     }
 
     /// Has `fire` fire each that has taken records since it last fired.
     fn fire_changed(&mut self, fire: &mut dyn FnMut(Window)) {
         self.has_changed = false;
-        for (&window, fresh) in &mut self.fresh {
+        for (window, fresh) in self.fresh.iter_mut() {
             if std::mem::take(fresh) > 0 {
                 fire(window);
             }
         }
-    }
-
-    fn for_each(&self, visit: &mut dyn FnMut(Window, u64)) {
-        self.fresh.iter().for_each(|(&window, &fresh)| visit(window, fresh));
     }
 }
 
@@ -145,18 +127,25 @@ where
     W: Operator<K, T, S, Windowed<K, V>> + Peek<K, V>,
 {
     fn order_requirement(&self) -> OrderRequirement {
-        self.inner.order_requirement()
+        match self.records {
+            // Which record is a window's tenth depends on the order of them all.
+            Some(_) => OrderRequirement::Canonical,
+            None => self.inner.order_requirement(),
+        }
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, Windowed<K, V>>) {
-        let (key, windows, watermark) =
-            (item.key.clone(), self.inner.windows_of(item.time), self.watermark);
+        let (key, time, watermark) = (item.key.clone(), item.time, self.watermark);
         self.inner.record(item, place, out);
-        for window in windows.filter(|window| window.end > watermark) {
-            if let Some(window) = self.count(&key, window, 1, W::MERGES) {
-                self.inner.peek(&key, window, out);
+        let slot = self.open.slot(SlotGuess::NONE, key);
+        let (key, open) = self.open.at(slot);
+        for window in self.inner.windows_of(key, time).filter(|window| window.end > watermark) {
+            let window = if W::MERGES { open.merge(window) } else { window };
+            if open.count(window, self.records) {
+                self.inner.peek(key, window, out);
             }
         }
+        self.note_change(slot);
         self.deadline = self.deadline.or(self.interval.map(|every| self.now.saturating_add(every)));
     }
 
@@ -167,18 +156,11 @@ where
     fn advance(&mut self, watermark: i64, firing: Firing, out: &mut dyn Output<T, Windowed<K, V>>) {
         self.watermark = watermark;
         self.inner.advance(watermark, firing, out);
-        while let Some((_, keys)) = self.ends.pop(watermark) {
-            for key in keys {
-                let Some(open) = self.open.get_mut(&key) else { continue };
-                open.close(watermark);
-                if open.is_unused() {
-                    self.open.remove(&key);
-                }
-            }
+        while let Some((_, slot)) = self.open.pop_due(watermark.saturating_sub(1)) {
+            self.open.at(slot).1.close(watermark);
+            self.open.settle(slot);
         }
-        if self.open.capacity() > 16 * (self.open.len() + 8) {
-            self.open.shrink_to_fit();
-        }
+        self.open.shrink();
     }
 
     fn last_result_time(&self, last_time: i64) -> i64 {
@@ -200,11 +182,9 @@ where
         }
         out.because(ResultCause::Record(Place::FIRST));
         for key in std::mem::take(&mut self.changed) {
-            let Some(open) = self.open.get_mut(&key) else { continue };
-            open.fire_changed(&mut |window| self.inner.peek(&key, window, out));
-            if open.is_unused() {
-                self.open.remove(&key);
-            }
+            let Some(slot) = self.open.find(&key) else { continue };
+            self.open.at(slot).1.fire_changed(&mut |window| self.inner.peek(&key, window, out));
+            self.open.settle(slot);
         }
     }
 
@@ -218,16 +198,18 @@ where
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
         self.inner.save(copy, saved);
-        for (key, open) in &self.open {
-            open.for_each(&mut |window, fresh| {
-                saved.push((key.clone(), Saved::Early(window, fresh)))
-            });
+        for (key, open) in self.open.iter() {
+            for (window, &fresh) in open.fresh.iter() {
+                saved.push((key.clone(), Saved::Early(window, fresh)));
+            }
         }
     }
 
     fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool {
         let Saved::Early(window, fresh) = entry else { return self.inner.restore(key, entry) };
-        self.count(&key, window, fresh, false);
+        let slot = self.open.slot(SlotGuess::NONE, key);
+        self.open.at(slot).1.fresh.add(window, fresh);
+        self.note_change(slot);
         self.deadline = self.interval.map(|_| i64::MIN);
         true
     }

@@ -149,6 +149,10 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
         _: Place,
         out: &mut dyn Output<T, Windowed<K, A::Output>>,
     ) {
+        if item.time >= self.0.open_from && !self.0.open.grid().has_gaps() {
+            self.0.open.add(&item);
+            return;
+        }
         if self.is_late(item.time, self.0.watermark) {
             return self.0.late(item, out);
         }
@@ -245,7 +249,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 }
 
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Disjoint<K, T, A> {
-    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
+    fn windows_of(&self, _: &K, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
         self.0.open.grid().only_window(time).into_iter()
     }
 

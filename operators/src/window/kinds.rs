@@ -3,22 +3,18 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
-    Grid, Windowed,
+    Grid,
+    assigner::{Assigner, Gap},
+    changes::Wrapping,
     count::Counting,
-    early::{Early, Peek},
-    fixed::{Disjoint, Store},
+    function::FunctionOperator,
     grid::check_overlap,
+    options::{WindowOperator, WindowOptions},
     session::Merging,
-    sliding::Overlapping,
+    triggered::DynamicSessions,
+    windows_of::WindowsOf,
 };
-use crate::{
-    BoxOperator, ConfigError, InTimeOrder, Key, NO_WATERMARK, Operator, aggregate::Aggregate,
-    millis_of, positive_millis_of,
-};
-
-/// The operator that computes aggregate `A` over windows of records `T` with keys `K`.
-pub type WindowOperator<K, T, A> =
-    BoxOperator<K, T, <A as Aggregate<T>>::State, Windowed<K, <A as Aggregate<T>>::Output>>;
+use crate::{ConfigError, InTimeOrder, Key, aggregate::Aggregate, millis_of, positive_millis_of};
 
 /// A kind of window. It displays as everything that its state depends on.
 ///
@@ -34,78 +30,37 @@ pub trait MakeOperator {
         aggregate: Arc<A>,
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError>;
-}
 
-/// What can be asked of any window in time.
-#[derive(Clone, Debug, Default)]
-pub struct WindowOptions {
-    /// How long after its end a window still takes records, firing again for each.
-    pub allowed_lateness: Duration,
-    /// Fire an open window after every so many records.
-    pub early_records: Option<u64>,
-    /// Fire the open windows that have changed this often, by the clock.
-    pub early_interval: Option<Duration>,
-    /// Add records in order of time.
-    pub in_time_order: bool,
-}
+    /// Checks the settings and says where records go, for a trigger or for changes.
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError>;
 
-/// Displays what a window's state depends on.
-impl fmt::Display for WindowOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let early = if self.fires_early() { ", firing early" } else { "" };
-        write!(f, "allowed lateness {} ms{early}", self.allowed_lateness.as_millis())
+    /// Whether these are count windows.
+    fn counts_records(&self) -> bool {
+        false
     }
 }
 
-impl WindowOptions {
-    fn lateness(&self) -> Result<i64, ConfigError> {
-        millis_of("allowed lateness", self.allowed_lateness)
+impl<T: Send + 'static, W: Windows> WindowsOf<T> for W {
+    type Saved<S: Send + 'static> = S;
+
+    fn can_expire(&self) -> bool {
+        self.counts_records()
     }
 
-    fn fires_early(&self) -> bool {
-        self.early_records.is_some() || self.early_interval.is_some()
+    fn assigner(&self) -> Result<Assigner<T>, ConfigError> {
+        self.layout()
     }
 
-    /// The operator for the windows of `grid`.
-    pub(super) fn on_grid<K: Key, T: Send + 'static, A: Aggregate<T>>(
+    fn results<K: Key, A: Aggregate<T>>(
         &self,
-        grid: Grid,
         aggregate: Arc<A>,
+        options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        if grid.overlaps() {
-            self.apply(Overlapping::new(grid, aggregate, self.lateness()?))
-        } else {
-            self.disjoint(grid, aggregate)
-        }
+        self.operator(aggregate, options)
     }
 
-    /// As `on_grid`, for windows that cannot overlap. It spares compiling the other operator.
-    pub(super) fn disjoint<K: Key, T: Send + 'static, A: Aggregate<T>>(
-        &self,
-        grid: Grid,
-        aggregate: Arc<A>,
-    ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        self.apply(Disjoint(Store::new(grid, aggregate, self.lateness()?)))
-    }
-
-    fn apply<K: Key, T: Send + 'static, S: 'static, V: 'static>(
-        &self,
-        windows: impl Operator<K, T, S, Windowed<K, V>> + Peek<K, V> + 'static,
-    ) -> Result<BoxOperator<K, T, S, Windowed<K, V>>, ConfigError> {
-        let mut operator: BoxOperator<_, _, _, _> = if self.fires_early() {
-            if self.early_records == Some(0) {
-                return Err(ConfigError::Zero("the count for early firing"));
-            }
-            let interval = |every| positive_millis_of("the interval of early firing", every);
-            let interval = self.early_interval.map(interval).transpose()?;
-            Box::new(Early::new(windows, self.early_records, interval))
-        } else {
-            Box::new(windows)
-        };
-        if self.in_time_order {
-            operator = Box::new(InTimeOrder::windows(operator));
-        }
-        Ok(operator)
+    fn wrapping<S: Send + 'static>() -> Wrapping<S, S> {
+        Wrapping { wrap: |state| state, unwrap: Some }
     }
 }
 
@@ -145,6 +100,10 @@ impl MakeOperator for Tumbling {
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
         options.disjoint(self.grid()?, aggregate)
+    }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        self.grid().map(Assigner::Fixed)
     }
 }
 
@@ -192,6 +151,10 @@ impl MakeOperator for Sliding {
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
         options.on_grid(self.grid()?, aggregate)
     }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        self.grid().map(Assigner::Fixed)
+    }
 }
 
 /// Bursts of a key's records: from the first record to the last plus the gap.
@@ -203,6 +166,30 @@ impl Sessions {
     /// Sessions that end after `gap` without a record.
     pub fn with_gap(gap: Duration) -> Self {
         Self(gap)
+    }
+
+    /// Sessions in which a record keeps its session open for the `gap` that it gives. That is rounded up
+    /// to whole milliseconds, and is at least one.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use weirline_operators::window::Sessions;
+    /// struct Click {
+    ///     is_video: bool,
+    /// }
+    ///
+    /// let gap = |click: &Click| Duration::from_secs(if click.is_video { 3600 } else { 600 });
+    /// let sessions = Sessions::with_gap_of(gap);
+    /// assert_eq!(sessions.to_string(), "sessions with a gap from each record");
+    /// ```
+    pub fn with_gap_of<T>(
+        gap: impl Fn(&T) -> Duration + Send + Sync + 'static,
+    ) -> DynamicSessions<T> {
+        DynamicSessions::new(gap)
+    }
+
+    fn gap(&self) -> Result<i64, ConfigError> {
+        positive_millis_of("the session gap", self.0)
     }
 }
 
@@ -220,13 +207,16 @@ impl MakeOperator for Sessions {
         aggregate: Arc<A>,
         options: &WindowOptions,
     ) -> Result<WindowOperator<K, T, A>, ConfigError> {
-        let gap = positive_millis_of("the session gap", self.0)?;
-        options.apply(Merging::new(gap, aggregate, options.lateness()?))
+        options.apply(Merging::new(self.gap()?, aggregate, options.lateness()?))
+    }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        Ok(Assigner::Sessions(Gap::Fixed(self.gap()?)))
     }
 }
 
 /// Windows of a number of a key's records. The window of a result spans its records' times.
-/// Those not filled when the input ends fire as partial.
+/// Those that are not filled when the input ends, or when a key's time to live runs out, fire as partial.
 #[derive(Clone, Copy, Debug)]
 pub struct Counted {
     size: u64,
@@ -267,8 +257,17 @@ impl MakeOperator for Counted {
             let problem = "count windows have neither allowed lateness nor early firing";
             return Err(ConfigError::Invalid(problem.into()));
         }
-        let open = Default::default();
-        let operator = Box::new(Counting { size, slide, aggregate, watermark: NO_WATERMARK, open });
+        let function = Counting { size, slide, aggregate };
+        let operator = Box::new(FunctionOperator::new(function, options.time_to_live));
         Ok(if options.in_time_order { Box::new(InTimeOrder::new(operator)) } else { operator })
+    }
+
+    fn layout<T>(&self) -> Result<Assigner<T>, ConfigError> {
+        let problem = "count windows fire once, so they have no trigger and give no changes";
+        Err(ConfigError::Invalid(problem.into()))
+    }
+
+    fn counts_records(&self) -> bool {
+        true
     }
 }

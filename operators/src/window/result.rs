@@ -18,6 +18,18 @@ impl Window {
         self.end.saturating_sub(1)
     }
 
+    /// The last watermark at which it is not closed.
+    #[inline]
+    pub(super) fn last_kept(self, lateness: i64) -> i64 {
+        self.end.saturating_add(lateness).saturating_sub(1)
+    }
+
+    /// The shortest window that covers both.
+    #[inline]
+    pub(super) fn joined_with(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     /// Whether `watermark` has passed the window's end by `lateness`, so that its state is gone.
     pub(super) fn is_closed(self, lateness: i64, watermark: i64) -> bool {
         self.end.saturating_add(lateness) <= watermark
@@ -35,7 +47,7 @@ pub enum Firing {
     OnTime,
     /// A record came within the allowed lateness. The result covers all that the window holds.
     LateUpdate,
-    /// The input was cut short before the window was complete.
+    /// The input was cut short, or the window expired, before it was complete.
     Partial,
 }
 

@@ -215,7 +215,7 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 }
 
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Overlapping<K, T, A> {
-    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
+    fn windows_of(&self, _: &K, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
         self.grid.windows_of(time)
     }
 

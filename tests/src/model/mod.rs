@@ -4,16 +4,20 @@
 //! input, and each operator is a function from one run to the next.
 
 mod assign;
+mod count;
 mod function;
 mod join;
 mod rolling;
 mod run;
+mod trigger;
 mod window;
 
 pub use assign::{assign_by_partition, assign_gathered};
+pub use count::count_windows;
 pub use function::{Action, Call, function, in_time_order};
 pub use join::interval_join;
 pub use join::{Pair, as_of_join, join_within, outer_interval_join};
 pub use rolling::{rolling, rolling_rows};
 pub use run::{Element, Event, Feed, Promise, Run, Stage, read};
+pub use trigger::{Assignment, Rules, triggered_windows};
 pub use window::{Shape, windows};

@@ -31,7 +31,7 @@ impl Shape {
     }
 
     /// The start and end of each window of a record at `time`, before any merging.
-    fn spans(self, time: i128) -> Vec<(i128, i128)> {
+    pub(super) fn spans(self, time: i128) -> Vec<(i128, i128)> {
         let [size, slide, offset] = match self {
             Self::Tumbling { size, offset } => [size, size, offset].map(i128::from),
             Self::Sliding { size, slide, offset } => [size, slide, offset].map(i128::from),

@@ -120,7 +120,7 @@ proptest! {
         early_records in proptest::option::of(1..4_u64), in_time_order: bool,
     ) {
         let allowed_lateness = millis(lateness);
-        let options = WindowOptions { allowed_lateness, early_records, in_time_order, early_interval: None };
+        let options = WindowOptions { allowed_lateness, early_records, in_time_order, ..WindowOptions::default() };
         let (extremes, same) = (Arc::new((Min::of(value), Max::of(value))), options.clone());
         survives(&steps, stamped, move || shape.windows().operator(Arc::clone(&extremes), &same));
         let contents = Arc::new(Contents::of(value, |values| values));

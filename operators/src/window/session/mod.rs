@@ -10,7 +10,12 @@ mod ends;
 mod long;
 mod rules;
 
-use std::{iter::once, ops::RangeInclusive, slice::from_ref, sync::Arc};
+use std::{
+    iter::once,
+    ops::{Range, RangeInclusive},
+    slice::from_ref,
+    sync::Arc,
+};
 
 use self::{
     ends::Ends,
@@ -188,6 +193,19 @@ impl<K: Key, T, A: Aggregate<T>> Merging<K, T, A> {
         (self.ends.len() > 0).then(|| self.ahead_from()..=self.open.grid().pane(self.watermark).end)
     }
 
+    /// The key's sessions and parts of them in the panes of `times`, but for panes whose sessions have
+    /// all ended.
+    fn recent_parts(
+        &self,
+        key: &K,
+        times: Range<i64>,
+    ) -> impl Iterator<Item = &TimedState<A::State>> {
+        let from = times.start.max(self.watermark.saturating_sub(self.rules.gap));
+        let panes = self.open.grid().pane(from).start..times.end;
+        let sealed = self.sealed.range(panes.clone()).filter_map(|table| table.get(key)?.as_ref());
+        sealed.chain(self.open.values(panes, key))
+    }
+
     /// Fires the sealed sessions that end by `through`.
     fn end_sessions(&mut self, through: i64, watermark: i64, results: &mut ResultBatch<K, T, A>) {
         let due = self.ends.pop(through);
@@ -325,16 +343,23 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::O
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Merging<K, T, A> {
     const MERGES: bool = true;
 
-    fn windows_of(&self, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
-        once(Window { start: time, end: time.saturating_add(self.rules.gap) })
+    fn windows_of(&self, key: &K, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
+        let mut window = Window { start: time, end: time.saturating_add(self.rules.gap) };
+        let holds_record = |part: &TimedState<_>| {
+            part.first <= time && self.rules.window(part).end > self.watermark
+        };
+        // A record whose own session would have ended can still have joined one that is open.
+        let past_watermark = self.watermark.saturating_add(1);
+        if window.end <= self.watermark
+            && self.recent_parts(key, time..past_watermark).any(holds_record)
+        {
+            window.end = past_watermark;
+        }
+        once(window)
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
-        // A session whose last record is in an earlier pane has ended.
-        let from = window.start.max(self.watermark.saturating_sub(self.rules.gap));
-        let panes = self.open.grid().pane(from).start..window.end;
-        let sealed = self.sealed.range(panes.clone()).filter_map(|table| table.get(key)?.as_ref());
-        let parts = sealed.chain(self.open.values(panes, key)).cloned();
+        let parts = self.recent_parts(key, window.start..window.end).cloned();
         let inside = |part: &TimedState<_>| {
             let part = self.rules.window(part);
             part.end > self.watermark.max(window.start) && part.start < window.end

@@ -40,15 +40,12 @@ impl<T, A: Aggregate<T>> Fold<T> for Rules<A> {
 
     #[inline(always)]
     fn add(&self, session: &mut Self::Value, time: i64, record: &T) {
-        (session.first, session.last) = (session.first.min(time), session.last.max(time));
-        self.aggregate.add(&mut session.state, record);
+        session.add(&*self.aggregate, time, record);
     }
 
     #[inline(always)]
     fn merge(&self, session: &mut Self::Value, other: Self::Value) {
-        (session.first, session.last) =
-            (session.first.min(other.first), session.last.max(other.last));
-        self.aggregate.merge(&mut session.state, other.state);
+        session.merge(&*self.aggregate, other);
     }
 
     fn is_cheap_to_create(&self) -> bool {
