@@ -236,7 +236,8 @@ impl Model {
             Due::Timer => {
                 let (delay, action) = self.rules.after_millis.unwrap();
                 kept.timers.remove(&time);
-                if self.rules.repeats && time < self.last_time {
+                let can_fire = self.watermark < END_OF_TIME || time + delay <= self.last_time;
+                if self.rules.repeats && can_fire {
                     kept.timers.insert(time + delay);
                 }
                 let firing = if kept.has_ended { Firing::LateUpdate } else { Firing::Early };

@@ -29,7 +29,7 @@ pub fn row(Windowed { key, window, value, firing }: Windowed<u8, Vec<Event>>) ->
 }
 
 /// Follows the rules. Its state is the count of records.
-struct ByRules(Rules);
+pub struct ByRules(pub Rules);
 
 impl Trigger<Event> for ByRules {
     type State = u64;

@@ -12,12 +12,15 @@ use weirline_operators::window::WindowOptions;
 use weirline_script::{self as script, Effects, Player, Record, Step};
 use weirline_tests::{
     across_restarts,
-    arbitrary::{cases, feed, restarts},
+    arbitrary::{cases, feed, lateness, restarts, setup, shape},
     finish, join,
+    model::{self, Event, Rules},
     restart::{Ledger, ascending},
 };
 
-use crate::jobs::{DISORDER, Windowing, global, in_time, keyed, triggered, usual};
+use crate::jobs::{
+    ByRules, DISORDER, Windowing, global, in_time, keyed, row, sorted, triggered, usual,
+};
 
 /// Fires and purges 10 ms by the clock after a window's last record.
 struct WhenQuiet;
@@ -167,6 +170,25 @@ proptest! {
         firings in prop_oneof![1 => usual(), 4 => triggered()],
     ) {
         Windowing { windows, firings, as_changes: false }.check(&restarts, &feed);
+    }
+
+    /// The model of triggers stays away from the limits, so this compares with that of plain windows.
+    #[test]
+    fn triggers_and_changes_at_the_ends_of_time(
+        setup in setup(), mut feed in feed(DISORDER), shape in shape(), lateness in lateness(), high: bool,
+    ) {
+        for event in feed.partitions.iter_mut().flatten() {
+            event.time = if high { i64::MAX - 60 } else { i64::MIN }.saturating_add(event.time);
+        }
+        // On this clock no time is suspect.
+        let job = setup.job().clock(ManualClock::at(i64::MAX));
+        let windows = setup.read(&job, &feed).key_by(|event| event.key).window(shape.windows());
+        let windows = windows.allowed_lateness(millis(lateness)).trigger(ByRules(Rules::usual(None)));
+        let changes = windows.aggregate_as_changes(Contents::of(Event::clone, |events| events)).collect();
+        finish(job);
+        let inserted = changes.take().into_iter().filter(|it| it.weight() > 0).map(Change::into_row);
+        let expected = model::windows(&feed.run(), shape, lateness).results;
+        prop_assert_eq!(sorted(inserted.map(row)), sorted(expected.records().cloned().map(row)));
     }
 
     /// A count window over all keys shows any difference in the order of the results.

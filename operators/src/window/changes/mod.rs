@@ -12,9 +12,9 @@ use self::rows::Rows;
 pub(super) use self::unfinished::Unfinished;
 use super::{Firing, Windowed, assigner::Gap};
 use crate::{
-    BoxOperator, Change, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Partials,
-    Place, PlaceUse, PreAggregator, ResultCause, Router, Saved, StateSize, aggregate::Aggregate,
-    time::earliest,
+    BoxOperator, Change, END_OF_TIME, Emit, Item, Key, Late, Operator, OrderRequirement, Output,
+    Partials, Place, PlaceUse, PreAggregator, ResultCause, Router, Saved, StateSize,
+    aggregate::Aggregate, time::earliest,
 };
 
 type ChangeOf<K, T, A> = Change<Windowed<K, <A as Aggregate<T>>::Output>>;
@@ -121,12 +121,17 @@ impl<K: Key, T, S, A: Aggregate<T>> Operator<K, T, S, ChangeOf<K, T, A>> for AsC
         firing: Firing,
         out: &mut dyn Output<T, ChangeOf<K, T, A>>,
     ) {
+        if watermark == END_OF_TIME {
+            // With a stop on the way, a trigger's timers would not see that the input has ended.
+            self.rows.retract_outgrown(watermark, out);
+        }
         while self.rows.watermark < watermark {
             let step = self.rows.next_retraction().map_or(watermark, |next| next.min(watermark));
             self.rows.watermark = step;
             self.inner.advance(step, firing, &mut Replacing { rows: &mut self.rows, out });
             out.because(ResultCause::Watermark);
-            self.rows.catch_up(out);
+            self.rows.retract_outgrown(step, out);
+            self.rows.forget_final();
         }
     }
 

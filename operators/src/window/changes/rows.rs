@@ -140,9 +140,9 @@ impl<K: Key, T, A: Aggregate<T>> Rows<K, T, A> {
         self.outgrown.earliest().map(|time| time + 1)
     }
 
-    /// Retracts the outgrown rows that the watermark has reached, and forgets those that are final.
-    pub fn catch_up(&mut self, out: &mut Changes<K, A::Output>) {
-        while let Some((_, due)) = self.outgrown.pop(self.watermark - 1) {
+    /// Retracts the outgrown rows that end by `watermark`.
+    pub fn retract_outgrown(&mut self, watermark: i64, out: &mut Changes<K, A::Output>) {
+        while let Some((_, due)) = self.outgrown.pop(watermark - 1) {
             for (key, window) in due {
                 if let Some(slot) = self.keys.find(&key) {
                     self.retract(slot, window, out);
@@ -150,6 +150,10 @@ impl<K: Key, T, A: Aggregate<T>> Rows<K, T, A> {
                 }
             }
         }
+    }
+
+    /// Forgets the rows whose windows have closed.
+    pub fn forget_final(&mut self) {
         while let Some((_, slot)) = self.keys.pop_due(self.watermark - 1) {
             let rows = &mut self.keys.at(slot).1.by_window;
             if let Some((first, _)) = rows.first() {
