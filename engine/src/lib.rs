@@ -43,7 +43,7 @@ pub mod status;
 
 use std::time::Duration;
 
-pub use api::{Job, KeyedStream, Stream, Watermarks, WindowedStream};
+pub use api::{Broadcast, Job, KeyedStream, Stream, Watermarks, WindowedStream};
 pub use checkpoint::{Bookmark, Checkpoints, Durable, Volatile};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{BoxError, Error, Origin, Site};

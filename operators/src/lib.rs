@@ -5,6 +5,7 @@
 
 pub mod aggregate;
 mod aligner;
+mod broadcast;
 mod by_time;
 mod cache;
 mod change;
@@ -30,6 +31,7 @@ pub mod watermark;
 pub mod window;
 
 pub use aligner::{Aligner, InputState};
+pub use broadcast::{BroadcastState, BroadcastView};
 pub use by_time::{ByTime, TimeFunction};
 pub use change::Change;
 pub use either::Either;

@@ -1,6 +1,6 @@
 //! What every keyed operator is fed, and what it gives back.
 
-use std::hash::Hash;
+use std::{any::Any, hash::Hash};
 
 use serde::Serialize;
 
@@ -162,6 +162,11 @@ pub trait Operator<K, T, S, O>: Send {
 
     /// How much it holds.
     fn size(&self) -> StateSize;
+
+    /// Its copy of the state that every key sees: a [`BroadcastView`](crate::BroadcastView).
+    fn broadcast(&mut self) -> Option<&mut dyn Any> {
+        None
+    }
 
     /// Does the work that it has put off, which makes a save smaller.
     fn compact(&mut self) {}

@@ -1,6 +1,6 @@
 //! Operators that put things in order.
 
-use std::cmp::Ordering;
+use std::{any::Any, cmp::Ordering};
 
 use crate::{
     BoxOperator, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output,
@@ -153,6 +153,10 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
     fn size(&self) -> StateSize {
         let inner = self.inner.size();
         StateSize { entries: inner.entries + self.waiting.len(), ..inner }
+    }
+
+    fn broadcast(&mut self) -> Option<&mut dyn Any> {
+        self.inner.broadcast()
     }
 
     fn save(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {

@@ -1,5 +1,7 @@
 //! All that one worker does, without the thread.
 
+use std::any::Any;
+
 use crate::{
     Aligner, BoxOperator, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
     OrderRequirement, Output, Partials, Place, ResultCause, Router, Saved, Upstream,
@@ -266,6 +268,11 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
     /// How many records wait for their turn.
     pub fn held(&self) -> usize {
         self.held.len()
+    }
+
+    /// As [`Operator::broadcast`].
+    pub fn broadcast(&mut self) -> Option<&mut dyn Any> {
+        self.operator.broadcast()
     }
 
     /// As [`Operator::compact`].

@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use weirline_operators::{
-    BoxOperator, ByTime, ConfigError, Either, InTimeOrder, Key, Late, TimeFunction,
+    BoxOperator, BroadcastView, ByTime, ConfigError, Either, InTimeOrder, Key, Late, TimeFunction,
     positive_millis_of,
     process::{Context, KeyedFunction, OnRecord, Process},
 };
@@ -237,7 +237,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// Runs `function`, or reports why it could not be made. `label` starts the stage's default name,
     /// and `shape` is all that its state depends on, in words.
     pub(super) fn function_stage<P: KeyedFunction<K, T>>(
-        mut self,
+        self,
         label: &'static str,
         shape: String,
         function: Result<P, ConfigError>,
@@ -245,10 +245,24 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     where
         M: Keeps<K, P::State, T>,
     {
+        self.function_stage_seeing(label, shape, function, || ())
+    }
+
+    /// As `function_stage`, where `broadcast` gives each worker's copy of what every key sees.
+    pub(super) fn function_stage_seeing<V: BroadcastView, P: KeyedFunction<K, T, V::State>>(
+        mut self,
+        label: &'static str,
+        shape: String,
+        function: Result<P, ConfigError>,
+        broadcast: impl Fn() -> V + Send + Sync + 'static,
+    ) -> Stream<P::Output, M>
+    where
+        M: Keeps<K, P::State, T>,
+    {
         let (function, in_time_order) = (function.map(Arc::new), self.in_time_order);
         let ((time_to_live, words), copy_state) = (self.take_time_to_live(), M::copier());
         let stage = Stage::new(label, M::codec(), move || {
-            let process = Process::new(function.clone()?, copy_state);
+            let process = Process::with_broadcast(function.clone()?, copy_state, broadcast());
             let process: BoxOperator<K, T, _, _> =
                 Box::new(process.with_time_to_live(time_to_live.clone()?));
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })

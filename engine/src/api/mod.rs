@@ -1,6 +1,7 @@
 //! The builders that describe a job. They add to its graph, and start nothing.
 
 mod assign;
+mod broadcast;
 mod description;
 mod job;
 mod joins;
@@ -13,6 +14,7 @@ mod thread_state;
 mod watermarks;
 mod windowed;
 
+pub use broadcast::Broadcast;
 pub use job::Job;
 pub use keyed::KeyedStream;
 pub use stamped::Stamped;

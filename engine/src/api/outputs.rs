@@ -38,6 +38,16 @@ impl<T: Send + 'static, M> Stream<T, M> {
         self.stage(Stage { is_gathered: true, always_waits: true, ..stage }, |_: &_| ())
     }
 
+    /// Has one thread produce the stream, in no particular order, unless one already does.
+    pub(super) fn gather(self, label: &'static str) -> Self {
+        if self.is_gathered {
+            return self;
+        }
+        let stage =
+            Stage::new(label, None, || Ok(Box::new(PassThrough(OrderRequirement::Arrival))));
+        self.stage(Stage { is_gathered: true, holds_records: false, ..stage }, |_: &_| ())
+    }
+
     /// Calls `consume` with each batch of records, on the threads that produce them.
     ///
     /// ```
@@ -145,14 +155,9 @@ impl<T: Send + 'static, M> Stream<T, M> {
     /// # Ok::<(), BoxError>(())
     /// ```
     pub fn sink(self, sink: impl Sink<T>) {
-        if !self.is_gathered {
-            let stage =
-                Stage::new("gather", None, || Ok(Box::new(PassThrough(OrderRequirement::Arrival))));
-            let stage = Stage { is_gathered: true, holds_records: false, ..stage };
-            return self.stage(stage, |_: &_| ()).sink(sink);
-        }
-        let (node, mut sink) = (self.add_step("sink"), Some(sink));
-        self.edge.connect(move |build, context| {
+        let gathered = self.gather("gather");
+        let (node, mut sink) = (gathered.add_step("sink"), Some(sink));
+        gathered.edge.connect(move |build, context| {
             let sink = sink.take().expect("one thread produces the stream");
             Ok(Box::new(SinkConsumer::new(sink, node, context.clone(), build.store.as_mut())?))
         });

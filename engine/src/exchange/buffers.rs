@@ -4,7 +4,7 @@ use crossbeam_channel::Sender;
 use weirline_operators::{Item, Key, Partials, Place, push_prefetching};
 
 use super::{BatchSender, Buffer, Payload, WorkerMessage};
-use crate::runtime::{Chunk, Signal};
+use crate::runtime::Chunk;
 
 /// A batch in the making for each worker.
 pub(super) struct OutputBuffers<K, T, S> {
@@ -88,10 +88,10 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
         self.sender.emitted = None;
     }
 
-    /// Sends every worker `signal`, after the batches that have been sent.
-    pub fn broadcast(&self, signal: Signal) {
+    /// Sends every worker a `message`, after the batches that have been sent.
+    pub fn broadcast(&self, message: impl Fn() -> WorkerMessage<K, T, S>) {
         for worker in 0..self.channels.len() {
-            self.sender.deliver(worker, &self.channels[worker], WorkerMessage::Signal(signal), 0);
+            self.sender.deliver(worker, &self.channels[worker], message(), 0);
         }
     }
 

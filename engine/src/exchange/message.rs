@@ -4,13 +4,15 @@ use std::time::Instant;
 
 use weirline_operators::{InputState, Item, Partials, Place};
 
-use crate::runtime::Signal;
+use crate::runtime::{BroadcastVisit, Signal};
 
 pub(crate) enum WorkerMessage<K, T, S> {
     /// Its worker takes the payload first, and then the sender's progress.
     Batch(Payload<K, T, S>, SenderProgress),
     /// A barrier, a drain or the last time, in its place among one sender's batches.
     Signal(Signal),
+    /// Updates of the state that every key sees, or a request to save it.
+    Broadcast(BroadcastVisit),
     /// Makes the worker look at its commands and its clock.
     Wake,
 }

@@ -8,12 +8,13 @@ use weirline_operators::{
 };
 
 use super::{
-    BatchSender, Placing, buffers::OutputBuffers, flush::FlushPolicy, waking::Wakefulness,
+    BatchSender, Placing, WorkerMessage, buffers::OutputBuffers, flush::FlushPolicy,
+    waking::Wakefulness,
 };
 use crate::{
     KeyOf, Site,
     error::ErrorContext,
-    runtime::{Chunk, Consumer, Signal},
+    runtime::{BroadcastVisit, Chunk, Consumer, Signal},
     status::{Counters, SenderGauge},
 };
 
@@ -244,10 +245,14 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Consume
             // Each worker gets these after all that came before them.
             Signal::Barrier(_) | Signal::LastTime(_) | Signal::Drain => {
                 self.flush(END_OF_TIME);
-                self.output.broadcast(signal);
+                self.output.broadcast(|| WorkerMessage::Signal(signal));
             }
             Signal::Open | Signal::Commit | Signal::Close => {}
         }
+    }
+
+    fn visit_broadcast(&mut self, visit: BroadcastVisit) {
+        self.output.broadcast(|| WorkerMessage::Broadcast(Arc::clone(&visit)));
     }
 
     fn deadline(&self) -> Option<Instant> {

@@ -11,6 +11,8 @@ impl Node {
             NodeKind::Source { partitions: 1, .. } => Some("1 partition".into()),
             NodeKind::Source { partitions, .. } => Some(format!("{partitions} partitions")),
             NodeKind::Stage { shape } => Some(shape.clone()),
+            NodeKind::Broadcast { on_arrival: true } => Some("on arrival".into()),
+            NodeKind::Broadcast { on_arrival: false } => Some("by time".into()),
             NodeKind::Step | NodeKind::Assigner { .. } | NodeKind::Late => None,
         }
     }

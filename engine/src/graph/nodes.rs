@@ -43,6 +43,8 @@ pub(crate) enum NodeKind {
         source: Option<usize>,
         watermarks: WatermarkKind,
     },
+    /// A step that sends updates to every worker of the stage after it.
+    Broadcast { on_arrival: bool },
     /// A map, filter, union or sink. It runs on the threads that produce its input.
     Step,
     /// An operator on workers of its own. `shape` is all that its state depends on, in words.

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirline_operators::{ConfigError, OrderRequirement, PlaceUse};
 
-use super::{Graph, Needs, Node, NodeKind, WatermarkKind};
+use super::{
+    Graph, Needs, Node, NodeKind, SourcePlan,
+    sources::{choose_main_watermarks, mark_background, plan_assigner, sources_among},
+};
 use crate::limits::{MAX_INPUT_THREADS, MAX_PARTITIONS, MAX_THREADS};
 
 /// What follows from the shape of a graph that can be run.
@@ -21,33 +24,6 @@ pub(crate) struct Plan {
     pub group_threads: BTreeMap<usize, usize>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SourcePlan {
-    /// Partitions are numbered across the job, which breaks ties in the canonical order.
-    pub first_partition: usize,
-    pub partitions: usize,
-    /// Whether any of them is live.
-    pub is_live: bool,
-    pub watermarks: WatermarkKind,
-    pub threads: usize,
-    /// Whether an assigner runs on those threads.
-    pub has_assigner: bool,
-    /// The assigner whose watermarks are the main ones, unless the source's own are.
-    pub main_assigner: Option<usize>,
-    /// Sources that meet in a stage share a group. This is the first of them.
-    pub group: usize,
-    /// The number of its first thread within the group.
-    pub first_thread: usize,
-    /// Whether some stage would hold more if a partition ran ahead.
-    pub pauses: bool,
-    /// Whether some stage needs the place of every record.
-    pub needs_every_place: bool,
-    /// Whether some stage holds a record whose time equals its stamp.
-    pub holds_ties: bool,
-    /// The stages that its records reach.
-    pub stages: Vec<usize>,
-}
-
 #[derive(Debug)]
 pub(crate) struct StagePlan {
     pub workers: usize,
@@ -59,17 +35,6 @@ pub(crate) struct StagePlan {
     pub order: OrderRequirement,
     /// What later stages use the places of its results for.
     pub results: PlaceUse,
-}
-
-impl SourcePlan {
-    pub(super) fn new(
-        node: usize,
-        partitions: usize,
-        is_live: bool,
-        watermarks: WatermarkKind,
-    ) -> Self {
-        Self { partitions, is_live, watermarks, group: node, ..Self::default() }
-    }
 }
 
 impl Plan {
@@ -84,6 +49,7 @@ impl Plan {
         graph.error.clone().map_or(Ok(()), Err)?;
         check_partitions(&graph.nodes)?;
         check_names(&graph.nodes)?;
+        check_broadcasts(&graph.nodes)?;
         let mut plan = Self { order: order(&graph.nodes)?, ..Self::default() };
         let (mut origins, mut partitions) = (vec![BTreeSet::new(); graph.nodes.len()], 0);
         for node in plan.order.clone() {
@@ -99,16 +65,20 @@ impl Plan {
                 own.insert(node);
             }
             if let NodeKind::Assigner { source, watermarks } = *kind {
-                let assigner = plan.assigner(node, source, watermarks, &own)?;
+                let assigner = plan_assigner(&plan.sources, node, source, watermarks, &own)?;
                 plan.sources.insert(node, assigner);
                 own = [node].into();
+            }
+            if let NodeKind::Broadcast { on_arrival: true } = kind {
+                own.clear();
             }
             if let Some(needs) = inputs.iter().find_map(|edge| edge.exchange.as_ref()) {
                 own.extend(needs.by_clock.then_some(node));
                 plan.group_sources(node, needs, &own);
                 let stage = StagePlan {
                     workers: if needs.is_gathered { 1 } else { workers },
-                    is_immediate: plan.sources_among(&own).any(|it| it.watermarks.is_immediate),
+                    is_immediate: sources_among(&plan.sources, &own)
+                        .any(|it| it.watermarks.is_immediate),
                     origins: own.clone(),
                     order: OrderRequirement::Arrival,
                     results: PlaceUse::None,
@@ -120,7 +90,8 @@ impl Plan {
         if !arrival_rule {
             plan.choose_orders(&graph.nodes);
         }
-        plan.choose_main_watermarks(&graph.nodes, partitions)?;
+        plan.assigners = choose_main_watermarks(&mut plan.sources, &graph.nodes, partitions)?;
+        mark_background(&mut plan.sources, &graph.nodes, &plan.order);
         for source in plan.sources.values_mut() {
             let threads = plan.group_threads.entry(source.group).or_default();
             source.first_thread = *threads;
@@ -135,21 +106,19 @@ impl Plan {
         Ok(plan)
     }
 
-    pub(super) fn sources_among(
-        &self,
-        nodes: &BTreeSet<usize>,
-    ) -> impl Iterator<Item = &SourcePlan> {
-        nodes.iter().filter_map(|node| self.sources.get(node))
-    }
-
     /// Works out, from the last node to the first, what each stage needs of the places of its input.
     fn choose_orders(&mut self, nodes: &[Node]) {
         let mut uses = vec![PlaceUse::None; nodes.len()];
         for &node in self.order.iter().rev() {
             for edge in &nodes[node].inputs {
-                // An assigner gives records new places.
-                let mut used =
-                    if self.sources.contains_key(&node) { PlaceUse::None } else { uses[node] };
+                let mut used = match nodes[node].kind {
+                    // An assigner gives records new places.
+                    NodeKind::Assigner { .. } | NodeKind::Broadcast { on_arrival: true } => {
+                        PlaceUse::None
+                    }
+                    NodeKind::Broadcast { on_arrival: false } => PlaceUse::Order,
+                    _ => uses[node],
+                };
                 if let Some((needs, stage)) = edge.exchange.as_ref().zip(self.stages.get_mut(&node))
                 {
                     stage.results = uses[node];
@@ -230,6 +199,20 @@ fn check_names(nodes: &[Node]) -> Result<(), ConfigError> {
     }
 }
 
+/// A broadcast reaches its stage through a union with the records. Its late output has one input.
+fn check_broadcasts(nodes: &[Node]) -> Result<(), ConfigError> {
+    let unions = nodes.iter().filter(|node| node.inputs.len() > 1);
+    let joined = BTreeSet::from_iter(unions.flat_map(|union| &union.inputs).map(|edge| edge.from));
+    for (index, Node { kind, name, .. }) in nodes.iter().enumerate() {
+        if matches!(kind, NodeKind::Broadcast { .. }) && !joined.contains(&index) {
+            return Err(ConfigError::Invalid(format!(
+                "`{name}` reaches no keyed function: give it to `enrich` or `process_broadcast`"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// The nodes as they were added, except that a stage moves up to just before its late output.
 fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
     let (mut order, mut moved) = (Vec::new(), BTreeSet::new());
@@ -250,7 +233,7 @@ fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::graph::Edge;
+    use crate::graph::{Edge, WatermarkKind};
 
     fn source(graph: &mut Graph, partitions: usize, is_immediate: bool) -> usize {
         let watermarks = WatermarkKind { is_immediate, ..WatermarkKind::default() };

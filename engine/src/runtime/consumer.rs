@@ -1,6 +1,6 @@
 //! The steps that a thread passes its records through.
 
-use std::time::Instant;
+use std::{any::Any, sync::Arc, time::Instant};
 
 use weirline_operators::{InputState, Place};
 
@@ -20,7 +20,15 @@ pub(crate) trait Consumer<T>: Send {
     fn deadline(&self) -> Option<Instant> {
         None
     }
+
+    /// Has each worker of the stage that this sends to make a `visit`, after all that it has been sent.
+    fn visit_broadcast(&mut self, _visit: BroadcastVisit) {
+        unreachable!("a broadcast leads straight to its stage");
+    }
 }
+
+/// Changes or saves a worker's copy of a `BroadcastState`.
+pub(crate) type BroadcastVisit = Arc<dyn Fn(&mut dyn Any) + Send + Sync>;
 
 pub(crate) type BoxConsumer<T> = Box<dyn Consumer<T>>;
 

@@ -15,12 +15,20 @@ pub(crate) struct ThreadContext {
     pub meter: Arc<Meter>,
     /// The node of the last step before this one that assigns new watermarks, if the thread has any.
     pub assigner: Option<usize>,
+    /// Whether this step follows a broadcast on arrival, for which no stage waits.
+    pub holds_nothing_back: bool,
     blocked_millis: Arc<AtomicI64>,
 }
 
 impl ThreadContext {
     pub fn new(control: Arc<Control>, meter: Arc<Meter>) -> Self {
-        Self { control, meter, assigner: None, blocked_millis: Arc::default() }
+        Self {
+            control,
+            meter,
+            assigner: None,
+            holds_nothing_back: false,
+            blocked_millis: Arc::default(),
+        }
     }
 
     /// New counters that add to a node's.

@@ -60,7 +60,9 @@ pub(super) struct JobState {
     pub stop_by: Option<Instant>,
     /// How many source threads will read no more.
     pub finished_source_threads: usize,
-    /// Whether any of them finished before its input did.
+    /// How many still read, other than in the background.
+    pub foreground_source_threads: usize,
+    /// Whether any in the foreground finished before its input did.
     pub is_cut_short: bool,
     pub exited_threads: usize,
     pub error: Option<Error>,

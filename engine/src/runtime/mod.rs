@@ -4,6 +4,7 @@
 //! generic, and the rest reaches it through traits that are called once for a chunk or a batch.
 
 mod barrier;
+mod broadcast;
 mod build;
 mod chunk;
 mod consumer;
@@ -25,10 +26,11 @@ mod wiring;
 mod worker;
 
 pub(crate) use barrier::{Arrivals, Barrier};
+pub(crate) use broadcast::BroadcastNode;
 pub(crate) use build::{Build, MakeThreads};
 pub(crate) use chunk::Chunk;
 use consumer::BoxConsumer;
-pub(crate) use consumer::{Consumer, Pace, Signal};
+pub(crate) use consumer::{BroadcastVisit, Consumer, Pace, Signal};
 pub(crate) use context::ThreadContext;
 pub(crate) use control::Control;
 use control::Ending;

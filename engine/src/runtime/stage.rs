@@ -122,6 +122,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
             allows_lateness: self.allows_lateness,
             waits_for_order: build.plan.stages[&node].order.needs_every_place()
                 && !self.always_waits,
+            only_gathers: !self.holds_records,
         };
         build.control.registry.describe_stage(node, kind);
         let mut shares = Vec::new();

@@ -20,7 +20,7 @@ use crate::{
 pub(super) enum Received {
     Progress(SenderProgress),
     Signal(Signal),
-    Wake,
+    Nothing,
 }
 
 /// Methods without a comment are those of [`Task`].
@@ -135,7 +135,11 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
         let (payload, progress) = match self.burst.pop()? {
             WorkerMessage::Batch(payload, progress) => (payload, progress),
             WorkerMessage::Signal(signal) => return Some(Received::Signal(signal)),
-            WorkerMessage::Wake => return Some(Received::Wake),
+            WorkerMessage::Broadcast(visit) => {
+                visit(self.task.broadcast().expect("only a keyed function is sent a broadcast"));
+                return Some(Received::Nothing);
+            }
+            WorkerMessage::Wake => return Some(Received::Nothing),
         };
         self.out.counters().taken.add(payload.counts().0);
         match payload {

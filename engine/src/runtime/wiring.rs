@@ -80,7 +80,8 @@ impl Wiring {
         if let Some(watermark) = restored {
             exchange.wakings.restore(watermark);
         }
-        let threads = Vec::from_iter(senders.iter().map(|sender| sender.meter.thread));
+        let thread_of = |it: &ThreadContext| (!it.holds_nothing_back).then_some(it.meter.thread);
+        let threads = Vec::from_iter(senders.iter().map(thread_of));
         let upstream = Vec::from_iter(senders.iter().map(|sender| upstream_of(sender, build)));
         for index in 0..exchange.channels.len() {
             let context = build.context(self.node, Role::Worker, index);

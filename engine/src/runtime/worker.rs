@@ -40,12 +40,12 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// `inputs` are the threads that send to it.
+    /// `inputs` are the threads that send to it, with `None` for any that never holds it back.
     pub fn new(
         context: ThreadContext,
         exchange: Arc<Exchange>,
         task: Box<dyn AnyTask>,
-        inputs: Vec<usize>,
+        inputs: Vec<Option<usize>>,
     ) -> Self {
         let channel = Arc::clone(&exchange.channels[context.meter.index]);
         let weak = Arc::downgrade(&channel);
@@ -128,7 +128,7 @@ impl Worker {
                     fired_by = fired_by.or(self.take_progress(progress))
                 }
                 Received::Signal(signal) => self.take_signal(signal),
-                Received::Wake => {}
+                Received::Nothing => {}
             }
         }
         self.announce();

@@ -22,6 +22,8 @@ pub(crate) struct StageKind {
     pub allows_lateness: bool,
     /// Whether all of its records wait for the canonical order, and need not if it took them on arrival.
     pub waits_for_order: bool,
+    /// Whether it passes every record on at once, and so has no need of a watermark.
+    pub only_gathers: bool,
 }
 
 /// What became of an operator's records. Once none is in flight, `received` is the sum of the five

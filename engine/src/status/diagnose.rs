@@ -202,6 +202,7 @@ impl<'a> Evidence<'a> {
     /// Whether the partition had already read records earlier, and still has no watermark.
     fn has_no_watermark(&self, partition: usize) -> bool {
         self.waiter.is_some_and(|worker| worker.watermark.is_none())
+            && !self.kind().only_gathers
             && self.recent.partitions[partition].watermark.is_none()
             && self.earlier.partitions.get(partition).is_some_and(|then| then.records > 0)
     }

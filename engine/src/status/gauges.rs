@@ -172,8 +172,8 @@ impl SenderGauge {
 }
 
 pub(crate) struct WorkerGauge {
-    /// The thread behind each input.
-    pub(super) inputs: Vec<usize>,
+    /// The thread behind each input that can hold the worker back.
+    pub(super) inputs: Vec<Option<usize>>,
     /// The channel's depth, while the channel exists.
     pub(super) depth: Box<dyn Fn() -> usize + Send + Sync>,
     pub(super) reading: Mutex<WorkerReading>,
@@ -272,7 +272,7 @@ impl WorkerGauge {
         status.watermark = known(task.watermark);
         status.skew_ms =
             known(aligner.frontier().stamp).map(|low| aligner.highest().stamp.abs_diff(low));
-        status.waits_for_thread = aligner.slowest().map(|input| self.inputs[input]);
+        status.waits_for_thread = aligner.slowest().and_then(|input| self.inputs[input]);
         status.next_firing = task.next_firing;
         status.open = task.open;
         status.held = task.held;

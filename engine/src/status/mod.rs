@@ -201,7 +201,7 @@ pub struct WorkerStatus {
     pub index: usize,
     /// Its thread.
     pub thread: usize,
-    /// The operators whose threads feed it.
+    /// The operators whose threads feed it, other than with a broadcast on arrival.
     pub upstream: Vec<usize>,
     /// The minimum over its inputs.
     pub watermark: Option<i64>,

@@ -90,7 +90,7 @@ impl Registry {
     pub fn worker(
         &self,
         meter: &Meter,
-        inputs: Vec<usize>,
+        inputs: Vec<Option<usize>>,
         capacity: usize,
         depth: impl Fn() -> usize + Send + Sync + 'static,
     ) -> Arc<WorkerGauge> {
@@ -98,7 +98,7 @@ impl Registry {
         let channel = ChannelStatus { capacity, ..ChannelStatus::default() };
         let upstream: BTreeSet<_> = {
             let gauges = self.gauges.read();
-            inputs.iter().map(|&thread| gauges.meters[thread].node).collect()
+            inputs.iter().flatten().map(|&thread| gauges.meters[thread].node).collect()
         };
         let upstream = upstream.into_iter().collect();
         let reading = Mutex::new(WorkerReading {

@@ -6,17 +6,19 @@ use crate::{
     timer::Timer,
 };
 
-/// What a [`KeyedFunction`](super::KeyedFunction) can see and do.
-pub struct Context<'a, K, O> {
+/// What a [`KeyedFunction`](super::KeyedFunction) can see and do. `B` is the state of its broadcast,
+/// if it has one.
+pub struct Context<'a, K, O, B = ()> {
     pub(super) key: &'a K,
     pub(super) time: i64,
     /// The key's event timers.
     pub(super) timers: &'a mut TimerSet,
     pub(super) service: &'a mut TimerService<K>,
+    pub(super) broadcast: &'a B,
     pub(super) out: &'a mut dyn Emit<O>,
 }
 
-impl<K: Key, O> Context<'_, K, O> {
+impl<'a, K: Key, O, B> Context<'a, K, O, B> {
     /// The key.
     pub fn key(&self) -> &K {
         self.key
@@ -31,6 +33,11 @@ impl<K: Key, O> Context<'_, K, O> {
     /// The watermark. [`END_OF_TIME`] while the end of input fires the remaining timers.
     pub fn watermark(&self) -> i64 {
         if self.service.is_past_end { END_OF_TIME } else { self.service.watermark }
+    }
+
+    /// The state that every key sees.
+    pub fn broadcast(&self) -> &'a B {
+        self.broadcast
     }
 
     /// What the clock reads.

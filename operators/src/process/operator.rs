@@ -1,6 +1,6 @@
 //! Runs a keyed function: keeps its states and timers, and calls it at the right moments.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use foldhash::HashMap;
 
@@ -9,8 +9,8 @@ use super::{
     function::KeyedFunction,
 };
 use crate::{
-    END_OF_TIME, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Place, PlaceUse,
-    ResultCause, Saved, StateSize, key_rank,
+    BroadcastView, END_OF_TIME, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Place,
+    PlaceUse, ResultCause, Saved, StateSize, key_rank,
     state::{KeyState, KeyedStore, SlotGuess, TimerSet},
     timer::Timer,
     window::Firing,
@@ -19,8 +19,9 @@ use crate::{
 const NEVER: i64 = END_OF_TIME;
 
 /// The operator that runs a [`KeyedFunction`].
-pub struct Process<K, S, F> {
+pub struct Process<K, S, F, V = ()> {
     function: Arc<F>,
+    broadcast: V,
     keys: KeyedStore<K, PerKey<S>>,
     /// How many states and timers those hold.
     entries: usize,
@@ -69,8 +70,16 @@ impl<S> KeyState for PerKey<S> {
 impl<K: Key, S, F> Process<K, S, F> {
     /// Starts with no state. It can be saved only if it is given `copy_state`.
     pub fn new(function: Arc<F>, copy_state: Option<fn(&S) -> S>) -> Self {
+        Self::with_broadcast(function, copy_state, ())
+    }
+}
+
+impl<K: Key, S, F, V: BroadcastView> Process<K, S, F, V> {
+    /// As [`new`](Process::new), for a function that sees `broadcast`. That is not saved with the rest.
+    pub fn with_broadcast(function: Arc<F>, copy_state: Option<fn(&S) -> S>, broadcast: V) -> Self {
         Self {
             function,
+            broadcast,
             keys: KeyedStore::default(),
             entries: 0,
             service: TimerService::new(),
@@ -108,12 +117,12 @@ impl<K: Key, S, F> Process<K, S, F> {
         slot: usize,
         time: i64,
         out: &mut dyn Emit<O>,
-        call: impl FnOnce(&F, &mut Option<S>, &mut Context<K, O>),
+        call: impl FnOnce(&F, &mut Option<S>, &mut Context<K, O, V::State>),
     ) {
         let (key, kept) = self.keys.at(slot);
         let others = self.entries - kept.entries();
-        let mut cx =
-            Context { key, time, timers: &mut kept.timers, service: &mut self.service, out };
+        let (timers, broadcast) = (&mut kept.timers, self.broadcast.at(time));
+        let mut cx = Context { key, time, timers, service: &mut self.service, broadcast, out };
         call(&self.function, &mut kept.state, &mut cx);
         self.entries = others + kept.entries();
         if self.time_to_live.is_some() && kept.state.is_none() {
@@ -135,7 +144,7 @@ impl<K: Key, S, F> Process<K, S, F> {
         Item { key, time, record }: Item<K, T>,
         out: &mut dyn Output<T, F::Output>,
     ) where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         let watermark = self.service.watermark;
         if self.function.is_late(time, watermark) {
@@ -162,7 +171,7 @@ impl<K: Key, S, F> Process<K, S, F> {
         time_to_live: i64,
         out: &mut dyn Output<T, F::Output>,
     ) where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         let (key, kept) = self.keys.at(slot);
         let old = self.after_end.remove(key).unwrap_or(kept.expiry);
@@ -175,7 +184,7 @@ impl<K: Key, S, F> Process<K, S, F> {
 
     fn expire<T>(&mut self, slot: usize, time: i64, out: &mut dyn Output<T, F::Output>)
     where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         self.call(slot, time, out, |function, state, cx| {
             state.take().into_iter().for_each(|state| function.on_expiry(state, cx));
@@ -190,7 +199,7 @@ impl<K: Key, S, F> Process<K, S, F> {
         time: i64,
         out: &mut dyn Output<T, F::Output>,
     ) where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         let (_, kept) = self.keys.at(slot);
         if let Some(time_to_live) = self.time_to_live.filter(|_| kept.state.is_none()) {
@@ -203,7 +212,7 @@ impl<K: Key, S, F> Process<K, S, F> {
     #[inline(always)]
     fn settle<T>(&mut self, slot: usize, out: &mut dyn Output<T, F::Output>)
     where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         let watermark = self.service.watermark;
         if self.keys.at(slot).1.due().is_some_and(|due| due < watermark) {
@@ -216,7 +225,7 @@ impl<K: Key, S, F> Process<K, S, F> {
     #[inline(never)]
     fn fire<T>(&mut self, slot: usize, through: i64, out: &mut dyn Output<T, F::Output>)
     where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         loop {
             let (_, kept) = self.keys.at(slot);
@@ -239,7 +248,7 @@ impl<K: Key, S, F> Process<K, S, F> {
     #[inline(always)]
     fn rise_to<T>(&mut self, watermark: i64, out: &mut dyn Output<T, F::Output>)
     where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         if self.keys.next_due().is_some_and(|due| due < watermark) {
             self.fire_all(watermark, out);
@@ -250,7 +259,7 @@ impl<K: Key, S, F> Process<K, S, F> {
     #[inline(never)]
     fn fire_all<T>(&mut self, watermark: i64, out: &mut dyn Output<T, F::Output>)
     where
-        F: KeyedFunction<K, T, State = S>,
+        F: KeyedFunction<K, T, V::State, State = S>,
     {
         while let Some((time, slot)) = self.keys.pop_due(watermark - 1) {
             // Each timer sees the watermark that a rise through every millisecond would show it.
@@ -266,8 +275,8 @@ impl<K: Key, S, F> Process<K, S, F> {
     }
 }
 
-impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
-    for Process<K, F::State, F>
+impl<K: Key, T, V: BroadcastView, F: KeyedFunction<K, T, V::State>>
+    Operator<K, T, F::State, F::Output> for Process<K, F::State, F, V>
 {
     fn prepare(&mut self, places: PlaceUse) {
         self.tells_causes = places != PlaceUse::None;
@@ -319,6 +328,8 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     fn advance(&mut self, watermark: i64, _: Firing, out: &mut dyn Output<T, F::Output>) {
         self.service.is_past_end = watermark == END_OF_TIME;
         self.rise_to(watermark, out);
+        // Updates must not pile up at a worker that gets no records.
+        self.broadcast.at(watermark.saturating_sub(1));
         if watermark == END_OF_TIME {
             let time = self.service.last_time;
             // All timers have fired, so each key that is left has state.
@@ -365,7 +376,11 @@ impl<K: Key, T, F: KeyedFunction<K, T>> Operator<K, T, F::State, F::Output>
     }
 
     fn size(&self) -> StateSize {
-        StateSize { panes: 0, entries: self.entries + self.service.len }
+        StateSize { panes: 0, entries: self.entries + self.service.len + self.broadcast.waiting() }
+    }
+
+    fn broadcast(&mut self) -> Option<&mut dyn Any> {
+        Some(&mut self.broadcast)
     }
 
     fn save(&self, _: fn(&T) -> T, saved: &mut Vec<(K, Saved<F::State, T>)>) {

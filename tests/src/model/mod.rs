@@ -4,6 +4,7 @@
 //! input, and each operator is a function from one run to the next.
 
 mod assign;
+mod broadcast;
 mod count;
 mod function;
 mod join;
@@ -13,6 +14,7 @@ mod trigger;
 mod window;
 
 pub use assign::{assign_by_partition, assign_gathered};
+pub use broadcast::{Sorted, broadcast};
 pub use count::count_windows;
 pub use function::{Action, Call, function, in_time_order};
 pub use join::interval_join;

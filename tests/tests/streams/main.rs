@@ -2,4 +2,6 @@
 
 mod assign;
 mod assign_live;
+mod broadcast;
+mod broadcast_on_arrival;
 mod steps;

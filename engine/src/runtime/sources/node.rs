@@ -69,6 +69,9 @@ impl SourceNode {
         if let Some(store) = &mut build.store {
             restore_partitions(&mut partitions, node, &plan, store, &control)?;
         }
+        if !plan.is_background {
+            control.lock().foreground_source_threads += plan.threads;
+        }
         let mut shares: Vec<_> = contexts.iter().map(|_| Vec::new()).collect();
         for (index, partition) in partitions.into_iter().enumerate() {
             shares[index % plan.threads].push(partition);
@@ -90,7 +93,7 @@ impl SourceNode {
                     &plan,
                     pacer,
                 );
-                SourceThread::new(context, commands, poller).run();
+                SourceThread::new(context, commands, poller, plan.is_background).run();
             });
         }
         Ok(())

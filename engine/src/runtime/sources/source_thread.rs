@@ -22,11 +22,18 @@ pub(super) struct SourceThread {
     poller: Poller,
     /// Whether it will read no more. It still takes part in checkpoints until the job is over.
     is_finished: bool,
+    /// As in its source's plan.
+    is_background: bool,
 }
 
 impl SourceThread {
-    pub fn new(context: ThreadContext, commands: Receiver<Command>, poller: Poller) -> Self {
-        Self { context, commands, poller, is_finished: false }
+    pub fn new(
+        context: ThreadContext,
+        commands: Receiver<Command>,
+        poller: Poller,
+        is_background: bool,
+    ) -> Self {
+        Self { context, commands, poller, is_finished: false, is_background }
     }
 
     pub fn run(mut self) {
@@ -113,10 +120,20 @@ impl SourceThread {
     fn finish(&mut self) {
         self.signal(Signal::Tick { now: Instant::now(), pace: Pace::Quiet });
         self.is_finished = true;
-        self.context.control.update(|state| {
+        let control = &self.context.control;
+        let was_last_in_foreground = control.update(|state| {
             state.finished_source_threads += 1;
+            if self.is_background {
+                return false;
+            }
             state.is_cut_short |= self.poller.output.open_partitions() > 0;
+            state.foreground_source_threads -= 1;
+            state.foreground_source_threads == 0
         });
+        if was_last_in_foreground {
+            // No record is left to see what the threads in the background read.
+            control.update_and_wake(|state| state.command(Command::End(Ending::Stop)));
+        }
     }
 
     fn sleep(&mut self, deadline: Option<Instant>) {
