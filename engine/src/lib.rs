@@ -43,7 +43,7 @@ pub mod status;
 
 use std::time::Duration;
 
-pub use api::{Broadcast, Job, KeyedStream, Stream, Watermarks, WindowedStream};
+pub use api::{Broadcast, Job, KeyedStream, RunningStream, Stream, Watermarks, WindowedStream};
 pub use checkpoint::{Bookmark, Checkpoints, Durable, Volatile};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use error::{BoxError, Error, Origin, Site};
@@ -60,6 +60,7 @@ pub use weirline_operators::{
     },
     fail,
     join::Interval,
+    keyed::Update,
     process::{Context, KeyedFunction, Timer},
     watermark::Generator,
 };

@@ -14,6 +14,7 @@ mod hash;
 mod idle_inputs;
 pub mod join;
 mod key_groups;
+pub mod keyed;
 mod operator;
 mod order;
 mod order_requirement;

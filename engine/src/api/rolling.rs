@@ -33,7 +33,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         M: Keeps<K, RollingState<A::State>, T>,
     {
         let shape = format!("a rolling aggregate over {} ms", size.as_millis());
-        let size = positive_millis_of("the size of a rolling window", size);
+        let size = aggregate.check().and(positive_millis_of("the size of a rolling window", size));
         self.by_time_stage("rolling", shape, size.map(|size| RollingTime { size, aggregate }))
     }
 
@@ -56,7 +56,8 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     {
         let checked =
             ConfigError::check_count("the rows of a rolling window", rows, i64::MAX as u64);
-        let function = checked.map(|()| RollingRows { size: rows as i64, aggregate });
+        let function =
+            aggregate.check().and(checked).map(|()| RollingRows { size: rows as i64, aggregate });
         self.function_stage("rolling", format!("a rolling aggregate over {rows} rows"), function)
     }
 }

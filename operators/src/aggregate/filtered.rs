@@ -58,6 +58,10 @@ impl<T, P: Fn(&T) -> bool + Send + Sync + 'static, A: Aggregate<T>> Aggregate<T>
         state.as_ref().map(|state| self.aggregate.peek(state))
     }
 
+    fn is_empty(&self, state: &Self::State) -> bool {
+        state.as_ref().is_none_or(|state| self.aggregate.is_empty(state))
+    }
+
     fn check(&self) -> Result<(), ConfigError> {
         self.aggregate.check()
     }

@@ -55,8 +55,8 @@ pub trait Aggregate<T>: Send + Sync + 'static {
         self.finish(state.clone())
     }
 
-    /// Whether every row that was inserted has been retracted. A running aggregate then forgets
-    /// the key. It is never true of an aggregate over plain records.
+    /// Whether it covers nothing, as when every row that was inserted has been retracted. A running
+    /// aggregate then forgets the key.
     fn is_empty(&self, _state: &Self::State) -> bool {
         false
     }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Folds records into their aggregate alone.
-pub(super) struct Plain<A>(Arc<A>);
+pub(crate) struct Plain<A>(Arc<A>);
 
 impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
     type Value = A::State;
@@ -44,7 +44,7 @@ impl<T, A: Aggregate<T>> Fold<T> for Plain<A> {
 }
 
 /// The panes of windows that are fixed in time.
-pub(super) struct Store<K, T, A: Aggregate<T>> {
+pub(crate) struct Store<K, T, A: Aggregate<T>> {
     pub aggregate: Arc<A>,
     /// Panes that no window has fired with yet. All from `open_from` on belong here.
     pub open: PaneTables<K, T, Plain<A>>,

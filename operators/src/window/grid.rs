@@ -32,7 +32,7 @@ impl Grid {
         Ok(Self { size, slide, offset: offset.rem_euclid(slide), clock })
     }
 
-    pub(super) fn tumbling(size: i64) -> Self {
+    pub(crate) fn tumbling(size: i64) -> Self {
         Self { size, slide: size, offset: 0, clock: None }
     }
 
@@ -66,7 +66,7 @@ impl Grid {
     }
 
     /// The event time of the result of the last window that holds `time`, or else `time` itself.
-    pub(super) fn last_result_time(&self, time: i64) -> i64 {
+    pub(crate) fn last_result_time(&self, time: i64) -> i64 {
         self.windows_of(time).next_back().map_or(time, |window| window.end - 1)
     }
 

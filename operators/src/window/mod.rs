@@ -36,3 +36,4 @@ pub use triggered::{DynamicSessions, Global, Triggered};
 pub use windows_of::WindowsOf;
 
 use fire::{ResultBatch, fire};
+pub(crate) use fixed::Store;

@@ -129,6 +129,20 @@ fn quantiles_of_no_finite_number_are_nan() {
 }
 
 #[test]
+fn rolling_aggregates_check_their_settings_too() {
+    let (by_time, by_rows) = (Job::new(), Job::new());
+    let keyed = |job: &Job| {
+        job.read([source::collection([1])], Watermarks::ascending(i64::clone)).key_by(|_| ())
+    };
+    let top_zero = TopN::of(0, i64::clone, i64::clone);
+    keyed(&by_time).rolling(millis(1), top_zero).for_each(drop);
+    keyed(&by_rows).rolling_rows(1, top_zero).for_each(drop);
+    for job in [by_time, by_rows] {
+        assert!(matches!(job.spawn(), Err(Error::Config(ConfigError::Zero("the N of a top N")))));
+    }
+}
+
+#[test]
 fn bad_settings_are_refused_before_the_job_starts() {
     fn refusal(aggregate: impl Aggregate<i64>) -> ConfigError {
         let job = Job::new();

@@ -124,8 +124,8 @@ where
         (self.result)(rows, sum)
     }
 
-    fn is_empty(&self, &(rows, _): &Self::State) -> bool {
-        rows == 0
+    fn is_empty(&self, &(rows, sum): &Self::State) -> bool {
+        rows == 0 && sum.to_float() == 0.0
     }
 }
 
