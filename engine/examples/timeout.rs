@@ -25,10 +25,8 @@ impl KeyedFunction<&'static str, Heartbeat> for Watchdog {
         last: &mut Option<i64>,
         cx: &mut Context<&'static str, Self::Output>,
     ) {
-        if let Some(previous) = last.replace(beat.at) {
-            cx.cancel_timer(Timer::Event(previous + TIMEOUT));
-        }
-        cx.set_timer(Timer::Event(beat.at + TIMEOUT));
+        *last = Some(beat.at);
+        cx.reset_timer(Timer::Event(beat.at + TIMEOUT));
     }
 
     fn on_timer(

@@ -1,8 +1,8 @@
 //! The three most viewed pages of the last minute, every 30 seconds, in two keyed stages.
 
-use std::cmp::Reverse;
-
-use weirline::{BoxError, Count, Job, Sliding, Tumbling, Watermarks, millis, secs, source};
+use weirline::{
+    BoxError, Count, Job, Sliding, TopN, Tumbling, Watermarks, Windowed, millis, secs, source,
+};
 
 struct View {
     page: i64,
@@ -23,10 +23,7 @@ fn main() -> Result<(), BoxError> {
         // watermark that fired them. So a window of 1 ms gathers them, and fires with no delay.
         .key_by(|count| count.window)
         .window(Tumbling::of(millis(1)))
-        .apply(|mut counts| {
-            counts.sort_by_key(|count| (Reverse(count.value), count.key));
-            Vec::from_iter(counts.iter().take(3).map(|count| (count.key, count.value)))
-        })
+        .aggregate(TopN::of(3, |c: &Windowed<i64, u64>| c.value, |c| (c.key, c.value)))
         .ordered()
         .collect();
     job.run()?;
