@@ -46,6 +46,31 @@ impl<K: Key, W> Early<K, W> {
         }
     }
 
+    /// Passes a record on, and counts it in each of its windows that is open.
+    #[inline(always)]
+    fn take<T, S, V>(
+        &mut self,
+        guess: SlotGuess,
+        place: Place,
+        item: Item<K, T>,
+        out: &mut dyn Output<T, Windowed<K, V>>,
+    ) where
+        W: Operator<K, T, S, Windowed<K, V>> + Peek<K, V>,
+    {
+        let (key, time, watermark) = (item.key.clone(), item.time, self.watermark);
+        self.inner.record(item, place, out);
+        let slot = self.open.slot(guess, key);
+        let (key, open) = self.open.at(slot);
+        for window in self.inner.windows_of(key, time).filter(|window| window.end > watermark) {
+            let window = if W::MERGES { open.merge(window) } else { window };
+            if open.count(window, self.records) {
+                self.inner.peek(key, window, out);
+            }
+        }
+        self.note_change(slot);
+        self.deadline = self.deadline.or(self.interval.map(|every| self.now.saturating_add(every)));
+    }
+
     /// Follows each change to the windows of the key in `slot`, and lists the key for the next interval.
     #[inline]
     fn note_change(&mut self, slot: usize) {
@@ -135,18 +160,28 @@ where
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, Windowed<K, V>>) {
-        let (key, time, watermark) = (item.key.clone(), item.time, self.watermark);
-        self.inner.record(item, place, out);
-        let slot = self.open.slot(SlotGuess::NONE, key);
-        let (key, open) = self.open.at(slot);
-        for window in self.inner.windows_of(key, time).filter(|window| window.end > watermark) {
-            let window = if W::MERGES { open.merge(window) } else { window };
-            if open.count(window, self.records) {
-                self.inner.peek(key, window, out);
+        self.take(SlotGuess::NONE, place, item, out);
+    }
+
+    fn sweep(
+        &mut self,
+        records: &mut Vec<(Place, Item<K, T>)>,
+        _: i64,
+        firing: Firing,
+        out: &mut dyn Output<T, Windowed<K, V>>,
+    ) {
+        let mut records = records.drain(..);
+        while records.len() > 0 {
+            let guesses = self.open.guess(records.as_slice(), |(_, item)| &item.key);
+            for (&guess, (place, item)) in guesses.iter().zip(&mut records) {
+                if place.stamp > self.watermark {
+                    out.because(ResultCause::Watermark);
+                    self.advance(place.stamp, firing, out);
+                }
+                out.because(ResultCause::Record(place));
+                self.take(guess, place, item, out);
             }
         }
-        self.note_change(slot);
-        self.deadline = self.deadline.or(self.interval.map(|every| self.now.saturating_add(every)));
     }
 
     fn is_late(&self, time: i64, watermark: i64) -> bool {

@@ -250,7 +250,12 @@ impl<K: Key, T, A: Aggregate<T>> Operator<K, T, A::State, Windowed<K, A::Output>
 
 impl<K: Key, T, A: Aggregate<T>> Peek<K, A::Output> for Disjoint<K, T, A> {
     fn windows_of(&self, _: &K, time: i64) -> impl Iterator<Item = Window> + use<K, T, A> {
-        self.0.open.grid().only_window(time).into_iter()
+        let (grid, current) = (self.0.open.grid(), self.0.open_from..self.0.current_end);
+        // Most records are in the watermark's own window, which spares them a division.
+        if current.contains(&time) && !grid.has_gaps() {
+            return Some(Window { start: current.start, end: current.end }).into_iter();
+        }
+        grid.only_window(time).into_iter()
     }
 
     fn peek(&self, key: &K, window: Window, out: &mut dyn Emit<Windowed<K, A::Output>>) {
