@@ -24,8 +24,8 @@ use crate::{args::Mode, report::Outputs};
   weirline bench --keys 50000 --skew 1.1 --disorder 2s --window sliding:1m/10s --duration 2s
   weirline bench --workload tumble --sweep keys=100,10000,1000000 --report keys.html")]
 pub struct BenchArgs {
-    /// The workload [default: ticks]
-    #[arg(long, value_parser = PossibleValuesParser::new(WORKLOADS.map(|w| w.name).into_iter().chain(["all"])))]
+    /// The workload, or a group of them [default: ticks]
+    #[arg(long, value_parser = PossibleValuesParser::new(WORKLOADS.map(|w| w.name).into_iter().chain(["windows", "keyed", "all"])))]
     workload: Option<String>,
     /// Any of periodic, periodic:50ms/1000, punctuated and immediate [default: all three]
     #[arg(long, value_name = "MODES", value_delimiter = ',')]
@@ -40,6 +40,9 @@ pub struct BenchArgs {
     /// workload; all other runs are checked anyway
     #[arg(long)]
     check: bool,
+    /// Check no answer against the reference, which can take longer than the run
+    #[arg(long, conflicts_with = "check")]
+    no_check: bool,
     /// Run across these processes, each HOST:PORT, and print this one's share of the answer
     #[arg(
         long,
@@ -81,12 +84,25 @@ impl BenchArgs {
     pub(super) fn checks(&self) -> bool {
         let Outputs { json, watch, .. } = self.outputs;
         let asked = self.check || watch || self.outputs.has_files();
-        asked || self.flags.reshape() || self.sweep.is_some() || !(json || self.is_contrast())
+        let is_due = self.flags.reshape() || self.sweep.is_some() || !(json || self.is_contrast());
+        !self.no_check && (asked || is_due)
     }
 
     pub(super) fn workloads(&self) -> impl Iterator<Item = Workload> {
         let name = self.workload.as_deref().unwrap_or(TICKS.name);
-        WORKLOADS.into_iter().filter(move |workload| name == "all" || name == workload.name)
+        let needs_windows = self.needs_windows();
+        WORKLOADS.into_iter().filter(move |workload| match name {
+            "all" => !(needs_windows && workload.is_keyed()),
+            "windows" => !workload.is_keyed(),
+            "keyed" => workload.is_keyed(),
+            _ => name == workload.name,
+        })
+    }
+
+    /// Whether it asks for something that the keyed workloads do not have.
+    pub(super) fn needs_windows(&self) -> bool {
+        let sweeps_windows = self.sweep.as_ref().is_some_and(|sweep| sweep.name == "window");
+        self.flags.window.is_some() || sweeps_windows || !self.hosts.is_empty()
     }
 
     pub(super) fn plan(&self) -> Result<Vec<Planned>> {

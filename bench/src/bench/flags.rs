@@ -12,7 +12,10 @@ use weirline::{
     secs,
 };
 
-use super::{Setup, workload::Workload};
+use super::{
+    Setup,
+    workload::{Query, Workload},
+};
 use crate::args::{Mode, WindowSpec, count_up_to, duration, positive_duration};
 
 const OWN: &str = "Your own stream (reshapes the workload)";
@@ -20,7 +23,7 @@ const OWN: &str = "Your own stream (reshapes the workload)";
 #[derive(Clone, Parser)]
 #[command(no_binary_name = true, about = None, long_about = None)]
 pub struct Flags {
-    /// Events of all sources together [default: 50000000, or 2 seconds' worth with --rate]
+    /// Events of all sources together [default: 50000000, 20000000 in a keyed workload, or 2 seconds' worth with --rate]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..1 << 40))]
     pub events: Option<u64>,
     /// Choose the number of events so that each run takes about this long
@@ -62,7 +65,7 @@ pub struct Flags {
     disorder: Option<Duration>,
     /// tumbling:10s, sliding:60s/10s, session:5m or day
     #[arg(long, value_parser = window, help_heading = OWN)]
-    window: Option<WindowSpec>,
+    pub window: Option<WindowSpec>,
     /// Partitions, which the source threads share [default: one each]
     #[arg(long, value_name = "P", value_parser = count_up_to(MAX_PARTITIONS), help_heading = OWN)]
     partitions: Option<usize>,
@@ -104,7 +107,7 @@ impl Flags {
             disorder: self
                 .disorder
                 .map_or(workload.disorder, |disorder| disorder.as_millis() as u64),
-            window: self.window.unwrap_or(workload.window),
+            query: self.window.map_or(workload.query, Query::Windows),
             ..workload
         };
         let mode = match (mode, self.period) {

@@ -7,8 +7,9 @@ use compact_str::CompactString;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
-    Conditions, Measurement, Setup,
+    Conditions, Measurement, Setup, keyed_reference,
     reference::{Answer, answer},
+    workload::Query,
 };
 use crate::{args::Mode, watch::Watch};
 
@@ -84,10 +85,13 @@ impl Harness {
         };
         let late = &run.late_events;
         let known = self.answers.iter().find(|known| known.0 == question && late.is_empty());
-        let right = match known {
-            Some(known) => known.1,
-            None if workload.text_keys => answer::<CompactString>(question, late)?,
-            None => answer::<u64>(question, late)?,
+        let right = match (known, workload.query) {
+            (Some(known), _) => known.1,
+            (None, Query::Keyed(keyed)) => keyed_reference::answer(question, keyed),
+            (None, Query::Windows(window)) if workload.text_keys => {
+                answer::<CompactString>(question, window, late)?
+            }
+            (None, Query::Windows(window)) => answer::<u64>(question, window, late)?,
         };
         self.answers.extend((known.is_none() && late.is_empty()).then_some((question, right)));
         let Measurement { results, checksum, .. } = *run;
@@ -121,7 +125,7 @@ mod tests {
         let reshaped =
             ["sliding:70ms/30ms", "sliding:10ms/25ms", "session:3ms", "day"].map(|window| {
                 Workload {
-                    window: window.parse().unwrap(),
+                    query: Query::Windows(window.parse().unwrap()),
                     keys: 500,
                     shift: 8,
                     median: true,

@@ -1,24 +1,26 @@
 //! One timed run of a workload.
 
 use std::{
+    convert::identity,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use compact_str::CompactString;
-use parking_lot::Mutex;
 use weirline::{
-    Checkpoints, Contents, Count, Job, Late, Source, Status, Stream, Sum, Windowed,
+    Checkpoints, Contents, Count, Job, Source, Status, Stream, Sum, Windowed,
     aggregate::ChunkedVec, checkpoint::Keeps, millis, source,
 };
 
 use super::{
     Events, Measurement, ORIGIN, Setup,
+    keyed::{self, RunsKeyed},
     latency::{Arrival, Schedule, Scheduled, latency},
     setup::Latency,
+    tally::{Row, Tally, Totals},
     trouble_period,
-    workload::{Digest, Event, EventKey, Workload, checksum, digest, median},
+    workload::{Event, EventKey, Keyed, Query, Workload, median, with_as_of_value},
 };
 
 fn peak_memory_bytes() -> Option<u64> {
@@ -27,23 +29,17 @@ fn peak_memory_bytes() -> Option<u64> {
     Some(1024 * line.trim_end_matches("kB").trim().parse::<u64>().ok()?)
 }
 
-#[derive(Default)]
-struct Tally {
-    results: u64,
-    checksum: u64,
-    arrivals: Vec<Arrival>,
-    late: Vec<Digest>,
-}
-
 impl Setup {
     /// Runs once, and gives `observe` each status that polling takes.
     pub fn measure(self, observe: &mut dyn FnMut(Status)) -> Result<Measurement> {
         let setup = Self { events: self.events_each() * self.partitions as u64, ..self };
-        if self.workload.text_keys {
-            setup.run::<CompactString>(observe)
-        } else {
-            setup.run::<u64>(observe)
-        }
+        let Some(interval) = self.checkpoint_every_ms else {
+            return setup.time(Job::new(), observe);
+        };
+        let folder = tempfile::tempdir()?;
+        let checkpoints = Checkpoints::in_dir(folder.path()).every(millis(interval));
+        // A run is never restored, so a scheduled source need not seek.
+        setup.time(Job::new().checkpoints(checkpoints.allow_unseekable()), observe)
     }
 
     /// The same, with as many events as take about `duration`.
@@ -60,46 +56,48 @@ impl Setup {
         Ok(Self { events: (rate as f64 * duration.as_secs_f64()) as u64, ..self })
     }
 
-    fn run<K: EventKey>(self, observe: &mut dyn FnMut(Status)) -> Result<Measurement> {
-        let Some(interval) = self.checkpoint_every_ms else {
-            return self.time::<K, _>(Job::new(), observe);
-        };
-        let folder = tempfile::tempdir()?;
-        let checkpoints = Checkpoints::in_dir(folder.path()).every(millis(interval));
-        // A run is never restored, so a scheduled source need not seek.
-        self.time::<K, _>(Job::new().checkpoints(checkpoints.allow_unseekable()), observe)
-    }
-
-    fn time<K: EventKey, M: Runs<K>>(
+    fn time<M: Runs<u64> + Runs<CompactString> + RunsKeyed>(
         self,
         job: Job<M>,
         observe: &mut dyn FnMut(Status),
     ) -> Result<Measurement> {
-        let Self { workload, conditions, partitions, .. } = self;
-        let (events, start) = (Events::of(self), Instant::now());
+        let (Self { workload, conditions, partitions, .. }, start) = (self, Instant::now());
         let schedule =
             self.rate.map(|rate| Schedule { start, per_second: rate as f64 / partitions as f64 });
-        let partitions = (0..partitions).map(|partition| match events.are_plain() {
-            true => self.source(partition, events.plain::<K>(partition), schedule),
-            false => self.source(partition, events.shaped::<K>(partition), schedule),
-        });
-
-        let job = job
-            .source_threads(self.sources)
-            .workers(self.workers)
-            .pre_aggregate(self.pre_aggregate);
+        let threads = match workload.query {
+            // Each side of a join is a stream with threads of its own.
+            Query::Keyed(Keyed::Interval | Keyed::AsOf) => self.sources.div_ceil(2),
+            _ => self.sources,
+        };
+        let job =
+            job.source_threads(threads).workers(self.workers).pre_aggregate(self.pre_aggregate);
         let job = conditions.channel_capacity.into_iter().fold(job, Job::channel_capacity);
-        let stream =
-            job.read(partitions, self.mode.apply(conditions.watermarks(workload.disorder)));
-        let tally = Arc::<Mutex<Tally>>::default();
-        let (sink, trouble_period) = (Arc::clone(&tally), trouble_period(self.planned_seconds()));
-        query(stream, self, &tally)?.for_each_batch(move |results| {
-            count(results, schedule.is_some(), &sink);
-            let in_spell = |_: &Duration| trouble_period.contains(&start.elapsed().as_secs_f64());
-            if let Some(pause) = conditions.sink_pause.filter(in_spell) {
-                std::thread::sleep(pause);
+        let pause =
+            conditions.sink_pause.map(|pause| (pause, trouble_period(self.planned_seconds())));
+        let totals = Arc::default();
+        let tally =
+            Tally { totals: Arc::clone(&totals), is_timed: schedule.is_some(), start, pause };
+        match workload.query {
+            Query::Keyed(query) => {
+                let read = |first, step| {
+                    let partitions = (first..partitions).step_by(step);
+                    match query {
+                        Keyed::AsOf => self.read(&job, partitions, schedule, with_as_of_value),
+                        _ => self.read(&job, partitions, schedule, identity),
+                    }
+                };
+                keyed::describe(query, read, tally);
             }
-        });
+            _ if workload.text_keys => {
+                let events = self.read::<CompactString, M>(&job, 0..partitions, schedule, identity);
+                describe_windows(events, self, tally)?;
+            }
+            _ => describe_windows(
+                self.read::<u64, M>(&job, 0..partitions, schedule, identity),
+                self,
+                tally,
+            )?,
+        }
         let running = job.spawn()?;
         while self.poll.is_some_and(|poll| !running.wait_for(poll)) {
             observe(running.status());
@@ -107,7 +105,7 @@ impl Setup {
         let report = running.join()?;
         let seconds = start.elapsed().as_secs_f64();
 
-        let Tally { results, checksum, arrivals, late } = std::mem::take(&mut *tally.lock());
+        let Totals { results, checksum, arrivals, late } = std::mem::take(&mut *totals.lock());
         let channels = || report.status.workers.iter().map(|worker| worker.channel);
         let carried: u64 = channels().map(|channel| channel.records + channel.fragments).sum();
         Ok(Measurement {
@@ -128,6 +126,22 @@ impl Setup {
             late_events: late,
             timeline: Vec::new(),
         })
+    }
+
+    /// Reads some `partitions`, with each event changed by `adjust`.
+    fn read<K: EventKey, M>(
+        self,
+        job: &Job<M>,
+        partitions: impl Iterator<Item = usize>,
+        schedule: Option<Schedule>,
+        adjust: impl Fn(Event<K>) -> Event<K> + Copy + Send + 'static,
+    ) -> Stream<Event<K>, M> {
+        let events = Events::of(self);
+        let partitions = partitions.map(|partition| match events.are_plain() {
+            true => self.source(partition, events.plain(partition).map(adjust), schedule),
+            false => self.source(partition, events.shaped(partition).map(adjust), schedule),
+        });
+        job.read(partitions, self.mode.apply(self.conditions.watermarks(self.workload.disorder)))
     }
 
     fn source<T: Send + 'static>(
@@ -160,18 +174,16 @@ impl Setup {
     }
 }
 
-type Row<K> = Windowed<K, (u64, u64)>;
-
-/// A kind of job that can run every workload with keys `K`.
+/// A kind of job that can run every window workload with keys `K`.
 trait Runs<K>: Keeps<K, (u64, u64), Event<K>> + Keeps<K, ChunkedVec<u64>, Event<K>> {}
 
 impl<K, M: Keeps<K, (u64, u64), Event<K>> + Keeps<K, ChunkedVec<u64>, Event<K>>> Runs<K> for M {}
 
-fn query<K: EventKey, M: Runs<K>>(
+fn describe_windows<K: EventKey, M: Runs<K>>(
     events: Stream<Event<K>, M>,
     setup: Setup,
-    tally: &Arc<Mutex<Tally>>,
-) -> Result<Stream<Row<K>, M>> {
+    tally: Tally,
+) -> Result<()> {
     // These are not closures, so that jobs with and without checkpoints share their operators' code.
     fn key<K>(event: &Event<K>) -> &K {
         &event.key
@@ -179,34 +191,18 @@ fn query<K: EventKey, M: Runs<K>>(
     fn value<K>(event: &Event<K>) -> u64 {
         event.value
     }
+    fn row<K: EventKey>(result: &Windowed<K, (u64, u64)>) -> Row {
+        (result.key.digest(), result.window, result.value)
+    }
     let mut windows = events.key_by_ref(key).window(setup.workload.windows()?);
     if setup.conditions.may_be_late() {
-        note_late(windows.late(), Arc::clone(tally));
+        tally.clone().note_late(windows.late());
     }
-    Ok(if setup.workload.median {
+    let results = if setup.workload.median {
         windows.aggregate(Contents::of(value, median))
     } else {
         windows.aggregate((Count, Sum::of(value)))
-    })
-}
-
-fn note_late<K: EventKey, M>(late: Stream<Late<Event<K>>, M>, tally: Arc<Mutex<Tally>>) {
-    late.for_each(move |late| tally.lock().late.push(digest(&late.record)));
-}
-
-fn count<K: EventKey>(rows: &[Row<K>], timed: bool, tally: &Mutex<Tally>) {
-    let at = Instant::now();
-    let sum =
-        rows.iter().map(|row| checksum(&row.key, row.window, row.value)).fold(0, u64::wrapping_add);
-    let mut tally = tally.lock();
-    tally.results += rows.len() as u64;
-    tally.checksum = tally.checksum.wrapping_add(sum);
-    if timed {
-        let ends = rows.chunk_by(|a, b| a.window.end == b.window.end);
-        tally.arrivals.extend(ends.map(|rows| Arrival {
-            end: rows[0].window.end,
-            results: rows.len() as u64,
-            at,
-        }));
-    }
+    };
+    tally.count(results, row, |(_, window, _)| Some(window.end));
+    Ok(())
 }

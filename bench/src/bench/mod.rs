@@ -10,6 +10,8 @@ mod cluster;
 mod conditions;
 mod flags;
 mod harness;
+mod keyed;
+mod keyed_reference;
 mod latency;
 mod measure;
 mod reference;
@@ -17,6 +19,7 @@ mod repeats;
 mod setup;
 mod stream;
 mod table;
+mod tally;
 pub mod workload;
 
 use std::io::stdout;
@@ -30,11 +33,14 @@ pub use self::{
     harness::Harness,
     setup::{Measurement, Setup},
     stream::Events,
-    workload::{ORIGIN, TICKS, Workload},
+    workload::{ORIGIN, Query, TICKS, Workload},
 };
-use crate::report::Section;
+use crate::{report::Section, run::messages::bad_usage};
 
 pub fn main(args: &BenchArgs) -> Result<()> {
+    if args.needs_windows() && args.workloads().any(|workload| workload.is_keyed()) {
+        bad_usage("--window and --hosts do not apply to the keyed workloads");
+    }
     match args.process {
         #[cfg(feature = "cluster")]
         Some(process) => return cluster::main(args, process),

@@ -62,7 +62,11 @@ impl Answer {
     fn add(&mut self, key: u64, window: Window, mut group: Group) {
         group.values.sort_unstable();
         let median = group.values.get((group.count as usize - 1) / 2);
-        let term = checksum(&key, window, (group.count, median.copied().unwrap_or(group.sum)));
+        self.add_row(key, window, (group.count, median.copied().unwrap_or(group.sum)));
+    }
+
+    pub(super) fn add_row(&mut self, key: u64, window: Window, values: (u64, u64)) {
+        let term = checksum(&key, window, values);
         *self = Self { results: self.results + 1, checksum: self.checksum.wrapping_add(term) };
     }
 
@@ -121,10 +125,10 @@ fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-/// The answer over all of a setup's events but those in `late`.
-pub fn answer<K: EventKey>(setup: Setup, late: &[Digest]) -> Result<Answer> {
+/// The answer for `window` over all of a setup's events but those in `late`.
+pub fn answer<K: EventKey>(setup: Setup, window: WindowSpec, late: &[Digest]) -> Result<Answer> {
     let millis = |duration: std::time::Duration| duration.as_millis() as i64;
-    let (size, slide) = match setup.workload.window {
+    let (size, slide) = match window {
         WindowSpec::Tumbling(size) | WindowSpec::Session(size) => (millis(size), millis(size)),
         WindowSpec::Sliding(size, slide) => (millis(size), millis(slide)),
         WindowSpec::Day => (86_400_000, 86_400_000),
@@ -159,7 +163,7 @@ pub fn answer<K: EventKey>(setup: Setup, late: &[Digest]) -> Result<Answer> {
         }
         let lowest = partitions.iter().map(|partition| partition.1).min();
         let floor = lowest.filter(|_| rounds_left > 0).unwrap_or(i64::MAX);
-        match setup.workload.window {
+        match window {
             WindowSpec::Session(_) => reference.close_cells(size, floor),
             _ => reference.close_windows(size, slide, floor),
         }

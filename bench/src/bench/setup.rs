@@ -43,7 +43,7 @@ impl Setup {
             skew: None,
             mode,
             pre_aggregate: true,
-            events: 50_000_000,
+            events: if workload.is_keyed() { 20_000_000 } else { 50_000_000 },
             seed: 1,
             sources: 2,
             partitions: 2,

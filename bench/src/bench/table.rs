@@ -151,7 +151,7 @@ pub(super) fn settings(runs: &[Repeats]) -> Vec<(&'static str, String)> {
         ("keys", values(|run| Some(run.setup().workload.keys.to_string()))),
         ("skew", values(|run| Some(run.setup().skew?.to_string()))),
         ("disorder", values(|run| Some(show(weirline::millis(run.setup().workload.disorder))))),
-        ("window", values(|run| Some(run.setup().workload.window.to_string()))),
+        ("window", values(|run| Some(run.setup().workload.query.to_string()))),
         ("sources", values(|run| Some(run.setup().sources.to_string()))),
         ("partitions", values(|run| Some(run.setup().partitions.to_string()))),
         ("workers", values(|run| Some(run.setup().workers.to_string()))),

@@ -1,5 +1,7 @@
 //! The benchmark workloads: their events, and the checksum of their results.
 
+use std::fmt;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weirline::{AnyWindows, ConfigError, Key, Window, secs, window::TimeZone};
@@ -9,8 +11,38 @@ use crate::args::{WindowSpec, as_text};
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 pub const ORIGIN: i64 = 1_700_000_000_000;
 
+/// The spans of time in the keyed workloads, in milliseconds.
+pub const TIMEOUT: i64 = 1000;
+pub const JOIN_REACH: i64 = 200;
+pub const ROLLING_SIZE: i64 = 10_000;
+
+/// What is computed over a workload's events.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Query {
+    Windows(WindowSpec),
+    Keyed(Keyed),
+}
+
+/// The workloads that have no windows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keyed {
+    Timeout,
+    Interval,
+    AsOf,
+    Rolling,
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Windows(window) => window.fmt(f),
+            Self::Keyed(_) => f.write_str("none"),
+        }
+    }
+}
+
 /// The shape of a stream, and what is computed over it. The engine is told none of it but the
-/// window and the disorder.
+/// query and the disorder.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Workload {
     #[serde(rename = "workload")]
@@ -19,7 +51,8 @@ pub struct Workload {
     #[serde(rename = "disorder_ms")]
     pub disorder: u64,
     #[serde(serialize_with = "as_text")]
-    pub window: WindowSpec,
+    #[serde(rename = "window")]
+    pub query: Query,
     /// Each source makes 2^shift events a millisecond.
     #[serde(skip)]
     pub shift: u32,
@@ -37,7 +70,7 @@ pub const TUMBLE: Workload = Workload {
     name: "tumble",
     keys: 1000,
     disorder: 3000,
-    window: WindowSpec::Tumbling(secs(10)),
+    query: Query::Windows(WindowSpec::Tumbling(secs(10))),
     shift: 8,
     hot_below: 0,
     text_keys: false,
@@ -46,7 +79,7 @@ pub const TUMBLE: Workload = Workload {
 
 pub const TICKS: Workload = Workload { name: "ticks", shift: 0, disorder: 0, ..TUMBLE };
 
-pub const WORKLOADS: [Workload; 8] = [
+pub const WORKLOADS: [Workload; 12] = [
     TUMBLE,
     Workload { name: "wide", keys: 1_000_000, ..TUMBLE },
     Workload { name: "hot", keys: 100_000, hot_below: 128, ..TUMBLE },
@@ -54,12 +87,21 @@ pub const WORKLOADS: [Workload; 8] = [
     Workload {
         name: "slide",
         keys: 10_000,
-        window: WindowSpec::Sliding(secs(60), secs(1)),
+        query: Query::Windows(WindowSpec::Sliding(secs(60), secs(1))),
         ..TUMBLE
     },
-    Workload { name: "session", keys: 200_000, window: WindowSpec::Session(secs(1)), ..TUMBLE },
+    Workload {
+        name: "session",
+        keys: 200_000,
+        query: Query::Windows(WindowSpec::Session(secs(1))),
+        ..TUMBLE
+    },
     Workload { name: "median", median: true, ..TUMBLE },
     TICKS,
+    Workload { name: "timeout", keys: 200_000, query: Query::Keyed(Keyed::Timeout), ..TUMBLE },
+    Workload { name: "interval", keys: 100_000, query: Query::Keyed(Keyed::Interval), ..TUMBLE },
+    Workload { name: "asof", keys: 10_000, query: Query::Keyed(Keyed::AsOf), ..TUMBLE },
+    Workload { name: "rolling", keys: 10_000, query: Query::Keyed(Keyed::Rolling), ..TUMBLE },
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,8 +112,15 @@ pub struct Event<K> {
 }
 
 impl Workload {
+    pub fn is_keyed(&self) -> bool {
+        matches!(self.query, Query::Keyed(_))
+    }
+
     pub fn windows(&self) -> Result<AnyWindows, ConfigError> {
-        self.window.in_zone(TimeZone::UTC, 0)
+        match self.query {
+            Query::Windows(window) => window.in_zone(TimeZone::UTC, 0),
+            Query::Keyed(_) => Err(ConfigError::Invalid(format!("{} has no windows", self.name))),
+        }
     }
 
     /// The events of one source.
@@ -102,6 +151,12 @@ impl Workload {
             value,
         }
     }
+}
+
+/// In `asof` the value follows from the key and the time, so that equal times need no rule.
+#[inline(always)]
+pub fn with_as_of_value(event: Event<u64>) -> Event<u64> {
+    Event { value: mix(event.key ^ event.time as u64) & 0xFF, ..event }
 }
 
 pub trait EventKey: Key + Sync + Serialize + DeserializeOwned {
