@@ -73,7 +73,7 @@ pub use window::{
 pub mod window {
     pub use weirline_operators::window::{
         Action, AllTime, AnyWindows, Calendar, Counted, Days, DynamicSessions, Firing, Global,
-        Grid, KeyWindows, RollingState, Sessions, Sliding, TimeZone, Trigger, TriggerContext,
+        Grid, KeyWindows, LatestRows, Sessions, Sliding, TimeZone, Trigger, TriggerContext,
         Triggered, Tumbling, Window, Windowed, Windows, WindowsOf,
     };
 }

@@ -5,7 +5,7 @@ use std::{any::Any, hash::Hash};
 use serde::Serialize;
 
 use crate::{
-    Item, Late, OrderRequirement, Partials, Place, PlaceUse, PreAggregator, Router, Saved,
+    Item, Late, OrderRequirement, Partials, Place, PlaceUse, Placed, PreAggregator, Router, Saved,
     key_rank, window::Firing,
 };
 
@@ -67,6 +67,71 @@ pub trait Output<T, O>: Emit<O> {
     fn because(&mut self, _cause: ResultCause) {}
 }
 
+impl<K, T> Placed<Item<K, T>> {
+    /// For an operator that only sets records aside until the watermark has passed them. Gives `take`
+    /// those that are not behind the watermark as it rises from `watermark` through their stamps, and
+    /// `out` the others as late. Returns the watermark after the last.
+    #[inline(always)]
+    pub(crate) fn drain_on_time<O>(
+        &mut self,
+        mut watermark: i64,
+        out: &mut dyn Output<T, O>,
+        mut take: impl FnMut(&Place, Item<K, T>),
+    ) -> i64 {
+        self.drain(|place, item| {
+            watermark = watermark.max(place.stamp);
+            if item.time >= watermark {
+                return take(place, item);
+            }
+            out.because(ResultCause::Record(*place));
+            out.late(Late { record: item.record, time: item.time, watermark });
+        });
+        watermark
+    }
+}
+
+/// Gathers results, to emit many with one call. They all get the cause that holds then.
+pub(crate) struct ResultBuffer<O> {
+    times: Vec<i64>,
+    results: Vec<O>,
+}
+
+impl<O> ResultBuffer<O> {
+    const AT_ONCE: usize = 256;
+
+    pub fn new() -> Self {
+        Self { times: Vec::new(), results: Vec::new() }
+    }
+
+    /// Emits a result at once if it has a `cause` of its own, and otherwise with the next few.
+    #[inline(always)]
+    pub fn push<T>(
+        &mut self,
+        cause: Option<ResultCause>,
+        time: i64,
+        result: O,
+        out: &mut dyn Output<T, O>,
+    ) {
+        if let Some(cause) = cause {
+            out.because(cause);
+            return out.emit(time, result);
+        }
+        self.times.push(time);
+        self.results.push(result);
+        if self.times.len() == Self::AT_ONCE {
+            self.flush(out);
+        }
+    }
+
+    /// Must follow the last result.
+    pub fn flush(&mut self, out: &mut dyn Emit<O>) {
+        if !self.times.is_empty() {
+            out.emit_all(&self.times, &mut self.results);
+            self.times.clear();
+        }
+    }
+}
+
 /// How much an operator holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -101,12 +166,12 @@ pub trait Operator<K, T, S, O>: Send {
     /// stamp if it is lower. `watermark` is where it stands now.
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, T>)>,
+        records: &mut Placed<Item<K, T>>,
         mut watermark: i64,
         firing: Firing,
         out: &mut dyn Output<T, O>,
     ) {
-        for (place, item) in records.drain(..) {
+        records.drain(|&place, item| {
             if place.stamp > watermark {
                 watermark = place.stamp;
                 out.because(ResultCause::Watermark);
@@ -114,8 +179,18 @@ pub trait Operator<K, T, S, O>: Send {
             }
             out.because(ResultCause::Record(place));
             self.record(item, place, out);
-        }
+        });
     }
+
+    /// As [`records`](Self::records), while input flows: it may leave work for [`catch_up`](Self::catch_up),
+    /// or for a rise of the watermark, if that is cheaper. If it has left any, it returns a watermark that does all of that.
+    fn put_off(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, O>) -> Option<i64> {
+        self.records(items, out);
+        None
+    }
+
+    /// Does all that it has put off. This must come before a save.
+    fn catch_up(&mut self, _out: &mut dyn Output<T, O>) {}
 
     /// Whether a record that meets `watermark` is late, whatever else has come.
     fn is_late(&self, _time: i64, _watermark: i64) -> bool {
@@ -177,6 +252,9 @@ pub trait Operator<K, T, S, O>: Send {
     /// Takes back one entry, having been advanced to the watermark of the save. A key's entries
     /// come in the order they were saved. Returns false for a kind of entry that it never saves.
     fn restore(&mut self, key: K, entry: Saved<S, T>) -> bool;
+
+    /// All entries have been taken back.
+    fn finish_restoring(&mut self) {}
 }
 
 /// An operator whose type is erased. It is called once a batch.

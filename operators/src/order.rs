@@ -4,7 +4,7 @@ use std::{any::Any, cmp::Ordering};
 
 use crate::{
     BoxOperator, END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output,
-    Place, PlaceUse, ResultCause, Saved, StateSize,
+    Place, PlaceUse, Placed, ResultCause, Saved, StateSize,
     state::{ReorderBuffer, Timers},
     time::earliest,
     window::{Firing, Windowed},
@@ -15,7 +15,7 @@ pub struct InTimeOrder<K, T, S, O> {
     inner: BoxOperator<K, T, S, O>,
     waiting: ReorderBuffer<K, T>,
     /// Room for the records that are passed on together.
-    due: Vec<(Place, Item<K, T>)>,
+    due: Placed<Item<K, T>>,
     watermark: i64,
     /// The largest event time seen, once the input has ended.
     last_time: i64,
@@ -28,7 +28,7 @@ pub struct InTimeOrder<K, T, S, O> {
 impl<K: Key, T, S, O> InTimeOrder<K, T, S, O> {
     /// Records behind the watermark have missed their turn, and are late.
     pub fn new(inner: BoxOperator<K, T, S, O>) -> Self {
-        let (waiting, due) = (ReorderBuffer::new(true), Vec::new());
+        let (waiting, due) = (ReorderBuffer::new(true), Placed::default());
         Self {
             inner,
             waiting,
@@ -57,7 +57,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, O>) {
         if item.time > self.watermark {
-            self.waiting.push(place, item);
+            self.waiting.push(&place, item);
         } else if self.is_late(item.time, self.watermark) {
             out.late(Late { record: item.record, time: item.time, watermark: self.watermark });
         } else {
@@ -68,21 +68,21 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
     /// A record that is ahead of its stamp only has to wait, so the watermark need not rise before it.
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, T>)>,
+        records: &mut Placed<Item<K, T>>,
         _: i64,
         firing: Firing,
         out: &mut dyn Output<T, O>,
     ) {
-        let last = records.last().map_or(NO_WATERMARK, |(place, _)| place.stamp);
-        for (place, item) in records.drain(..) {
+        let last = records.last_stamp().unwrap_or(NO_WATERMARK);
+        records.drain(|place, item| {
             if item.time > place.stamp.max(self.watermark) {
                 self.waiting.push(place, item);
             } else {
                 self.advance(place.stamp, firing, out);
-                out.because(ResultCause::Record(place));
-                self.record(item, place, out);
+                out.because(ResultCause::Record(*place));
+                self.record(item, *place, out);
             }
-        }
+        });
         self.advance(last, firing, out);
     }
 
@@ -100,7 +100,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         }
         while self.waiting.take_some(watermark, &mut self.due) {
             if self.sessions {
-                for (place, item) in self.due.drain(..) {
+                self.due.drain(|&place, item| {
                     if item.time - 1 > self.watermark {
                         self.watermark = item.time - 1;
                         out.because(ResultCause::Watermark);
@@ -108,13 +108,15 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
                     }
                     out.because(ResultCause::waited(item.time - 1, place));
                     self.inner.record(item, place, out);
-                }
+                });
                 continue;
             }
             // Only the end of input may take the watermark to the end of time.
-            let at_end = self.due.iter_mut().rev().take_while(|due| due.0.stamp == END_OF_TIME);
-            at_end.for_each(|(place, _)| place.stamp -= 1);
-            let last = self.due[self.due.len() - 1].0.stamp;
+            let places = self.due.segments.iter_mut().rev().map(|segment| &mut segment.place);
+            places
+                .take_while(|place| place.stamp == END_OF_TIME)
+                .for_each(|place| place.stamp -= 1);
+            let last = self.due.last_stamp().unwrap_or(self.watermark);
             self.inner.sweep(&mut self.due, self.watermark, firing, out);
             self.watermark = last;
         }
@@ -168,7 +170,7 @@ impl<K: Key, T: Send, S, O> Operator<K, T, S, O> for InTimeOrder<K, T, S, O> {
         let Saved::Waiting(time, place, record) = entry else {
             return self.inner.restore(key, entry);
         };
-        self.waiting.push(place, Item { key, time, record });
+        self.waiting.push(&place, Item { key, time, record });
         true
     }
 }

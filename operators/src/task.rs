@@ -4,7 +4,7 @@ use std::any::Any;
 
 use crate::{
     Aligner, BoxOperator, END_OF_TIME, InputState, Item, Late, NO_WATERMARK, Operator,
-    OrderRequirement, Output, Partials, Place, ResultCause, Router, Saved, Upstream,
+    OrderRequirement, Output, Partials, Place, Placed, ResultCause, Router, Saved, Upstream,
     idle_inputs::IdleInputs, state::Held, time::earliest, window::Firing,
 };
 
@@ -24,7 +24,7 @@ pub struct Task<K, T, S, O> {
     idle_inputs: Option<IdleInputs>,
     held: Held<Item<K, T>>,
     /// Room for records on their way into or out of that.
-    passing: Vec<(Place, Item<K, T>)>,
+    passing: Placed<Item<K, T>>,
     frontier: Place,
     watermark: i64,
     /// The largest event time that any input has told of.
@@ -45,7 +45,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             aligner: Aligner::new(inputs),
             idle_inputs: None,
             held: Held::new(),
-            passing: Vec::new(),
+            passing: Placed::default(),
             frontier: Place::FIRST,
             watermark: NO_WATERMARK,
             largest: NO_WATERMARK,
@@ -95,21 +95,40 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         self.operator.records(items, out);
     }
 
+    /// As [`Operator::put_off`].
+    pub fn put_off(
+        &mut self,
+        items: &mut Vec<Item<K, T>>,
+        out: &mut dyn Output<T, O>,
+    ) -> Option<i64> {
+        if self.by_clock {
+            self.records(items, out);
+            return None;
+        }
+        out.because(ResultCause::Record(Place::FIRST));
+        self.operator.put_off(items, out)
+    }
+
+    /// As [`Operator::catch_up`].
+    pub fn catch_up(&mut self, out: &mut dyn Output<T, O>) {
+        self.operator.catch_up(out);
+    }
+
     /// Applies records with places, each now or when its turn comes.
-    pub fn placed(&mut self, records: &mut Vec<(Place, Item<K, T>)>, out: &mut dyn Output<T, O>) {
+    pub fn placed(&mut self, records: &mut Placed<Item<K, T>>, out: &mut dyn Output<T, O>) {
         if self.order.needs_every_place() {
             return self.held.add(records);
         }
-        for (place, item) in records.drain(..) {
+        records.drain(|&place, item| {
             out.because(ResultCause::Record(place));
             if !self.order.holds(item.time, place.stamp) {
                 self.operator.record(item, place, out);
             } else if self.operator.is_late(item.time, place.stamp) {
                 out.late(Late { record: item.record, time: item.time, watermark: place.stamp });
             } else {
-                self.passing.push((place, item));
+                self.passing.push(place, item);
             }
-        }
+        });
         self.held.add(&mut self.passing);
     }
 
@@ -189,7 +208,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
 
     fn release(&mut self, frontier: Place, firing: Firing, out: &mut dyn Output<T, O>) {
         while self.held.len() > 0 && self.held.take_some(frontier, &mut self.passing, SWEEP) {
-            let last = self.passing[self.passing.len() - 1].0.stamp;
+            let last = self.passing.last_stamp().unwrap_or(NO_WATERMARK);
             self.operator.sweep(&mut self.passing, self.watermark, firing, out);
             self.watermark = self.watermark.max(last);
         }
@@ -304,13 +323,13 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
         } else {
             self.rise_to(Place::at(watermark), out);
         }
-        let mut held = Vec::new();
+        let mut held = Placed::default();
         for (key, entry) in saved {
             match entry {
-                Saved::Held(time, place, record) => held.push((place, Item { key, time, record })),
+                Saved::Held(time, place, record) => held.push(place, Item { key, time, record }),
                 // Several workers may have saved those of one time, so they are put in order again.
                 Saved::Waiting(time, place, record) if place != Place::FIRST => {
-                    held.push((place, Item { key, time, record }));
+                    held.push(place, Item { key, time, record });
                 }
                 entry => {
                     if !self.operator.restore(key, entry) {
@@ -320,6 +339,7 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             }
         }
         self.held.add(&mut held);
+        self.operator.finish_restoring();
         true
     }
 }

@@ -72,6 +72,11 @@ pub(crate) fn earliest(times: &[Option<i64>]) -> Option<i64> {
     times.iter().flatten().min().copied()
 }
 
+/// The latest time of which no more records can come at `watermark`, if there is a watermark.
+pub(crate) fn passed_by(watermark: i64) -> i64 {
+    if watermark == END_OF_TIME { watermark } else { watermark.saturating_sub(1) }
+}
+
 pub(crate) fn saturate(time: i128) -> i64 {
     time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }

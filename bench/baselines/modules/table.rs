@@ -12,6 +12,9 @@ pub(crate) const BLOCK: usize = 256;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Guess;
 
+#[derive(Default)]
+pub(crate) struct Lookahead;
+
 pub(crate) struct Table<K, V> {
     positions: HashMap<K, u32>,
     entries: Vec<(K, V)>,
@@ -56,6 +59,22 @@ impl<K: Key, V> Table<K, V> {
     where
         V: 'a,
     {
+    }
+
+    pub fn guess_next<R>(&self, _: &[R], _: impl Fn(&R) -> &K, _: &mut Lookahead) -> Guess {
+        Guess
+    }
+
+    pub fn prefetch(&self, position: u32) {
+        crate::prefetch::prefetch(self.entries.as_ptr().wrapping_add(position as usize));
+    }
+
+    pub fn position(&self, key: &K) -> Option<usize> {
+        self.positions.get(key).map(|&position| position as usize)
+    }
+
+    pub fn shrink(&mut self) {
+        self.entries.shrink_to(4 * self.len());
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {

@@ -5,7 +5,6 @@ use weirline::{
     Context, Count, Either, Interval, KeyedFunction, Stream, Sum, Timer, Window,
     checkpoint::{Copies, Keeps},
     millis,
-    window::RollingState,
 };
 
 use super::{
@@ -20,8 +19,7 @@ type Sided = Either<Event<u64>, Event<u64>>;
 pub trait RunsKeyed:
     Keeps<u64, Visit, Event<u64>>
     + Keeps<u64, (), Sided>
-    + Keeps<u64, (i64, Event<u64>), Sided>
-    + Keeps<u64, RollingState<(u64, u64)>, Event<u64>>
+    + Keeps<u64, (u64, u64), Event<u64>>
     + Copies<Event<u64>>
 {
 }

@@ -6,7 +6,7 @@ use weirline::{Status, millis};
 use super::settings::{Setting, Settings};
 use crate::{
     args::{Mode, WindowSpec},
-    bench::{Harness, Measurement, Query, Query, Setup, Workload},
+    bench::{Harness, Measurement, Query, Setup, Workload},
     report::{Chart, Series},
 };
 
@@ -35,7 +35,8 @@ impl Settings {
     pub fn live(&self, workload: Workload, partitions: usize) -> Setup {
         let shift = (self.one("rate") as u64 / 1000 / partitions as u64).max(1).ilog2();
         let window = WindowSpec::Tumbling(self.duration("window"));
-        let setup = self.setup(Workload { shift, query: Query::Windows(window), ..workload }, Mode::Punctuated);
+        let setup = self
+            .setup(Workload { shift, query: Query::Windows(window), ..workload }, Mode::Punctuated);
         let setup = Setup {
             partitions,
             sources: setup.sources.min(partitions),

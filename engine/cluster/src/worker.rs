@@ -25,8 +25,8 @@ use weirline::{
     source::Flow,
 };
 use weirline_operators::{
-    Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, Output, Partials, Place, Router,
-    Span, Task,
+    Aligner, BoxOperator, Columns, Emit, InputState, Item, Keys, Output, Partials, Place, Placed,
+    Router, Span, Task,
 };
 
 use crate::{Error, Report, launch::Halt};
@@ -218,7 +218,8 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
     outbox: Rc<RefCell<Unconsumed<T, O>>>,
 ) -> (TimelyInput<K, T, S>, ProbeHandle<TimelyTime>) {
     let (mut input, probe) = (TimelyInput::new(), ProbeHandle::new());
-    let (mut items, mut placed, router) = (Vec::new(), Vec::new(), Router::new(worker.peers()));
+    let (mut items, mut placed, router) =
+        (Vec::new(), Placed::default(), Router::new(worker.peers()));
     let by_key = Exchange::new(move |message: &Exchanged<K, T, S>| match message {
         Exchanged::Record(key, ..) | Exchanged::Placed(_, key, ..) => router.worker(key) as u64,
         Exchanged::Partials(partials) => partials.worker as u64,
@@ -239,7 +240,7 @@ fn dataflow<K: Key + Data, T: Data, S: Data, O: 'static>(
                                     items.push(Item { key, time, record })
                                 }
                                 Exchanged::Placed(place, key, time, record) => {
-                                    placed.push((place, Item { key, time, record }));
+                                    placed.push(place, Item { key, time, record });
                                 }
                                 Exchanged::Partials(partials) => task.merge(router, partials),
                             }

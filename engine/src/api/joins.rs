@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use weirline_operators::{
     ConfigError, Either, Key,
-    join::{AsOf, Interval, IntervalJoin, JoinKind},
+    join::{AsOfJoin, Copiers, Interval, IntervalJoin, JoinKind},
     millis_of,
 };
 
@@ -165,27 +165,13 @@ where
         kind: Result<JoinKind, ConfigError>,
         join: impl Fn(Option<&L>, Option<&R>) -> O + Send + Sync + 'static,
     ) -> Stream<O, M> {
-        let join = Arc::new(join);
-        let copiers = <M as Copies<L>>::copier().zip(<M as Copies<R>>::copier());
+        let (join, copiers) = (Arc::new(join), Self::copiers());
         let stage = Stage::new("join", M::codec(), move || {
             Ok(Box::new(IntervalJoin::new(kind.clone()?, Arc::clone(&join), copiers)))
         });
         self.attach(Stage { shape, ..stage })
     }
-}
 
-#[inline(always)]
-fn present<X>(record: Option<X>) -> X {
-    record.expect("only an outer join gives a record without its partner")
-}
-
-impl<L, R, K: Key, F, M> KeyedStream<Either<L, R>, F, M>
-where
-    L: Send + 'static,
-    R: Send + 'static,
-    F: KeyOf<Either<L, R>, Key = K>,
-    M: Keeps<K, (i64, R), Either<L, R>>,
-{
     /// Calls `join` for each left record with the latest right record of its key that is not after it,
     /// and at most `tolerance` before it. Of several with one time, that is the last in the canonical run.
     ///
@@ -209,7 +195,7 @@ where
         tolerance: impl Into<Option<Duration>>,
         join: impl Fn(L, &R) -> O + Send + Sync + 'static,
     ) -> Stream<O, M> {
-        self.as_of(tolerance.into(), move |left, right| Some(join(left, right?)))
+        self.latest_right_stage(tolerance.into(), move |left, right| Some(join(left, right?)))
     }
 
     /// As [`as_of_join`](Self::as_of_join), but a left record without a partner gives a result too.
@@ -230,10 +216,10 @@ where
         tolerance: impl Into<Option<Duration>>,
         join: impl Fn(L, Option<&R>) -> O + Send + Sync + 'static,
     ) -> Stream<O, M> {
-        self.as_of(tolerance.into(), move |left, right| Some(join(left, right)))
+        self.latest_right_stage(tolerance.into(), move |left, right| Some(join(left, right)))
     }
 
-    fn as_of<O: Send + 'static>(
+    fn latest_right_stage<O: Send + 'static>(
         self,
         tolerance: Option<Duration>,
         join: impl Fn(L, Option<&R>) -> Option<O> + Send + Sync + 'static,
@@ -242,6 +228,19 @@ where
         let shape = format!("an as-of join{}", words.unwrap_or_default());
         let tolerance =
             tolerance.map(|tolerance| millis_of("the tolerance", tolerance)).transpose();
-        self.by_time_stage("as-of", shape, tolerance.map(|tolerance| AsOf { tolerance, join }))
+        let (join, copiers) = (Arc::new(join), Self::copiers());
+        let stage = Stage::new("as-of", M::codec(), move || {
+            Ok(Box::new(AsOfJoin::new(tolerance.clone()?, Arc::clone(&join), copiers)))
+        });
+        self.attach(Stage { shape, always_waits: true, ..stage })
     }
+
+    fn copiers() -> Option<Copiers<L, R>> {
+        <M as Copies<L>>::copier().zip(<M as Copies<R>>::copier())
+    }
+}
+
+#[inline(always)]
+fn present<X>(record: Option<X>) -> X {
+    record.expect("only an outer join gives a record without its partner")
 }

@@ -3,8 +3,7 @@
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use weirline_operators::{
-    BoxOperator, BroadcastView, ByTime, ConfigError, Either, InTimeOrder, Key, Late, TimeFunction,
-    positive_millis_of,
+    BoxOperator, BroadcastView, ConfigError, Either, InTimeOrder, Key, Late, positive_millis_of,
     process::{Context, KeyedFunction, OnRecord, Process},
 };
 
@@ -268,23 +267,6 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
             Ok(if in_time_order { Box::new(InTimeOrder::new(process)) } else { process })
         });
         self.attach(Stage { shape: shape + &words, ..stage })
-    }
-
-    /// As `function_stage`, for a function that takes one time's records together.
-    pub(super) fn by_time_stage<P: TimeFunction<T, Output: Send + 'static>>(
-        self,
-        label: &'static str,
-        shape: String,
-        function: Result<P, ConfigError>,
-    ) -> Stream<P::Output, M>
-    where
-        M: Keeps<K, P::State, T>,
-    {
-        let (function, copy_state) = (function.map(Arc::new), M::copier());
-        let stage = Stage::new(label, M::codec(), move || {
-            Ok(Box::new(ByTime::new(function.clone()?, copy_state)))
-        });
-        self.attach(Stage { shape, always_waits: true, ..stage })
     }
 
     /// Merges two streams with keys of one type, keeping track of which side each record is from.

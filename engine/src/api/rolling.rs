@@ -1,16 +1,16 @@
 //! Rolling aggregates.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use weirline_operators::{
     ConfigError, Key,
     aggregate::Aggregate,
     positive_millis_of,
-    window::{RollingRows, RollingState, RollingTime},
+    window::{LatestRows, Rolling, RollingRows},
 };
 
 use super::{KeyedStream, Stream};
-use crate::{KeyOf, checkpoint::Keeps};
+use crate::{KeyOf, checkpoint::Keeps, runtime::Stage};
 
 impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// Gives each record with the aggregate of its key's records in the `size` up to it:
@@ -30,11 +30,15 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// ```
     pub fn rolling<A: Aggregate<T>>(self, size: Duration, aggregate: A) -> Stream<(T, A::Output), M>
     where
-        M: Keeps<K, RollingState<A::State>, T>,
+        M: Keeps<K, A::State, T>,
     {
         let shape = format!("a rolling aggregate over {} ms", size.as_millis());
         let size = aggregate.check().and(positive_millis_of("the size of a rolling window", size));
-        self.by_time_stage("rolling", shape, size.map(|size| RollingTime { size, aggregate }))
+        let aggregate = Arc::new(aggregate);
+        let stage = Stage::new("rolling", M::codec(), move || {
+            Ok(Box::new(Rolling::new(size.clone()?, Arc::clone(&aggregate))))
+        });
+        self.attach(Stage { shape, always_waits: true, ..stage })
     }
 
     /// Gives each record with the aggregate of its key's last `rows` records, itself included. They are
@@ -52,7 +56,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// ```
     pub fn rolling_rows<A: Aggregate<T>>(self, rows: u64, aggregate: A) -> Stream<(T, A::Output), M>
     where
-        M: Keeps<K, RollingState<A::State>, T>,
+        M: Keeps<K, LatestRows<A::State>, T>,
     {
         let checked =
             ConfigError::check_count("the rows of a rolling window", rows, i64::MAX as u64);

@@ -12,6 +12,8 @@ pub(super) struct OutputBuffers<K, T, S> {
     buffers: Vec<Buffer<K, T, S>>,
     channels: Vec<Sender<WorkerMessage<K, T, S>>>,
     batch_size: usize,
+    /// Whether a worker may be putting work off, having had a full batch since input last ran out.
+    has_sent_many: bool,
 }
 
 impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
@@ -21,7 +23,13 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
             buffers.push(Buffer::new());
             channels.push(channel.typed().sender.clone());
         }
-        Self { buffers, channels, batch_size: sender.exchange.delivery.batch_size, sender }
+        Self {
+            buffers,
+            channels,
+            batch_size: sender.exchange.delivery.batch_size,
+            has_sent_many: false,
+            sender,
+        }
     }
 
     pub fn add_partials(&mut self, partials: Partials<K, S>) {
@@ -43,7 +51,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
                 buffer.items.len()
             }
             Some(place) => {
-                buffer.placed.push((place, item));
+                buffer.placed.push(place, item);
                 buffer.placed.len()
             }
         };
@@ -52,27 +60,31 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
         }
     }
 
-    /// As `add_item`, for all of a chunk. `row` makes what goes on a buffer's `list` of an item and its
-    /// index in the chunk.
+    /// As `add_item`, for all of a chunk. `list` picks one of a buffer's lists for the record of an index.
     #[inline(never)]
-    pub fn add_chunk<R>(
+    pub fn add_chunk(
         &mut self,
         chunk: &mut Chunk<T>,
-        list: impl Fn(&mut Buffer<K, T, S>) -> &mut Vec<R>,
         key: impl Fn(&T) -> K,
-        row: impl Fn(Item<K, T>, usize) -> R,
+        list: impl Fn(&mut Buffer<K, T, S>, usize) -> &mut Vec<Item<K, T>>,
     ) {
         let (router, buffers) = (self.sender.exchange.router, self.buffers.as_mut_slice());
-        let mut index = 0;
-        chunk.drain_times(|record, time| {
-            let item = Item { key: key(&record), time, record };
-            push_prefetching(list(&mut buffers[router.worker(&item.key)]), row(item, index));
-            index += 1;
-        });
+        let mut records = chunk.records.drain(..);
+        for (index, &time) in chunk.times.iter().enumerate() {
+            let key = key(&records.as_slice()[0]);
+            let list = list(&mut buffers[router.worker(&key)], index);
+            push_prefetching(list, || Item {
+                key,
+                time,
+                record: records.next().expect("it was just seen"),
+            });
+        }
+        drop(records);
+        chunk.clear();
         // A batch goes while it still has room, rather than grow its buffer for a last few.
         let slack = (2 * Chunk::<T>::FULL / self.buffers.len()).min(self.batch_size / 2);
         for worker in 0..self.buffers.len() {
-            if list(&mut self.buffers[worker]).len() + slack >= self.batch_size {
+            if self.buffers[worker].whole_records() + slack >= self.batch_size {
                 self.send(worker);
             }
         }
@@ -86,6 +98,13 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
             }
         }
         self.sender.emitted = None;
+    }
+
+    /// Input has run out. Tells the workers so at once, if they may be putting work off.
+    pub fn note_quiet(&mut self) {
+        if std::mem::take(&mut self.has_sent_many) {
+            (0..self.buffers.len()).for_each(|worker| self.send(worker));
+        }
     }
 
     /// Sends every worker a `message`, after the batches that have been sent.
@@ -119,6 +138,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static> OutputBuffers<K, T, S> {
             Some(Ok(spare)) => spare,
             _ => Box::new(Buffer::new()),
         };
+        self.has_sent_many |= !self.sender.is_quiet && !buffer.items.is_empty();
         std::mem::swap(buffer, &mut spare);
         Payload::Many(spare)
     }

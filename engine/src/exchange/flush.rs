@@ -14,6 +14,8 @@ use crate::runtime::Pace;
 
 /// While input flows, a watermark that ends no window waits this many flush intervals.
 const LAZY_INTERVALS: u32 = 25;
+/// While full batches come, work that a worker puts off waits one to two times this many.
+const PUT_OFF_INTERVALS: u32 = 100;
 
 pub(super) struct FlushPolicy {
     interval: Duration,
@@ -108,6 +110,46 @@ impl FlushPolicy {
     }
 }
 
+/// Decides when a worker does the work that its operator has put off: as soon as a sender's input runs
+/// out, or when the watermark is too slow to get it done.
+pub(crate) struct CatchUpPolicy {
+    patience: Duration,
+    /// The watermark that does all that has been put off, if any has.
+    done_at: Option<i64>,
+    /// When time is up for what had been put off by some moment, and the watermark that does that.
+    oldest: Option<(Instant, i64)>,
+}
+
+impl CatchUpPolicy {
+    pub fn new(interval: Duration) -> Self {
+        Self { patience: interval * PUT_OFF_INTERVALS, done_at: None, oldest: None }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.done_at.is_some()
+    }
+
+    pub fn note_put_off(&mut self, done_at: Option<i64>) {
+        self.done_at = self.done_at.max(done_at);
+    }
+
+    pub fn note_caught_up(&mut self) {
+        (self.done_at, self.oldest) = (None, None);
+    }
+
+    /// Whether it is time.
+    pub fn tick(&mut self, now: Instant, watermark: i64) -> bool {
+        self.done_at.take_if(|done_at| *done_at <= watermark);
+        self.oldest.take_if(|(_, done_at)| *done_at <= watermark);
+        self.oldest = self.oldest.or(self.done_at.map(|done_at| (now + self.patience, done_at)));
+        self.deadline().is_some_and(|due| now >= due)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.oldest.map(|(due, _)| due)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use weirline_operators::window::Tumbling;
@@ -138,6 +180,18 @@ mod tests {
         assert_eq!(waits(windows_of_100(), 100), [1, 0]);
         assert_eq!(waits(windows_of_100(), 99), [50, 2]);
         assert_eq!(waits(OrderRequirement::Behind, 99), [2, 0]);
+    }
+
+    #[test]
+    fn a_worker_catches_up_only_if_the_watermark_takes_too_long() {
+        let (start, mut policy) = (Instant::now(), CatchUpPolicy::new(millis(2)));
+        policy.note_put_off(Some(10));
+        assert!(!policy.tick(start, 0));
+        policy.note_put_off(Some(20));
+        assert!(!policy.tick(start + millis(199), 10));
+        assert!(!policy.tick(start + millis(398), 19));
+        assert!(policy.tick(start + millis(399), 19));
+        assert!(!policy.tick(start + millis(399), 20) && !policy.is_behind());
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use weirline_operators::{InputState, Item, Partials, Place};
+use weirline_operators::{InputState, Item, Partials, Place, Placed};
 
 use crate::runtime::{BroadcastVisit, Signal};
 
@@ -23,6 +23,8 @@ pub(crate) struct SenderProgress {
     pub input: u32,
     pub frontier: Place,
     pub state: InputState,
+    /// Whether the sender's input has run out for now.
+    pub is_quiet: bool,
     /// If the watermark is news to this worker, when it was emitted.
     pub emitted: Option<Instant>,
 }
@@ -44,9 +46,7 @@ impl<K, T, S> Payload<K, T, S> {
         match self {
             Self::Nothing => (0, 0),
             Self::One(_) => (1, 0),
-            Self::Few(buffer) | Self::Many(buffer) => {
-                (buffer.items.len() + buffer.placed.len(), buffer.partial_rows)
-            }
+            Self::Few(buffer) | Self::Many(buffer) => (buffer.whole_records(), buffer.partial_rows),
         }
     }
 
@@ -64,7 +64,7 @@ impl<K, T, S> Payload<K, T, S> {
 pub(crate) struct Buffer<K, T, S> {
     /// Records whose places do not matter.
     pub items: Vec<Item<K, T>>,
-    pub placed: Vec<(Place, Item<K, T>)>,
+    pub placed: Placed<Item<K, T>>,
     pub partials: Vec<Partials<K, S>>,
     /// How many rows those have.
     pub partial_rows: usize,
@@ -72,11 +72,15 @@ pub(crate) struct Buffer<K, T, S> {
 
 impl<K, T, S> Buffer<K, T, S> {
     pub(super) fn new() -> Self {
-        Self { items: Vec::new(), placed: Vec::new(), partials: Vec::new(), partial_rows: 0 }
+        Self { items: Vec::new(), placed: Placed::default(), partials: Vec::new(), partial_rows: 0 }
+    }
+
+    pub(super) fn whole_records(&self) -> usize {
+        self.items.len() + self.placed.len()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.items.len() + self.placed.len() + self.partial_rows
+        self.whole_records() + self.partial_rows
     }
 
     fn key(&self, mut index: usize) -> Option<&K> {
@@ -87,7 +91,7 @@ impl<K, T, S> Buffer<K, T, S> {
             }
         }
         match index.checked_sub(self.items.len()) {
-            Some(rest) => Some(&self.placed[rest].1.key),
+            Some(rest) => Some(&self.placed.records()[rest].key),
             None => Some(&self.items[index].key),
         }
     }
@@ -101,7 +105,7 @@ impl<K, T, S> Buffer<K, T, S> {
         }
         Self {
             items: take(&mut self.items),
-            placed: take(&mut self.placed),
+            placed: self.placed.take_exactly(),
             partials: take(&mut self.partials),
             partial_rows: std::mem::take(&mut self.partial_rows),
         }

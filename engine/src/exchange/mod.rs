@@ -20,6 +20,7 @@ mod shuffle;
 mod waking;
 
 pub(crate) use channels::{Exchange, MakeChannel, TypedChannel, WorkerChannel};
+pub(crate) use flush::CatchUpPolicy;
 pub(crate) use message::{Buffer, Payload, SenderProgress, WorkerMessage};
 pub(crate) use placing::Placing;
 pub(crate) use sender::BatchSender;

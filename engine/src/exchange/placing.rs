@@ -7,6 +7,8 @@ pub(crate) struct Placing {
     pub order: OrderRequirement,
     /// False where records are judged as they arrive, so that places mean nothing.
     pub uses_places: bool,
+    /// As in the stage's plan.
+    pub shares_places: bool,
 }
 
 impl Placing {

@@ -23,6 +23,8 @@ pub(crate) struct BatchSender {
     pub(super) state: InputState,
     /// When the oldest watermark that is not yet flushed was emitted.
     pub(super) emitted: Option<Instant>,
+    /// Whether the thread's input has run out for now.
+    pub(super) is_quiet: bool,
     input: u32,
     /// The frontier and state that each worker was last sent.
     sent: Vec<(Place, InputState)>,
@@ -33,7 +35,16 @@ impl BatchSender {
     pub fn new(exchange: Arc<Exchange>, input: usize, context: ThreadContext) -> Self {
         let (frontier, state) = (Place::FIRST, InputState::Active);
         let sent = vec![(frontier, state); exchange.channels.len()];
-        Self { exchange, context, frontier, state, emitted: None, input: input as u32, sent }
+        Self {
+            exchange,
+            context,
+            frontier,
+            state,
+            emitted: None,
+            is_quiet: false,
+            input: input as u32,
+            sent,
+        }
     }
 
     #[inline]
@@ -44,10 +55,10 @@ impl BatchSender {
     /// What the next batch to `worker` says of this thread.
     #[inline]
     pub(super) fn progress_for(&mut self, worker: usize) -> SenderProgress {
-        let Self { input, frontier, state, .. } = *self;
+        let Self { input, frontier, state, is_quiet, .. } = *self;
         let (previous, _) = std::mem::replace(&mut self.sent[worker], (frontier, state));
         let emitted = self.emitted.filter(|_| frontier.stamp > previous.stamp);
-        SenderProgress { input, frontier, state, emitted }
+        SenderProgress { input, frontier, state, is_quiet, emitted }
     }
 
     /// Puts a message with so many whole `records` on the channel of `worker`, waiting for room.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     KeyOf, Site,
     error::ErrorContext,
-    runtime::{BroadcastVisit, Chunk, Consumer, Signal},
+    runtime::{BroadcastVisit, Chunk, Consumer, Pace, Signal},
     status::{Counters, SenderGauge},
 };
 
@@ -72,25 +72,18 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Shuffle
     /// Ships all of a chunk whole, without places.
     fn ship_unplaced(&mut self, chunk: &mut Chunk<T>) {
         let (key, error_context) = (&*self.key, self.error_context(Site::Key));
-        self.output.add_chunk(
-            chunk,
-            |buffer| &mut buffer.items,
-            |record| error_context.run(|| key.key(record)),
-            |item, _| item,
-        );
+        let key = |record: &T| error_context.run(|| key.key(record));
+        self.output.add_chunk(chunk, key, |buffer, _| &mut buffer.items);
     }
 
     /// Ships all of a chunk whole, with places.
     fn ship_placed(&mut self, chunk: &mut Chunk<T>) {
         let (key, error_context) = (&*self.key, self.error_context(Site::Key));
-        let mut places = std::mem::take(&mut chunk.places);
+        let key = |record: &T| error_context.run(|| key.key(record));
+        let (mut places, shares) = (std::mem::take(&mut chunk.places), self.placing.shares_places);
         places.resize(chunk.len(), Place::FIRST);
-        self.output.add_chunk(
-            chunk,
-            |buffer| &mut buffer.placed,
-            |record| error_context.run(|| key.key(record)),
-            |item, index| (places[index], item),
-        );
+        self.output
+            .add_chunk(chunk, key, |buffer, index| buffer.placed.list_for(&places[index], shares));
         places.clear();
         chunk.places = places;
     }
@@ -238,9 +231,14 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, F: KeyOf<T, Key = K>> Consume
             Signal::Progress(frontier, state) => self.progress(frontier, state),
             // The thread ticks after each chunk. This is where a pane that has ended gets shipped.
             Signal::Tick { now, pace } => {
+                self.output.sender.is_quiet = pace == Pace::Quiet;
                 if let Some(through) = self.flush_policy.tick(now, pace, self.holds_partials()) {
                     self.flush(through);
                 }
+                if pace == Pace::Quiet && self.pre_aggregator.is_none() {
+                    self.output.note_quiet();
+                }
+                self.output.sender.is_quiet = false;
             }
             // Each worker gets these after all that came before them.
             Signal::Barrier(_) | Signal::LastTime(_) | Signal::Drain => {

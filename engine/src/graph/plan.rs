@@ -35,6 +35,9 @@ pub(crate) struct StagePlan {
     pub order: OrderRequirement,
     /// What later stages use the places of its results for.
     pub results: PlaceUse,
+    /// Whether the records that a partition gives at one stamp may all travel with the place of the first.
+    /// That needs them to come by one way, so that none can come between them.
+    pub shares_places: bool,
 }
 
 impl Plan {
@@ -82,6 +85,7 @@ impl Plan {
                     origins: own.clone(),
                     order: OrderRequirement::Arrival,
                     results: PlaceUse::None,
+                    shares_places: false,
                 };
                 plan.stages.insert(node, stage);
             }
@@ -122,6 +126,8 @@ impl Plan {
                 if let Some((needs, stage)) = edge.exchange.as_ref().zip(self.stages.get_mut(&node))
                 {
                     stage.results = uses[node];
+                    stage.shares_places =
+                        uses[node] == PlaceUse::None && has_one_way(edge.from, nodes);
                     stage.order = order_for(needs, stage, &self.sources);
                     used = match stage.order {
                         _ if needs.by_clock => PlaceUse::None,
@@ -153,6 +159,18 @@ impl Plan {
             }
         }
     }
+}
+
+/// Whether each record that `node` gives has come by one way, on the thread that read it.
+fn has_one_way(node: usize, nodes: &[Node]) -> bool {
+    let (mut seen, mut unseen) = (BTreeSet::new(), vec![node]);
+    while let Some(node) = unseen.pop() {
+        if !seen.insert(node) || nodes[node].inputs.iter().any(|edge| edge.exchange.is_some()) {
+            return false;
+        }
+        unseen.extend(nodes[node].inputs.iter().map(|edge| edge.from));
+    }
+    true
 }
 
 fn order_for(

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Site,
     checkpoint::Codec,
-    exchange::{Shuffle, TypedChannel},
+    exchange::{CatchUpPolicy, Shuffle, TypedChannel},
     graph::Needs,
     status::StageKind,
 };
@@ -157,6 +157,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> Stage<K, T
                 exchange: Arc::clone(exchange),
                 codec: self.codec,
                 restored: watermark.zip(share),
+                catch_up: CatchUpPolicy::new(build.settings().flush_interval),
                 burst: Vec::new(),
                 single: Vec::new(),
             }))

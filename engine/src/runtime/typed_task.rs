@@ -9,10 +9,10 @@ use std::{sync::Arc, time::Instant};
 use crossbeam_channel::Receiver;
 use weirline_operators::{Aligner, InputState, Item, Key, Place, Task};
 
-use super::{Emitter, Signal};
+use super::{Emitter, Signal, consumer::earliest};
 use crate::{
     checkpoint::{Codec, Snapshot, StateEntries},
-    exchange::{Buffer, Exchange, Payload, SenderProgress, WorkerMessage},
+    exchange::{Buffer, CatchUpPolicy, Exchange, Payload, SenderProgress, WorkerMessage},
     status::{BatchCounter, TaskStatus},
 };
 
@@ -57,7 +57,7 @@ pub(super) trait AnyTask: Send {
     fn flush(&mut self) -> (Place, InputState);
     /// Gives the consumers the results so far, and then `signal`.
     fn signal(&mut self, signal: Signal);
-    /// When the consumers next need a tick.
+    /// When it or its consumers next need a [`Signal::Tick`].
     fn consumer_deadline(&self) -> Option<Instant>;
 }
 
@@ -71,17 +71,25 @@ pub(super) struct TypedTask<K, T, S, O> {
     pub codec: Option<Codec<K, S, T>>,
     /// The checkpoint's watermark and this worker's share of its state, until they are restored.
     pub restored: Option<(i64, StateEntries<K, S, T>)>,
+    pub catch_up: CatchUpPolicy,
     /// Room for a record that came alone.
     pub single: Vec<Item<K, T>>,
 }
 
 impl<K: Key, T: 'static, S, O: 'static> TypedTask<K, T, S, O> {
-    fn take_buffer(&mut self, buffer: &mut Buffer<K, T, S>) {
+    fn catch_up(&mut self) {
+        self.task.catch_up(&mut self.out);
+        self.catch_up.note_caught_up();
+    }
+
+    fn take_buffer(&mut self, buffer: &mut Buffer<K, T, S>, may_put_off: bool) {
         buffer.partial_rows = 0;
         for partials in buffer.partials.drain(..) {
             self.task.merge(self.exchange.router, partials);
         }
-        if !buffer.items.is_empty() {
+        if !buffer.items.is_empty() && may_put_off {
+            self.catch_up.note_put_off(self.task.put_off(&mut buffer.items, &mut self.out));
+        } else if !buffer.items.is_empty() {
             self.task.records(&mut buffer.items, &mut self.out);
         }
         if !buffer.placed.is_empty() {
@@ -148,11 +156,14 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
                 self.single.push(item);
                 self.task.records(&mut self.single, &mut self.out);
             }
-            Payload::Few(mut buffer) => self.take_buffer(&mut buffer),
+            Payload::Few(mut buffer) => self.take_buffer(&mut buffer, self.catch_up.is_behind()),
             Payload::Many(mut buffer) => {
-                self.take_buffer(&mut buffer);
+                self.take_buffer(&mut buffer, !progress.is_quiet);
                 self.exchange.return_buffer(buffer);
             }
+        }
+        if progress.is_quiet && self.catch_up.is_behind() {
+            self.catch_up();
         }
         Some(Received::Progress(progress))
     }
@@ -221,6 +232,7 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
     #[cold]
     fn snapshot(&mut self, node: usize) -> Option<Snapshot> {
         let codec = self.codec?;
+        self.catch_up();
         self.task.compact();
         Some(codec.snapshot(node, self.task.watermark(), self.task.save(codec.copy)))
     }
@@ -231,10 +243,15 @@ impl<K: Key, T: Send + 'static, S: Send + 'static, O: Send + 'static> AnyTask
     }
 
     fn signal(&mut self, signal: Signal) {
+        if let Signal::Tick { now, .. } = signal
+            && self.catch_up.tick(now, self.task.watermark())
+        {
+            self.catch_up();
+        }
         self.out.signal(signal);
     }
 
     fn consumer_deadline(&self) -> Option<Instant> {
-        self.out.deadline()
+        earliest(self.out.deadline(), self.catch_up.deadline())
     }
 }

@@ -50,10 +50,10 @@ impl Wiring {
 
     /// How the stage wants its records.
     pub fn placing(&self, build: &Build) -> Placing {
-        let StagePlan { order, results, .. } = &build.plan.stages[&self.node];
+        let StagePlan { order, results, shares_places, .. } = &build.plan.stages[&self.node];
         let passes_places_on = *results != PlaceUse::None && !self.by_clock;
         let uses_places = passes_places_on || !matches!(order, OrderRequirement::Arrival);
-        Placing { order: order.clone(), uses_places }
+        Placing { order: order.clone(), uses_places, shares_places: *shares_places }
     }
 
     pub fn may_pre_aggregate(&self, build: &Build) -> bool {

@@ -137,7 +137,7 @@ impl Worker {
 
     /// Gives the task a sender's watermark. If that fires anything, returns when the sender emitted it.
     fn take_progress(&mut self, progress: SenderProgress) -> Option<Instant> {
-        let SenderProgress { input, frontier, state, emitted } = progress;
+        let SenderProgress { input, frontier, state, emitted, .. } = progress;
         let (_, old_state) = self.task.aligner().inputs()[input as usize];
         if state != old_state {
             self.exchange.wakings.worker_hears(old_state, state, self.task.watermark());

@@ -1,14 +1,19 @@
 //! Finds a join's rows by key and time. It holds only hashes and times, and so is compiled once.
 //!
-//! Time is cut into cells, about as wide as the join's interval. The rows of one side, key and cell
-//! form a chain, from the newest to the oldest. A row's position counts up from the first that the side
+//! The rows of one side and key form a chain, from the newest to the oldest. Where probes would pass many
+//! rows that are outside their interval, time is cut into cells, each with chains of its own. A row's position counts up from the first that the side
 //! ever had, so a row expires by falling below the oldest position, and no chain has to be mended.
 
-use std::{collections::VecDeque, ops::Range};
+use std::ops::Range;
 
 use crate::{fail, prefetch::prefetch};
 
-const FEWEST_HEADS: usize = 64;
+/// The fewest heads, and links of a side.
+const FEWEST: usize = 512;
+/// How many probes ahead a head is prefetched.
+const AHEAD: usize = 24;
+/// With so many bits to a cell, all times from the epoch on are in one.
+const ALL_TIME: u32 = i64::BITS - 1;
 /// Positions start afresh before they get here.
 const LAST_POSITION: usize = 3 << 30;
 /// How many rows are looked at to tell whether most have expired.
@@ -33,7 +38,7 @@ pub(super) struct Candidate {
     pub row: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Link {
     time: i64,
     hash: u32,
@@ -41,22 +46,45 @@ struct Link {
     older: u32,
 }
 
+/// A link for each row of one side, in a ring as long as the list of heads: a power of two.
 struct Links {
-    /// One for each row, oldest first.
-    list: VecDeque<Link>,
-    /// The position of the first. It starts at 1, so that 0 ends a chain.
+    ring: Vec<Link>,
+    /// The position of the oldest row. It starts at 1, so that 0 ends a chain.
     oldest: u32,
+    len: usize,
 }
 
 impl Links {
+    fn new(room: usize) -> Self {
+        Self { ring: vec![Link::default(); room], oldest: 1, len: 0 }
+    }
+
+    #[inline(always)]
+    fn index(&self, position: u32) -> usize {
+        position as usize & (self.ring.len() - 1)
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> Link {
+        self.ring[self.index(self.oldest + row as u32)]
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Link> {
+        (0..self.len).map(|row| self.row(row))
+    }
+
+    #[inline(always)]
+    fn push(&mut self, link: Link) {
+        let index = self.index(self.oldest + self.len as u32);
+        self.ring[index] = link;
+        self.len += 1;
+    }
+
     /// Whether the row at `position` is still here. If so, it is prefetched. There is no branch on that.
     #[inline(always)]
     fn fetch(&self, position: u32) -> bool {
-        let row = position.wrapping_sub(self.oldest) as usize;
-        if let Some(link) = self.list.get(row.min(self.list.len().wrapping_sub(1))) {
-            prefetch(link);
-        }
-        row < self.list.len()
+        prefetch(self.ring.as_ptr().wrapping_add(self.index(position.max(self.oldest))));
+        position >= self.oldest
     }
 }
 
@@ -96,10 +124,10 @@ pub(super) struct JoinIndex {
 impl JoinIndex {
     pub fn new(span: u64) -> Self {
         Self {
-            sides: [0, 1].map(|_| Links { list: VecDeque::new(), oldest: 1 }),
-            heads: vec![[0; 2]; FEWEST_HEADS],
+            sides: [0, 1].map(|_| Links::new(FEWEST)),
+            heads: vec![[0; 2]; FEWEST],
             span,
-            cell_bits: widest_cell_bits(span),
+            cell_bits: ALL_TIME,
             costs: Costs::default(),
             starts: Vec::new(),
             walks: Vec::new(),
@@ -108,51 +136,46 @@ impl JoinIndex {
 
     #[inline(always)]
     pub fn time(&self, side: usize, row: usize) -> i64 {
-        self.sides[side].list[row].time
-    }
-
-    #[inline(always)]
-    fn head(&self, hash: u32, cell: i64) -> usize {
-        (hash as usize).wrapping_add(cell as usize) & (self.heads.len() - 1)
+        self.sides[side].row(row).time
     }
 
     /// Adds a row without looking for its partners.
-    #[inline(always)]
     pub fn insert(&mut self, side: usize, hash: u32, time: i64) {
-        let head = self.head(hash, time >> self.cell_bits);
-        let links = &mut self.sides[side];
-        let position = links.oldest + links.list.len() as u32;
-        let older = std::mem::replace(&mut self.heads[head][side], position);
-        links.list.push_back(Link { time, hash, older });
+        self.adapt(1);
+        link(&mut self.heads, &mut self.sides[side], side, self.cell_bits, hash, time);
     }
 
     /// Adds the rows of `probes`, and notes where each one's search of the earlier rows starts.
     /// Returns how many such starts there are.
     pub fn add(&mut self, probes: &[Probe]) -> usize {
-        self.adapt();
-        let bits = self.cell_bits;
-        for probe in probes {
-            prefetch(&self.heads[self.head(probe.hash, probe.from >> bits)]);
-            prefetch(&self.heads[self.head(probe.hash, probe.to >> bits)]);
-        }
-        let cells = self.span.div_ceil(1 << bits) as usize + 1;
-        let mut count = 0;
-        for (probe, number) in probes.iter().zip(0..) {
-            if self.starts.len() < count + cells {
-                self.starts.resize(2 * (count + cells), Walk::default());
+        self.adapt(probes.len());
+        let Self { sides, heads, starts, costs, cell_bits: bits, .. } = self;
+        let (bits, heads) = (*bits, heads.as_mut_slice());
+        let fetch_head = |heads: &[_], probe: &Probe| {
+            prefetch(&heads[head(heads, probe.hash, probe.time >> bits)])
+        };
+        probes.iter().take(AHEAD).for_each(|probe| fetch_head(heads, probe));
+        let (mut count, mut cells) = (0, 0);
+        for (number, probe) in probes.iter().enumerate() {
+            probes.get(number + AHEAD).into_iter().for_each(|later| fetch_head(heads, later));
+            let (side, other) = (probe.side % 2, (probe.side ^ 1) % 2);
+            let (mut cell, last) = (probe.from >> bits, probe.to >> bits);
+            loop {
+                if count == starts.len() {
+                    starts.resize(2 * count + FEWEST, Walk::default());
+                }
+                let position = heads[head(heads, probe.hash, cell)][other];
+                starts[count] = Walk { probe: number as u32, position, cell };
+                count += usize::from(sides[other].fetch(position));
+                cells += 1;
+                if cell >= last {
+                    break;
+                }
+                cell += 1;
             }
-            let (first, other) = (probe.from >> bits, (probe.side ^ 1) % 2);
-            let last_step = (probe.to >> bits).wrapping_sub(first) as usize;
-            for step in 0..cells {
-                let cell = first.wrapping_add(step as i64);
-                let position = self.heads[self.head(probe.hash, cell)][other];
-                self.starts[count] = Walk { probe: number, position, cell };
-                count += usize::from(self.sides[other].fetch(position) & (step <= last_step));
-            }
-            self.insert(probe.side % 2, probe.hash, probe.time);
+            link(heads, &mut sides[side], side, bits, probe.hash, probe.time);
         }
-        self.costs.probes += probes.len();
-        self.costs.cells += cells * probes.len();
+        (costs.probes, costs.cells) = (costs.probes + probes.len(), costs.cells + cells);
         count
     }
 
@@ -184,7 +207,7 @@ impl JoinIndex {
                 let probe = &probes[walk.probe as usize];
                 let links = &sides[(probe.side ^ 1) % 2];
                 let row = walk.position - links.oldest;
-                let link = links.list[row as usize];
+                let link = links.ring[links.index(walk.position)];
                 let is_in_chain =
                     (link.hash == probe.hash) & (link.time >> *cell_bits == walk.cell);
                 found[count] = Candidate { probe: walk.probe, row };
@@ -202,42 +225,46 @@ impl JoinIndex {
         walks.is_empty()
     }
 
-    /// Fits the heads to the number of rows, and the cells to the data. A hot key's burst that lies just
-    /// outside the interval makes them narrower, or each probe would pass all of it. Either change has
-    /// by then saved more than it costs.
-    pub fn adapt(&mut self) {
-        let rows = self.sides[0].list.len().max(self.sides[1].list.len());
+    /// Makes room for so many `more` rows, and fits the cells to the data. They get narrower while probes
+    /// pass many rows in vain, and wider while probes look at many that are empty. Either change has by
+    /// then been paid for.
+    pub fn adapt(&mut self, more: usize) {
+        let rows = self.sides[0].len.max(self.sides[1].len) + more;
         let Costs { probes, cells, same_hash, candidates } = self.costs;
         let relinking = 4 * rows + self.heads.len();
-        if same_hash > relinking + 8 * (cells + candidates) && self.cell_bits > 0 {
-            self.cell_bits -= 1;
-        } else if cells > relinking + 4 * same_hash + 3 * probes {
+        if same_hash > relinking + 3 * (cells + candidates) && self.cell_bits > 0 {
+            // Cells as wide as the interval make a probe look at two.
+            let fitting = self.span.checked_next_power_of_two().map_or(ALL_TIME, u64::ilog2);
+            self.cell_bits = fitting.min(self.cell_bits - 1);
+        } else if cells > relinking + 2 * same_hash + 3 * probes {
             self.cell_bits += 1;
-        } else if rows <= self.heads.len() && self.heads.len() <= FEWEST_HEADS.max(16 * rows) {
+        } else if self.heads.len() > FEWEST.max(8 * rows) {
+            self.cell_bits = ALL_TIME;
+        } else if rows <= self.heads.len() {
             // A long calm must not hide the next burst.
             if probes > relinking {
                 self.costs = Costs::default();
             }
             return;
         }
-        self.relink(rows);
+        self.relink(rows, [i128::MIN; 2]);
     }
 
+    /// Starts afresh with room for so many `rows`, and with those of each side from its time in `bounds` on.
     #[cold]
-    fn relink(&mut self, rows: usize) {
-        if rows > LAST_POSITION / 2 {
-            fail("a join holds over 1.6 billion records of one side on one worker");
+    fn relink(&mut self, rows: usize, bounds: [i128; 2]) {
+        if rows > LAST_POSITION / 4 {
+            fail("a join holds over 800 million records of one side on one worker");
         }
-        self.heads = vec![[0; 2]; (2 * rows).max(FEWEST_HEADS).next_power_of_two()];
+        let room = (rows + rows / 4).max(FEWEST).next_power_of_two();
+        self.heads = vec![[0; 2]; room];
         (self.costs, self.starts, self.walks) = Default::default();
-        for side in 0..2 {
-            self.sides[side].list.shrink_to(2 * rows);
-            for row in 0..self.sides[side].list.len() {
-                let Link { time, hash, .. } = self.sides[side].list[row];
-                let (head, links) =
-                    (self.head(hash, time >> self.cell_bits), &mut self.sides[side]);
-                let position = links.oldest + row as u32;
-                links.list[row].older = std::mem::replace(&mut self.heads[head][side], position);
+        for (side, links) in self.sides.iter_mut().enumerate() {
+            let old = std::mem::replace(links, Links::new(room));
+            for Link { time, hash, .. } in
+                old.iter().filter(|link| i128::from(link.time) >= bounds[side])
+            {
+                link(&mut self.heads, links, side, self.cell_bits, hash, time);
             }
         }
     }
@@ -245,8 +272,8 @@ impl JoinIndex {
     /// Drops a side's first rows for as long as their times are before `bound`, and returns how many.
     pub fn drop_expired(&mut self, side: usize, bound: i128) -> usize {
         let links = &mut self.sides[side];
-        let count = links.list.iter().take_while(|link| i128::from(link.time) < bound).count();
-        links.list.drain(..count);
+        let count = links.iter().take_while(|link| i128::from(link.time) < bound).count();
+        links.len -= count;
         links.oldest += count as u32;
         count
     }
@@ -254,24 +281,40 @@ impl JoinIndex {
     /// Whether a few rows that are far ahead keep many expired ones from being dropped, or positions
     /// are about to run out.
     pub fn needs_compacting(&self, side: usize, bound: i128) -> bool {
-        let Links { list, oldest } = &self.sides[side];
-        let sample = (0..SAMPLE).map(|n| list[(2 * n + 1) * list.len() / (2 * SAMPLE)].time);
-        let is_mostly_expired = list.len() > SAMPLE * SAMPLE
+        let links = &self.sides[side];
+        let sample = (0..SAMPLE).map(|n| links.row((2 * n + 1) * links.len / (2 * SAMPLE)).time);
+        let is_mostly_expired = links.len > self.heads.len() / 4
             && sample.filter(|&time| i128::from(time) < bound).count() >= SAMPLE * 7 / 8;
-        is_mostly_expired || *oldest as usize + list.len() > LAST_POSITION
+        is_mostly_expired || links.oldest as usize + links.len > LAST_POSITION
     }
 
     /// Drops all of a side's rows whose times are before `bound`.
     pub fn compact(&mut self, side: usize, bound: i128) {
-        self.sides[side].list.retain(|link| i128::from(link.time) >= bound);
-        self.sides[side].oldest = 1;
-        self.relink(self.sides[0].list.len().max(self.sides[1].list.len()));
+        let mut bounds = [i128::MIN; 2];
+        bounds[side] = bound;
+        self.relink(self.sides[0].len.max(self.sides[1].len), bounds);
     }
 }
 
-/// Cells of this width make a probe look at two.
-fn widest_cell_bits(span: u64) -> u32 {
-    span.checked_next_power_of_two().map_or(i64::BITS - 1, u64::ilog2)
+/// Where in `heads` the chains of a key and cell start.
+#[inline(always)]
+fn head(heads: &[[u32; 2]], hash: u32, cell: i64) -> usize {
+    (hash as usize).wrapping_add(cell as usize) & (heads.len() - 1)
+}
+
+/// Adds a row to the `links` of its `side`, at the head of its chain.
+#[inline(always)]
+fn link(
+    heads: &mut [[u32; 2]],
+    links: &mut Links,
+    side: usize,
+    cell_bits: u32,
+    hash: u32,
+    time: i64,
+) {
+    let head = &mut heads[head(heads, hash, time >> cell_bits)][side];
+    let older = std::mem::replace(head, links.oldest + links.len as u32);
+    links.push(Link { time, hash, older });
 }
 
 #[cfg(test)]

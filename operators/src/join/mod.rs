@@ -6,6 +6,6 @@ mod interval;
 mod operator;
 mod rows;
 
-pub use as_of::AsOf;
+pub use as_of::AsOfJoin;
 pub use interval::Interval;
 pub use operator::{Copiers, IntervalJoin, JoinKind};

@@ -10,10 +10,12 @@ use super::{
 };
 use crate::{
     END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
-    PlaceUse, ResultCause, Saved, StateSize,
+    PlaceUse, Placed, ResultCause, Saved, StateSize,
     hash::KeyHasher,
-    prefetch::prefetch,
-    time::{earliest, saturate},
+    operator::ResultBuffer,
+    prefetch::{drain_prefetching, prefetch},
+    state::{Blocks, TimeQueue},
+    time::{earliest, passed_by, saturate},
     window::Firing,
 };
 
@@ -51,12 +53,14 @@ pub enum JoinKind {
 ///
 /// A pair comes out as its second record arrives, timed as the later of the two. A record without a
 /// partner comes out once none can come, timed as the last that could have.
-pub struct IntervalJoin<K, L, R, F> {
+pub struct IntervalJoin<K, L, R, O, F> {
     join: Arc<F>,
     /// For each side, the least and the most by which a partner's time is later.
     partners: [(i128, i128); 2],
     /// How far behind the watermark a record may be.
     lateness: i128,
+    /// Records that were put off until the watermark nears them, so that the index stays small.
+    put_off: TimeQueue<Item<K, Either<L, R>>>,
     lefts: Rows<K, L>,
     rights: Rows<K, R>,
     index: JoinIndex,
@@ -65,12 +69,13 @@ pub struct IntervalJoin<K, L, R, F> {
     probes: Vec<Probe>,
     places: Vec<Place>,
     candidates: Vec<Candidate>,
+    results: ResultBuffer<O>,
     place_use: PlaceUse,
     watermark: i64,
     copiers: Option<Copiers<L, R>>,
 }
 
-impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, F> {
+impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, O, F> {
     /// `join` gets at least one record. The operator can be saved only if it is given `copiers`.
     pub fn new(kind: JoinKind, join: Arc<F>, copiers: Option<Copiers<L, R>>) -> Self {
         let (lower, upper, lateness, is_outer) = match kind {
@@ -94,6 +99,8 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
             probes: Vec::new(),
             places: Vec::new(),
             candidates: Vec::new(),
+            results: ResultBuffer::new(),
+            put_off: TimeQueue::default(),
             place_use: PlaceUse::Lateness,
             watermark: NO_WATERMARK,
             copiers,
@@ -126,12 +133,12 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
     fn add(
         &mut self,
         Item { key, time, record }: Item<K, Either<L, R>>,
-        place: Place,
+        place: &Place,
         watermark: i64,
         out: &mut dyn Output<Either<L, R>, O>,
     ) {
         if self.has_missed(time, watermark) {
-            out.because(ResultCause::Record(place));
+            out.because(ResultCause::Record(*place));
             return out.late(Late { record, time, watermark });
         }
         let hash = self.hasher.hash(&key);
@@ -143,7 +150,7 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
         let (from, to) = if is_possible { (saturate(from), saturate(to)) } else { (1, 0) };
         self.probes.push(Probe { side, row, hash, time, from, to });
         if self.place_use != PlaceUse::None {
-            self.places.push(place);
+            self.places.push(*place);
         }
         if self.probes.len() == BLOCK {
             self.find_partners(out);
@@ -165,6 +172,7 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
             }
             self.candidates = Vec::new();
         }
+        self.results.flush(out);
         self.probes.clear();
         self.places.clear();
     }
@@ -187,14 +195,47 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
             if left_row.0 != right_row.0 {
                 continue;
             }
-            if let Some(&place) = self.places.get(number as usize) {
-                out.because(ResultCause::Record(place));
-            }
+            let cause = self.places.get(number as usize).map(|&place| ResultCause::Record(place));
             let time = probe.time.max(self.index.time(probe.side ^ 1, row));
-            out.emit(time, (self.join)(Some(&left_row.1), Some(&right_row.1)));
+            self.results.push(cause, time, (self.join)(Some(&left_row.1), Some(&right_row.1)), out);
             self.lefts.set_matched(left);
             self.rights.set_matched(right);
         }
+    }
+
+    fn add_blocks(
+        &mut self,
+        mut blocks: Blocks<Item<K, Either<L, R>>>,
+        out: &mut dyn Output<Either<L, R>, O>,
+    ) {
+        let watermark = self.watermark;
+        while let Some(emptied) =
+            blocks.drain_next(|item| self.add(item, &Place::FIRST, watermark, out))
+        {
+            self.put_off.recycle(emptied);
+        }
+        self.find_partners(out);
+    }
+
+    /// Moves the watermark, gives the records that can no longer get a partner, and drops old rows.
+    fn expire(&mut self, watermark: i64, out: &mut dyn Output<Either<L, R>, O>) {
+        self.watermark = watermark;
+        let through = passed_by(watermark);
+        let ranks = [0, 1].map(|side| self.is_ordered().then_some(side));
+        let mut emit = |time, cause, left: Option<&L>, right: Option<&R>| {
+            out.because(cause);
+            out.emit(time, (self.join)(left, right));
+        };
+        self.lefts.take_unmatched(through, ranks[LEFT], |time, cause, left| {
+            emit(time, cause, Some(left), None);
+        });
+        self.rights.take_unmatched(through, ranks[RIGHT], |time, cause, right| {
+            emit(time, cause, None, Some(right));
+        });
+        let bounds = self.bounds();
+        drop_rows(&mut self.lefts, &mut self.index, LEFT, bounds[LEFT]);
+        drop_rows(&mut self.rights, &mut self.index, RIGHT, bounds[RIGHT]);
+        self.index.adapt(0);
     }
 
     /// The times before which the left and the right rows have expired.
@@ -212,7 +253,7 @@ fn prefetch_row<X>(row: &X) {
     prefetch(std::ptr::from_ref(row).wrapping_add(1).wrapping_byte_sub(1));
 }
 
-fn expire<K: Key, X>(rows: &mut Rows<K, X>, index: &mut JoinIndex, side: usize, bound: i128) {
+fn drop_rows<K: Key, X>(rows: &mut Rows<K, X>, index: &mut JoinIndex, side: usize, bound: i128) {
     rows.drop_first(index.drop_expired(side, bound));
     if index.needs_compacting(side, bound) {
         rows.compact(bound, |row| index.time(side, row));
@@ -220,10 +261,11 @@ fn expire<K: Key, X>(rows: &mut Rows<K, X>, index: &mut JoinIndex, side: usize, 
     }
 }
 
-impl<K: Key, L, R, O, F> Operator<K, Either<L, R>, (), O> for IntervalJoin<K, L, R, F>
+impl<K: Key, L, R, O, F> Operator<K, Either<L, R>, (), O> for IntervalJoin<K, L, R, O, F>
 where
     L: Send,
     R: Send,
+    O: Send,
     F: Fn(Option<&L>, Option<&R>) -> O + Send + Sync,
 {
     fn prepare(&mut self, places: PlaceUse) {
@@ -244,7 +286,7 @@ where
         place: Place,
         out: &mut dyn Output<Either<L, R>, O>,
     ) {
-        self.add(item, place, self.watermark, out);
+        self.add(item, &place, self.watermark, out);
         self.find_partners(out);
     }
 
@@ -253,23 +295,58 @@ where
         items: &mut Vec<Item<K, Either<L, R>>>,
         out: &mut dyn Output<Either<L, R>, O>,
     ) {
-        items.drain(..).for_each(|item| self.add(item, Place::FIRST, self.watermark, out));
+        items.drain(..).for_each(|item| self.add(item, &Place::FIRST, self.watermark, out));
         self.find_partners(out);
     }
 
-    /// No record can be the partner of a row that has expired by its stamp, so expiry can wait.
+    /// Records that are ahead by little more than the interval's length would join the index soon anyway.
+    fn put_off(
+        &mut self,
+        items: &mut Vec<Item<K, Either<L, R>>>,
+        out: &mut dyn Output<Either<L, R>, O>,
+    ) -> Option<i64> {
+        let ((lower, upper), watermark) = (self.partners[LEFT], self.watermark);
+        let near = saturate(i128::from(watermark) + upper - lower);
+        if items.iter().take(BLOCK).all(|item| item.time <= near) {
+            self.records(items, out);
+            return None;
+        }
+        let mut latest = watermark;
+        drain_prefetching(items, |item| {
+            if item.time > watermark {
+                latest = latest.max(item.time);
+                self.put_off.push(item);
+            } else {
+                self.record(item, Place::FIRST, out);
+            }
+        });
+        Some(latest)
+    }
+
+    fn catch_up(&mut self, out: &mut dyn Output<Either<L, R>, O>) {
+        while let Some((_, blocks)) = self.put_off.take_unsorted(END_OF_TIME) {
+            self.add_blocks(blocks, out);
+        }
+    }
+
+    /// No record can be the partner of a row that has expired by its stamp, so expiry can wait. Records
+    /// that were put off cannot: those that the watermark has reached came before this one.
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, Either<L, R>>)>,
+        records: &mut Placed<Item<K, Either<L, R>>>,
         _: i64,
         firing: Firing,
         out: &mut dyn Output<Either<L, R>, O>,
     ) {
         let mut watermark = self.watermark;
-        for (place, item) in records.drain(..) {
+        records.drain(|place, item| {
             watermark = watermark.max(place.stamp);
+            if self.put_off.earliest().is_some_and(|time| time <= watermark) {
+                self.find_partners(out);
+                self.advance(watermark, firing, out);
+            }
             self.add(item, place, watermark, out);
-        }
+        });
         self.find_partners(out);
         if watermark > self.watermark {
             self.advance(watermark, firing, out);
@@ -281,23 +358,11 @@ where
     }
 
     fn advance(&mut self, watermark: i64, _: Firing, out: &mut dyn Output<Either<L, R>, O>) {
-        self.watermark = watermark;
-        let through = if watermark == END_OF_TIME { watermark } else { watermark - 1 };
-        let ranks = [0, 1].map(|side| self.is_ordered().then_some(side));
-        let mut emit = |time, cause, left: Option<&L>, right: Option<&R>| {
-            out.because(cause);
-            out.emit(time, (self.join)(left, right));
-        };
-        self.lefts.take_unmatched(through, ranks[LEFT], |time, cause, left| {
-            emit(time, cause, Some(left), None);
-        });
-        self.rights.take_unmatched(through, ranks[RIGHT], |time, cause, right| {
-            emit(time, cause, None, Some(right));
-        });
-        let bounds = self.bounds();
-        expire(&mut self.lefts, &mut self.index, LEFT, bounds[LEFT]);
-        expire(&mut self.rights, &mut self.index, RIGHT, bounds[RIGHT]);
-        self.index.adapt();
+        while let Some((earliest, blocks)) = self.put_off.take_unsorted(watermark) {
+            self.expire(earliest.clamp(self.watermark, END_OF_TIME - 1), out);
+            self.add_blocks(blocks, out);
+        }
+        self.expire(watermark, out);
     }
 
     fn next_firing(&self) -> Option<i64> {
@@ -306,7 +371,10 @@ where
     }
 
     fn size(&self) -> StateSize {
-        StateSize { panes: 0, entries: self.lefts.list.len() + self.rights.list.len() }
+        StateSize {
+            panes: 0,
+            entries: self.lefts.list.len() + self.rights.list.len() + self.put_off.len(),
+        }
     }
 
     fn save(
@@ -314,6 +382,7 @@ where
         _: fn(&Either<L, R>) -> Either<L, R>,
         saved: &mut Vec<(K, Saved<(), Either<L, R>>)>,
     ) {
+        assert_eq!(self.put_off.len(), 0, "a join catches up before it is saved");
         let (copy_left, copy_right) =
             self.copiers.expect("a job with checkpoints can copy its records");
         let mut save = |side, row, key: &K, is_matched, copy: &dyn Fn() -> Either<L, R>| {
@@ -341,7 +410,6 @@ where
         let hash = self.hasher.hash(&key);
         let (side, row) = self.keep(key, time, record);
         self.index.insert(side, hash, time);
-        self.index.adapt();
         match (is_matched, side) {
             (false, _) => {}
             (true, LEFT) => self.lefts.set_matched(row),

@@ -12,7 +12,7 @@ use crate::{
     StateSize,
     aggregate::{Aggregate, absorb},
     positive_millis_of,
-    state::{KeyState, KeyedStore, SlotGuess},
+    state::{KeyState, KeyedStore, Lookahead, SlotGuess},
     time::earliest,
     window::{Firing, Grid, Store},
 };
@@ -172,14 +172,14 @@ impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> Operator<K, T, A::State, 
                 open.grid().next_end(interval.end.saturating_add(time_to_live - 1))
             });
             open.pop(|mut entries| {
+                let mut ahead = Lookahead::default();
                 while entries.len() > 0 {
-                    let guesses = totals.keys.guess(entries.as_slice(), |(key, _)| key);
-                    for (&guess, (key, state)) in guesses.iter().zip(&mut entries) {
-                        let slot = totals.keys.slot(guess, key);
-                        totals.merge(slot, state, interval.end, out);
-                        totals.keys.at(slot).1.expiry = expiry;
-                        totals.keys.settle(slot);
-                    }
+                    let (guess, (key, state)) =
+                        totals.keys.next(&mut entries, |(key, _)| key, &mut ahead);
+                    let slot = totals.keys.slot(guess, key);
+                    totals.merge(slot, state, interval.end, out);
+                    totals.keys.at(slot).1.expiry = expiry;
+                    totals.keys.settle(slot);
                 }
             });
         }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     BroadcastView, END_OF_TIME, Emit, Item, Key, Late, Operator, OrderRequirement, Output, Place,
-    PlaceUse, ResultCause, Saved, StateSize, key_rank,
-    state::{KeyState, KeyedStore, SlotGuess, TimerSet},
+    PlaceUse, Placed, ResultCause, Saved, StateSize, key_rank,
+    state::{KeyState, KeyedStore, Lookahead, SlotGuess, TimerSet},
     timer::Timer,
     window::Firing,
 };
@@ -140,7 +140,7 @@ impl<K: Key, S, F, V: BroadcastView> Process<K, S, F, V> {
     fn take_record<T>(
         &mut self,
         guess: SlotGuess,
-        place: Place,
+        place: &Place,
         Item { key, time, record }: Item<K, T>,
         out: &mut dyn Output<T, F::Output>,
     ) where
@@ -148,11 +148,11 @@ impl<K: Key, S, F, V: BroadcastView> Process<K, S, F, V> {
     {
         let watermark = self.service.watermark;
         if self.function.is_late(time, watermark) {
-            out.because(ResultCause::Record(place));
+            out.because(ResultCause::Record(*place));
             return out.late(Late { record, time, watermark });
         }
         if self.tells_causes {
-            out.because(ResultCause::Record(place));
+            out.because(ResultCause::Record(*place));
         }
         let slot = self.keys.slot(guess, key);
         if let Some(time_to_live) = self.time_to_live {
@@ -287,37 +287,35 @@ impl<K: Key, T, V: BroadcastView, F: KeyedFunction<K, T, V::State>>
     }
 
     fn record(&mut self, item: Item<K, T>, place: Place, out: &mut dyn Output<T, F::Output>) {
-        self.take_record(SlotGuess::NONE, place, item, out);
+        self.take_record(SlotGuess::NONE, &place, item, out);
     }
 
     fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, F::Output>) {
-        let mut items = items.drain(..);
+        let (mut items, mut ahead) = (items.drain(..), Lookahead::default());
         while items.len() > 0 {
-            let guesses = self.keys.guess(items.as_slice(), |item| &item.key);
-            for (&guess, item) in guesses.iter().zip(&mut items) {
-                self.take_record(guess, Place::FIRST, item, out);
-            }
+            let (guess, item) = self.keys.next(&mut items, |item| &item.key, &mut ahead);
+            self.take_record(guess, &Place::FIRST, item, out);
         }
         self.keys.shrink();
     }
 
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, T>)>,
+        records: &mut Placed<Item<K, T>>,
         _: i64,
         _: Firing,
         out: &mut dyn Output<T, F::Output>,
     ) {
-        let mut records = records.drain(..);
-        while records.len() > 0 {
-            let guesses = self.keys.guess(records.as_slice(), |(_, item)| &item.key);
-            for (&guess, (place, item)) in guesses.iter().zip(&mut records) {
-                if place.stamp > self.service.watermark {
-                    self.rise_to(place.stamp, out);
-                }
+        let mut ahead = Lookahead::default();
+        records.drain_segments(|place, count, items| {
+            if place.stamp > self.service.watermark {
+                self.rise_to(place.stamp, out);
+            }
+            for _ in 0..count {
+                let (guess, item) = self.keys.next(items, |item| &item.key, &mut ahead);
                 self.take_record(guess, place, item, out);
             }
-        }
+        });
         self.keys.shrink();
     }
 
@@ -333,7 +331,7 @@ impl<K: Key, T, V: BroadcastView, F: KeyedFunction<K, T, V::State>>
         if watermark == END_OF_TIME {
             let time = self.service.last_time;
             // All timers have fired, so each key that is left has state.
-            for slot in self.keys.occupied() {
+            for slot in Vec::from_iter(self.keys.occupied()) {
                 // This comes after the key's timer of the same time.
                 let rank = key_rank(self.keys.at(slot).0).wrapping_add(1);
                 out.because(ResultCause::Timer { time, rank, branch: 0 });

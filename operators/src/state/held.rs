@@ -5,7 +5,11 @@ use std::{
     collections::{BinaryHeap, VecDeque, binary_heap::PeekMut},
 };
 
-use crate::Place;
+use crate::{
+    Place, Placed,
+    placed::{Segment, lengths},
+    prefetch::prefetch,
+};
 
 /// A batch whose sorted runs are shorter than this on average is sorted, and not cut into them.
 const SHORTEST_RUN: usize = 16;
@@ -16,10 +20,50 @@ const SPARE_BUFFERS: usize = 4;
 /// batches that they came in, and those are merged as they are taken.
 pub(crate) struct Held<X> {
     /// By slot. A slot that is not in use is empty.
-    runs: Vec<VecDeque<(Place, X)>>,
+    runs: Vec<Run<X>>,
     order: RunOrder,
-    spare: Vec<Vec<(Place, X)>>,
+    spare: Vec<Placed<X>>,
     len: usize,
+}
+
+/// What is left of a batch that is in order.
+struct Run<X> {
+    records: VecDeque<X>,
+    segments: Vec<Segment>,
+    /// How many segments and records have been taken.
+    next_segment: usize,
+    taken: usize,
+}
+
+impl<X> From<Placed<X>> for Run<X> {
+    fn from(Placed { records, segments }: Placed<X>) -> Self {
+        Self { records: records.into(), segments, next_segment: 0, taken: 0 }
+    }
+}
+
+impl<X> Run<X> {
+    #[inline(always)]
+    fn first(&self) -> Option<Place> {
+        self.segments.get(self.next_segment).map(|segment| segment.place)
+    }
+
+    /// Moves its first segments to `due` while `is_due` says so, until that holds `most`.
+    #[inline(always)]
+    fn take(&mut self, due: &mut Placed<X>, most: usize, is_due: impl Fn(Place) -> bool) {
+        let (len, room) = (self.taken + self.records.len(), most - due.len());
+        let mut count = 0;
+        while let Some(place) = self.first().filter(|&place| count < room && is_due(place)) {
+            due.segments.push(Segment { place, start: due.len() + count });
+            let end = self.segments.get(self.next_segment + 1).map_or(len, |next| next.start);
+            count = room.min(end - self.taken);
+            self.next_segment += usize::from(self.taken + count == end);
+        }
+        due.records.extend((0..count).map(|_| {
+            prefetch(self.records.as_slices().0.as_ptr().wrapping_byte_add(2048));
+            self.records.pop_front().expect("its segments cover its records")
+        }));
+        self.taken += count;
+    }
 }
 
 impl<X> Held<X> {
@@ -32,51 +76,59 @@ impl<X> Held<X> {
     }
 
     /// Takes all of `batch`, and may leave another buffer in its place.
-    pub fn add(&mut self, batch: &mut Vec<(Place, X)>) {
+    pub fn add(&mut self, batch: &mut Placed<X>) {
         self.len += batch.len();
-        let starts_run = |&at: &usize| batch[at].0 < batch[at - 1].0;
-        let starts = Vec::from_iter((1..batch.len()).filter(starts_run));
-        if starts.len() * SHORTEST_RUN > batch.len() {
-            sort_by_place(batch);
-        } else if !starts.is_empty() {
-            let mut records = batch.drain(..);
-            for (start, end) in [0].iter().chain(&starts).zip(&starts) {
-                self.add_run(records.by_ref().take(end - start).collect());
-            }
-            return self.add_run(records.collect());
+        let runs = batch.segments.chunk_by(|one, next| one.place <= next.place).count();
+        if runs > 1 && runs * SHORTEST_RUN > batch.len() {
+            let mut sources = sort_segments(&mut batch.segments, batch.records.len());
+            permute(&mut batch.records, &mut sources);
+        } else if runs > 1 {
+            return self.add_each_run(batch);
         }
         // A large buffer is not tied up for a few records.
-        let run = match 4 * batch.len() < batch.capacity() {
-            true => batch.drain(..).collect(),
+        let run = match 4 * batch.len() < batch.records.capacity() {
+            true => batch.take_exactly(),
             false => std::mem::replace(batch, self.spare.pop().unwrap_or_default()),
         };
         self.add_run(run);
     }
 
-    fn add_run(&mut self, run: Vec<(Place, X)>) {
-        if let Some(&(first, _)) = run.first() {
-            let slot = self.order.add(first);
-            if slot == self.runs.len() {
-                self.runs.push(VecDeque::new());
+    fn add_each_run(&mut self, batch: &mut Placed<X>) {
+        let mut run = Placed::default();
+        batch.drain_segments(|&place, count, records| {
+            if run.segments.last().is_some_and(|last| last.place > place) {
+                self.add_run(std::mem::take(&mut run));
             }
-            self.runs[slot] = run.into();
+            run.start_segment(place);
+            run.records.extend(records.take(count));
+        });
+        self.add_run(run);
+    }
+
+    fn add_run(&mut self, run: Placed<X>) {
+        let run = Run::from(run);
+        let Some(first) = run.first() else { return };
+        match self.order.add(first) {
+            slot if slot == self.runs.len() => self.runs.push(run),
+            slot => self.runs[slot] = run,
         }
     }
 
     /// Moves the first records before `frontier` to `due`, in order, until that holds `most`.
     /// Returns whether it holds any.
-    pub fn take_some(&mut self, frontier: Place, due: &mut Vec<(Place, X)>, most: usize) -> bool {
+    pub fn take_some(&mut self, frontier: Place, due: &mut Placed<X>, most: usize) -> bool {
         let before = due.len();
         while due.len() < most
             && let Some((head, limit)) = self.order.first_before(frontier)
         {
             let run = &mut self.runs[head.slot];
-            let is_due = |record: &&(Place, X)| (record.0, head.age) < limit;
-            let count = run.iter().take(most - due.len()).take_while(is_due).count();
-            due.extend(run.drain(..count));
-            self.order.move_first(run.front().map(|next| next.0));
-            if run.is_empty() {
-                self.spare.push(std::mem::take(run).into());
+            run.take(due, most, |place| (place, head.age) < limit);
+            self.order.move_first(run.first());
+            if run.records.is_empty() {
+                let Run { records, mut segments, .. } =
+                    std::mem::replace(run, Placed::default().into());
+                segments.clear();
+                self.spare.push(Placed { records: records.into(), segments });
                 self.spare.truncate(SPARE_BUFFERS + self.order.len());
             }
         }
@@ -87,28 +139,40 @@ impl<X> Held<X> {
     /// Shows `visit` all of them. Those of one place come in the order of their arrival.
     pub fn for_each(&self, mut visit: impl FnMut(Place, &X)) {
         for slot in self.order.slots_by_age() {
-            self.runs[slot].iter().for_each(|(place, record)| visit(*place, record));
+            let Run { records, segments, taken, .. } = &self.runs[slot];
+            let places = lengths(segments, taken + records.len());
+            let places = places.flat_map(|(&place, count)| std::iter::repeat_n(place, count));
+            places.skip(*taken).zip(records).for_each(|(place, record)| visit(place, record));
         }
     }
 }
 
-/// A stable sort. It sorts positions, which spares compiling a sort for each type of record.
-fn sort_by_place<X>(batch: &mut [(Place, X)]) {
-    let mut sources = sorted_positions(batch.iter().map(|record| record.0).zip(0..).collect());
-    for start in 0..batch.len() {
+/// Sorts the segments of `len` records stably, and returns the old index of the record that now
+/// belongs at each. The records are left out of this, which spares compiling a sort for each type.
+fn sort_segments(segments: &mut Vec<Segment>, len: usize) -> Vec<usize> {
+    let counts = lengths(segments, len).map(|(_, count)| count);
+    let mut sorted = Vec::from_iter(segments.iter().copied().zip(counts));
+    sorted.sort_by_key(|(segment, _)| segment.place);
+    let mut sources = Vec::with_capacity(len);
+    segments.clear();
+    for (Segment { place, start }, count) in sorted {
+        segments.push(Segment { place, start: sources.len() });
+        sources.extend(start..start + count);
+    }
+    sources
+}
+
+/// Moves the record at `sources[n]` to `n`, one cycle after another.
+fn permute<X>(records: &mut [X], sources: &mut [usize]) {
+    for start in 0..records.len() {
         let mut at = start;
         while sources[at] != start {
             let source = std::mem::replace(&mut sources[at], at);
-            batch.swap(at, source);
+            records.swap(at, source);
             at = source;
         }
         sources[at] = at;
     }
-}
-
-fn sorted_positions(mut places: Vec<(Place, usize)>) -> Vec<usize> {
-    places.sort_by_key(|&(place, _)| place);
-    places.iter().map(|&(_, position)| position).collect()
 }
 
 /// Orders runs by their first place, and then by age.
@@ -209,16 +273,20 @@ mod tests {
         ) {
             let (mut held, mut plain, mut numbers) = (Held::new(), Vec::new(), 0..);
             for (stamps, frontier, most) in steps {
-                let mut batch = Vec::from_iter(stamps.into_iter().map(Place::at).zip(&mut numbers));
-                plain.extend(&batch);
+                let mut batch = Placed::default();
+                for (place, number) in stamps.into_iter().map(Place::at).zip(&mut numbers) {
+                    batch.list_for(&place, true).push(number);
+                    plain.push((place, number));
+                }
                 plain.sort();
                 held.add(&mut batch);
-                prop_assert_eq!(batch, []);
+                prop_assert!(batch.is_empty());
                 let (mut shown, mut taken) = (Vec::new(), Vec::new());
                 held.for_each(|place, &number| shown.push((place, number)));
                 shown.sort_by_key(|&(place, _)| place);
                 prop_assert_eq!(&shown, &plain);
-                held.take_some(Place::at(frontier), &mut taken, most);
+                held.take_some(Place::at(frontier), &mut batch, most);
+                batch.drain(|&place, number| taken.push((place, number)));
                 let due = plain.partition_point(|(place, _)| place.stamp < frontier).min(most);
                 prop_assert_eq!(taken, Vec::from_iter(plain.drain(..due)));
                 prop_assert_eq!(held.len(), plain.len());

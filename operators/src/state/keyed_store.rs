@@ -2,22 +2,24 @@
 //!
 //! A key has one entry in the timer queue, for the time that was due when it was made. Moving that
 //! time later changes only the key's state: when the entry comes up too early, it is queued again.
+//!
+//! A key whose state is gone keeps its slot, since it often comes back, until most slots are vacant.
 
-use std::hash::BuildHasher;
+use std::vec::Drain;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use super::{
+    table::{Guess, Lookahead, Table},
+    time_queue::TimeQueue,
+};
+use crate::{END_OF_TIME, Key};
 
-use super::time_queue::TimeQueue;
-use crate::{END_OF_TIME, Key, fail, prefetch::prefetch};
-
-/// How many keys are looked up ahead, so that they wait for memory together.
-const BLOCK: usize = 64;
 /// How many due keys ahead a slot is prefetched.
 const AHEAD: usize = 16;
-/// So many spare slots or stale entries of the queue are not worth removing.
+/// So many vacant slots or stale entries of the queue are not worth removing.
 const SLACK: usize = 1024;
+/// The two values of `queued_for` that are no times. It holds the first time of all as the second.
 const NOT_QUEUED: i64 = END_OF_TIME;
+const VACANT: i64 = i64::MIN;
 
 /// What a [`KeyedStore`] keeps for a key. It starts as the default.
 pub(crate) trait KeyState: Default {
@@ -28,147 +30,107 @@ pub(crate) trait KeyState: Default {
     fn due(&self) -> Option<i64>;
 }
 
-/// A key's slot stays where it is until the key is removed or the store [shrinks](Self::shrink).
+/// A key's slot stays where it is until the store [shrinks](Self::shrink).
 pub(crate) struct KeyedStore<K, V> {
-    index: HashTable<u32>,
-    hasher: RandomState,
-    slots: Vec<Option<Entry<K, V>>>,
-    free: Vec<u32>,
+    table: Table<K, Slot<V>>,
+    vacant: usize,
     /// Times and slots. An entry is stale unless its slot is `queued_for` that time.
     queue: TimeQueue<(i64, u32)>,
     /// What is left of the entries of one time that were taken off the queue, the next one last.
     taken: Vec<(i64, u32)>,
 }
 
-struct Entry<K, V> {
-    key: K,
+struct Slot<V> {
     state: V,
     queued_for: i64,
 }
 
-/// The slot in which a key probably is.
+/// Where a key probably is, if that has been looked up ahead.
 #[derive(Clone, Copy)]
-pub(crate) struct SlotGuess(u32);
+pub(crate) struct SlotGuess(Option<Guess>);
 
 impl SlotGuess {
-    pub const NONE: Self = Self(u32::MAX);
+    pub const NONE: Self = Self(None);
 }
 
 impl<K, V> Default for KeyedStore<K, V> {
     fn default() -> Self {
-        Self {
-            index: HashTable::new(),
-            hasher: RandomState::default(),
-            slots: Vec::new(),
-            free: Vec::new(),
-            queue: TimeQueue::default(),
-            taken: Vec::new(),
-        }
+        Self { table: Table::default(), vacant: 0, queue: TimeQueue::default(), taken: Vec::new() }
     }
-}
-
-#[inline(always)]
-fn in_use<X>(slot: Option<X>) -> X {
-    slot.expect("the slot is in use")
 }
 
 impl<K: Key, V: KeyState> KeyedStore<K, V> {
     pub fn len(&self) -> usize {
-        self.index.len()
+        self.table.len() - self.vacant
     }
 
-    /// Guesses the slots of the first few `rows`, and prefetches them. This reads only the index.
+    /// The next of `rows`, with a guess of its key's slot. There must be a next one.
     #[inline(always)]
-    pub fn guess<R>(&self, rows: &[R], key: impl Fn(&R) -> &K) -> [SlotGuess; BLOCK] {
-        let mut guesses = [SlotGuess::NONE; BLOCK];
-        for (row, guess) in rows.iter().zip(&mut guesses) {
-            if let Some(&slot) = self.index.find(self.hasher.hash_one(key(row)), |_| true) {
-                *guess = SlotGuess(slot);
-                self.prefetch(slot);
-            }
-        }
-        guesses
+    pub fn next<R>(
+        &self,
+        rows: &mut Drain<R>,
+        key: impl Fn(&R) -> &K,
+        ahead: &mut Lookahead,
+    ) -> (SlotGuess, R) {
+        let guess = self.table.guess_next(rows.as_slice(), key, ahead);
+        (SlotGuess(Some(guess)), rows.next().expect("there is a next row"))
     }
 
-    /// Asks for both ends of a slot, which may lie in two cache lines.
+    /// The key's state, which may be empty.
     #[inline(always)]
-    fn prefetch(&self, slot: u32) {
-        let start = self.slots.as_ptr().wrapping_add(slot as usize);
-        prefetch(start);
-        prefetch(start.wrapping_add(1).wrapping_byte_sub(1));
-    }
-
-    /// The state in a guessed slot, which may be another key's.
-    #[inline(always)]
-    pub fn peek(&self, guess: SlotGuess) -> Option<&V> {
-        Some(&self.slots.get(guess.0 as usize)?.as_ref()?.state)
+    pub fn get(&mut self, guess: SlotGuess, key: &K) -> Option<&V> {
+        let guess = guess.0.unwrap_or_else(|| self.table.guess(key));
+        self.table.get_guessed(guess, key).map(|slot| &slot.state)
     }
 
     /// The key's slot, which is new if it had none. Once its state is changed, [`settle`](Self::settle) it.
     #[inline(always)]
     pub fn slot(&mut self, guess: SlotGuess, key: K) -> usize {
-        match self.slots.get(guess.0 as usize) {
-            Some(Some(entry)) if entry.key == key => guess.0 as usize,
-            _ => self.find_or_add(key),
+        let guess = guess.0.unwrap_or_else(|| self.table.guess(&key));
+        let create = || Slot { state: V::default(), queued_for: NOT_QUEUED };
+        let slot = self.table.find_or_add(guess, &key, create).unwrap_or_else(|new| new);
+        let (_, Slot { queued_for, .. }) = self.table.at(slot);
+        if *queued_for == VACANT {
+            *queued_for = NOT_QUEUED;
+            self.vacant -= 1;
         }
+        slot
     }
 
     pub fn find(&self, key: &K) -> Option<usize> {
-        let is_it = |&slot: &u32| in_use(self.slots[slot as usize].as_ref()).key == *key;
-        self.index.find(self.hasher.hash_one(key), is_it).map(|&slot| slot as usize)
-    }
-
-    #[inline(never)]
-    fn find_or_add(&mut self, key: K) -> usize {
-        self.find(&key).unwrap_or_else(|| self.add(key, V::default()))
-    }
-
-    fn add(&mut self, key: K, state: V) -> usize {
-        let Self { index, hasher, slots, free, .. } = self;
-        let slot = free.pop().unwrap_or_else(|| {
-            slots.push(None);
-            u32::try_from(slots.len()).unwrap_or_else(|_| fail("over 4 billion keys on one worker"))
-                - 1
-        });
-        let rehash = |&slot: &u32| hasher.hash_one(&in_use(slots[slot as usize].as_ref()).key);
-        index.insert_unique(hasher.hash_one(&key), slot, rehash);
-        slots[slot as usize] = Some(Entry { key, state, queued_for: NOT_QUEUED });
-        slot as usize
+        self.table.position(key).filter(|&slot| self.table.entries()[slot].1.queued_for != VACANT)
     }
 
     #[inline(always)]
     pub fn at(&mut self, slot: usize) -> (&K, &mut V) {
-        let entry = in_use(self.slots[slot].as_mut());
-        (&entry.key, &mut entry.state)
+        let (key, slot) = self.table.at(slot);
+        (key, &mut slot.state)
     }
 
-    /// Removes the key if its state is empty, and otherwise sees to it that it comes up when it is due.
+    /// As `at`, to look.
+    #[inline(always)]
+    pub fn entry(&self, slot: usize) -> (&K, &V) {
+        let (key, slot) = &self.table.entries()[slot];
+        (key, &slot.state)
+    }
+
+    /// Vacates the slot if its state is empty, and otherwise sees to it that it comes up when it is due.
     #[inline(always)]
     pub fn settle(&mut self, slot: usize) {
-        let Some(entry) = &mut self.slots[slot] else { return };
-        if entry.state.is_empty() {
-            self.remove(slot);
-        } else if let Some(due) = queue_time(&entry.state)
-            && due < entry.queued_for
-        {
-            entry.queued_for = due;
+        let (_, Slot { state, queued_for }) = self.table.at(slot);
+        if state.is_empty() {
+            self.vacant += usize::from(*queued_for != VACANT);
+            (*state, *queued_for) = (V::default(), VACANT);
+        } else if let Some(due) = state.due().map(queue_time).filter(|due| due < queued_for) {
+            *queued_for = due.max(VACANT + 1);
             self.queue.push((due, slot as u32));
         }
-    }
-
-    #[inline(never)]
-    fn remove(&mut self, slot: usize) {
-        let hash = self.hasher.hash_one(in_use(self.slots[slot].take()).key);
-        if let Ok(entry) = self.index.find_entry(hash, |&other| other == slot as u32) {
-            entry.remove();
-        }
-        self.free.push(slot as u32);
     }
 
     /// No key is due before this time.
     #[inline]
     pub fn next_due(&self) -> Option<i64> {
-        self.queue.earliest().filter(|_| !self.index.is_empty())
+        self.queue.earliest().filter(|_| self.len() > 0)
     }
 
     /// The time and slot of the key that is due first, if that is at most `through`. The caller has to
@@ -181,57 +143,67 @@ impl<K: Key, V: KeyState> KeyedStore<K, V> {
                 continue;
             };
             if let Some(&(_, later)) = self.taken.get(self.taken.len().wrapping_sub(AHEAD)) {
-                self.prefetch(later);
+                self.table.prefetch(later);
             }
-            if let Some(entry) = &mut self.slots[slot as usize]
-                && entry.queued_for == time
-            {
-                entry.queued_for = NOT_QUEUED;
-                if queue_time(&entry.state) == Some(time) {
-                    return Some((time, slot as usize));
+            let (_, Slot { state, queued_for }) = self.table.at(slot as usize);
+            if *queued_for != time.max(VACANT + 1) {
+                continue;
+            }
+            *queued_for = NOT_QUEUED;
+            match state.due().map(queue_time) {
+                Some(due) if due <= time => return Some((time, slot as usize)),
+                Some(due) => {
+                    *queued_for = due;
+                    self.queue.push((due, slot));
                 }
-                self.settle(slot as usize);
+                None => {}
             }
         }
     }
 
     fn take_next(&mut self, through: i64) -> Option<()> {
         self.queue.take_next(through, &mut self.taken).then_some(())?;
-        self.taken.iter().take(AHEAD).for_each(|&(_, slot)| self.prefetch(slot));
+        self.taken.iter().take(AHEAD).for_each(|&(_, slot)| self.table.prefetch(slot));
         self.taken.reverse();
         Some(())
     }
 
-    /// Gives memory back, if most slots are free or most of the queue is stale. That moves slots.
+    /// Gives memory back, if most slots are vacant or most of the queue is stale. That moves slots, and
+    /// it then returns where each has gone.
     #[inline]
-    pub fn shrink(&mut self) {
-        let used = self.slots.len().max(self.queue.len());
-        if used > 4 * self.len() + SLACK {
-            self.rebuild();
-        }
+    pub fn shrink(&mut self) -> Option<Vec<u32>> {
+        let len = self.len();
+        (self.vacant > len + SLACK || self.queue.len() > 4 * len + SLACK).then(|| self.rebuild())
     }
 
     #[cold]
-    fn rebuild(&mut self) {
-        for entry in std::mem::take(self).slots.into_iter().flatten() {
-            let slot = self.add(entry.key, entry.state);
-            self.settle(slot);
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.slots.iter().flatten().map(|entry| (&entry.key, &entry.state))
+    fn rebuild(&mut self) -> Vec<u32> {
+        let (mut moved, mut kept) = (Vec::with_capacity(self.table.len()), 0);
+        self.table.retain(|_, slot| {
+            let is_kept = std::mem::replace(&mut slot.queued_for, NOT_QUEUED) != VACANT;
+            moved.push(kept);
+            kept += u32::from(is_kept);
+            is_kept
+        });
+        self.table.shrink();
+        (self.queue, self.taken, self.vacant) = (TimeQueue::default(), Vec::new(), 0);
+        (0..self.table.len()).for_each(|slot| self.settle(slot));
+        moved
     }
 
     /// The slots that are in use.
-    pub fn occupied(&self) -> Vec<usize> {
-        (0..self.slots.len()).filter(|&slot| self.slots[slot].is_some()).collect()
+    pub fn occupied(&self) -> impl Iterator<Item = usize> {
+        (0..self.table.len()).filter(|&slot| self.table.entries()[slot].1.queued_for != VACANT)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.occupied().map(|slot| self.entry(slot))
     }
 }
 
 #[inline(always)]
-fn queue_time(state: &impl KeyState) -> Option<i64> {
-    state.due().map(|due| due.min(NOT_QUEUED - 1))
+fn queue_time(due: i64) -> i64 {
+    due.min(NOT_QUEUED - 1)
 }
 
 #[cfg(test)]
@@ -253,7 +225,9 @@ mod tests {
     }
 
     fn set(store: &mut KeyedStore<u32, Option<i64>>, key: u32, due: Option<i64>) {
-        let slot = store.slot(store.guess(&[key], |key| key)[0], key);
+        let (guess, key) =
+            store.next(&mut vec![key].drain(..), |key| key, &mut Lookahead::default());
+        let slot = store.slot(guess, key);
         *store.at(slot).1 = due;
         store.settle(slot);
     }
@@ -294,7 +268,7 @@ mod tests {
         (0..10_000).for_each(|key| set(&mut store, key, Some(1 << 40)));
         (1..10_000).for_each(|key| set(&mut store, key, None));
         store.shrink();
-        assert_eq!((store.slots.len(), store.queue.len()), (1, 1));
+        assert_eq!((store.table.len(), store.queue.len()), (1, 1));
         assert_eq!(store.pop_due(END_OF_TIME), Some((1 << 40, 0)));
     }
 }

@@ -1,10 +1,11 @@
 //! Records that wait for the watermark to reach their time.
 
 use super::time_queue::TimeQueue;
-use crate::{Item, Place, Saved};
+use crate::{Item, Place, Placed, Saved, placed::Segment};
 
-/// About how many records are taken out at once.
-const BATCH: usize = 256;
+/// Records are taken out until there are so many: enough to look keys up ahead, but few enough that a
+/// time with many records goes alone, and is not copied.
+const BATCH: usize = 64;
 
 /// Gives records back in order of time, and those of one time in the order they were added.
 pub(crate) struct ReorderBuffer<K, T> {
@@ -12,7 +13,6 @@ pub(crate) struct ReorderBuffer<K, T> {
     /// The place of each, which is kept only if a later stage needs it.
     places: Option<TimeQueue<(i64, Place)>>,
     /// Room for those that are on their way out.
-    due_records: Vec<Item<K, T>>,
     due_places: Vec<(i64, Place)>,
 }
 
@@ -21,7 +21,6 @@ impl<K: Clone, T> ReorderBuffer<K, T> {
         Self {
             records: TimeQueue::default(),
             places: keeps_places.then(TimeQueue::default),
-            due_records: Vec::new(),
             due_places: Vec::new(),
         }
     }
@@ -35,35 +34,39 @@ impl<K: Clone, T> ReorderBuffer<K, T> {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, place: Place, item: Item<K, T>) {
+    pub fn push(&mut self, place: &Place, item: Item<K, T>) {
         if let Some(places) = &mut self.places {
-            places.push((item.time, place));
+            places.push((item.time, *place));
         }
         self.records.push(item);
     }
 
     /// Fills the empty list `due` with all records of the first few times up to `through`, and returns
     /// whether there were any. The stamp of each one's place is now its time.
-    pub fn take_some(&mut self, through: i64, due: &mut Vec<(Place, Item<K, T>)>) -> bool {
-        if !self.records.take_some(through, &mut self.due_records, BATCH) {
-            // One time may have had very many.
-            due.shrink_to(4 * BATCH);
-            self.due_records.shrink_to(4 * BATCH);
-            self.due_places.shrink_to(4 * BATCH);
-            return false;
-        }
-        due.extend(self.due_records.drain(..).map(|item| (Place::at(item.time), item)));
-        if let Some(places) = &mut self.places {
-            places.take_some(through, &mut self.due_places, BATCH);
-            for ((place, _), (stamp, kept)) in due.iter_mut().zip(self.due_places.drain(..)) {
-                *place = Place { stamp, ..kept };
+    pub fn take_some(&mut self, through: i64, due: &mut Placed<Item<K, T>>) -> bool {
+        let mut start = 0;
+        while start < BATCH && self.records.take_next(through, &mut due.records) {
+            let stamp = due.records[start].time;
+            if let Some(places) = &mut self.places {
+                places.take_next(through, &mut self.due_places);
+                let places = self.due_places.drain(..).map(|(_, kept)| Place { stamp, ..kept });
+                due.segments
+                    .extend(places.zip(start..).map(|(place, start)| Segment { place, start }));
+            } else {
+                due.segments.push(Segment { place: Place::at(stamp), start });
             }
+            start = due.len();
         }
-        true
+        if start == 0 {
+            // One time may have had very many.
+            due.shrink_to(64 * BATCH);
+            self.due_places.shrink_to(64 * BATCH);
+        }
+        start > 0
     }
 
     /// Appends the records to `saved`. One whose place is not kept has [`Place::FIRST`].
-    pub fn save<S>(&self, copy: fn(&T) -> T, saved: &mut Vec<(K, Saved<S, T>)>) {
+    pub fn save<S, U>(&self, copy: impl Fn(&T) -> U, saved: &mut Vec<(K, Saved<S, U>)>) {
         let mut places = Vec::new();
         if let Some(kept) = &self.places {
             kept.for_each(|&(_, place)| places.push(place));

@@ -7,14 +7,16 @@
 
 use crate::{
     Item,
-    prefetch::{prefetch, prefetch_all},
+    prefetch::{prefetch, prefetch_to_write},
 };
 
-const DIGIT_BITS: u32 = 8;
+const DIGIT_BITS: u32 = 7;
 const BUCKETS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const BUCKETS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize * BUCKETS_PER_LEVEL;
 /// Buckets grow by blocks of about this size, so that growing copies little and memory comes back.
-const BLOCK_BYTES: usize = 4096;
+const BLOCK_BYTES: usize = 16 << 10;
+/// So many emptied blocks are kept however few are in use.
+const SPARE_BLOCKS: usize = 8;
 
 /// What waits for a time.
 pub(crate) trait Timed {
@@ -40,6 +42,8 @@ pub(crate) struct TimeQueue<X> {
     /// Level by level, as far up as has been needed.
     buckets: Vec<Bucket<X>>,
     wheel: Wheel,
+    /// Emptied blocks, the latest last. Filling those again finds them still in cache.
+    spare: Vec<Vec<X>>,
     len: usize,
 }
 
@@ -51,7 +55,7 @@ struct Bucket<X> {
 
 impl<X> Default for TimeQueue<X> {
     fn default() -> Self {
-        Self { buckets: Vec::new(), wheel: Wheel::default(), len: 0 }
+        Self { buckets: Vec::new(), wheel: Wheel::default(), spare: Vec::new(), len: 0 }
     }
 }
 
@@ -65,27 +69,34 @@ impl<X: Timed> TimeQueue<X> {
     pub fn push(&mut self, entry: X) {
         let time = entry.time();
         let index = self.wheel.bucket_for(time);
+        self.len += 1;
+        match self.buckets.get_mut(index) {
+            Some(bucket)
+                if !bucket.last.is_empty() && bucket.last.len() < bucket.last.capacity() =>
+            {
+                bucket.last.push(entry);
+                bucket.earliest = bucket.earliest.min(time);
+                // More buckets are being filled than the processor can follow by itself.
+                prefetch_to_write(bucket.last.as_ptr_range().end.wrapping_byte_add(320));
+            }
+            _ => self.push_first(index, entry),
+        }
+    }
+
+    /// Adds the first entry of a bucket, or of a block.
+    #[inline(never)]
+    fn push_first(&mut self, index: usize, entry: X) {
         if index >= self.buckets.len() {
-            self.add_levels(index);
+            let empty = || Bucket { full: Vec::new(), last: Vec::new(), earliest: i64::MAX };
+            self.buckets.resize_with((index + 1).next_multiple_of(BUCKETS_PER_LEVEL), empty);
         }
         let bucket = &mut self.buckets[index];
         if bucket.last.len() == bucket.last.capacity() {
-            bucket.make_room();
+            bucket.make_room(&mut self.spare);
         }
-        if bucket.last.is_empty() {
-            self.wheel.occupy(index);
-        }
-        // More buckets are being filled than the processor can follow by itself.
-        prefetch(bucket.last.as_ptr_range().end.wrapping_byte_add(192));
-        bucket.earliest = bucket.earliest.min(time);
+        bucket.earliest = bucket.earliest.min(entry.time());
         bucket.last.push(entry);
-        self.len += 1;
-    }
-
-    #[cold]
-    fn add_levels(&mut self, index: usize) {
-        let empty = || Bucket { full: Vec::new(), last: Vec::new(), earliest: i64::MAX };
-        self.buckets.resize_with((index + 1).next_multiple_of(BUCKETS_PER_LEVEL), empty);
+        self.wheel.occupy(index);
     }
 
     #[inline]
@@ -100,39 +111,70 @@ impl<X: Timed> TimeQueue<X> {
             if bucket.earliest > through {
                 break;
             }
-            let earliest = std::mem::replace(&mut bucket.earliest, i64::MAX);
-            self.wheel.vacate(index);
             if index >= BUCKETS_PER_LEVEL {
-                self.spread(index, earliest);
+                self.spread(index);
                 continue;
             }
+            bucket.earliest = i64::MAX;
+            self.wheel.vacate(index);
             let before = due.len();
-            bucket.full.drain(..).for_each(|mut block| due.append(&mut block));
+            for mut block in bucket.full.drain(..) {
+                due.append(&mut block);
+                self.spare.push(block);
+            }
+            if due.is_empty() && bucket.last.capacity() == Bucket::<X>::BLOCK {
+                std::mem::swap(due, &mut bucket.last);
+            }
             due.append(&mut bucket.last);
+            if bucket.last.capacity() == Bucket::<X>::BLOCK {
+                self.spare.push(std::mem::take(&mut bucket.last));
+            }
             self.len -= due.len() - before;
+            self.spare.truncate(SPARE_BLOCKS + self.len / Bucket::<X>::BLOCK / 4);
             return true;
         }
         false
     }
 
-    /// As `take_next`, for one time after another until `due` holds `enough`. Returns whether it holds any.
-    pub fn take_some(&mut self, through: i64, due: &mut Vec<X>, enough: usize) -> bool {
-        while due.len() < enough && self.take_next(through, due) {}
-        !due.is_empty()
+    /// Takes the first stretch of times, if its earliest is at most `through`, and returns that time and
+    /// its entries. They are in no order, and may be up to a level's width later.
+    pub fn take_unsorted(&mut self, through: i64) -> Option<(i64, Blocks<X>)> {
+        loop {
+            let index = self.wheel.first_occupied()?;
+            let earliest = Some(self.buckets[index].earliest).filter(|&time| time <= through)?;
+            if index < 2 * BUCKETS_PER_LEVEL {
+                return Some((earliest, self.take_bucket(index)));
+            }
+            self.spread(index);
+        }
     }
 
-    /// Moves the base up to the `earliest` entry of the first bucket, and that bucket's entries down.
-    #[inline(never)]
-    fn spread(&mut self, index: usize, earliest: i64) {
+    /// Takes back an emptied block.
+    pub fn recycle(&mut self, block: Vec<X>) {
+        if block.capacity() == Bucket::<X>::BLOCK
+            && self.spare.len() < SPARE_BLOCKS + self.len / Bucket::<X>::BLOCK / 4
+        {
+            self.spare.push(block);
+        }
+    }
+
+    /// Empties the first bucket, and moves the base up to its earliest entry.
+    fn take_bucket(&mut self, index: usize) -> Blocks<X> {
         let bucket = &mut self.buckets[index];
         let mut blocks = std::mem::take(&mut bucket.full);
         blocks.push(std::mem::take(&mut bucket.last));
-        self.wheel.base = earliest;
-        let mut blocks = blocks.into_iter();
-        while let Some(block) = blocks.next() {
-            prefetch_all(blocks.as_slice().first().map_or(&[], Vec::as_slice));
-            self.len -= block.len();
-            block.into_iter().for_each(|entry| self.push(entry));
+        self.wheel.vacate(index);
+        self.wheel.base = self.wheel.base.max(std::mem::replace(&mut bucket.earliest, i64::MAX));
+        self.len -= blocks.iter().map(Vec::len).sum::<usize>();
+        Blocks(blocks.into_iter())
+    }
+
+    /// Moves the entries of the first bucket down to lower levels.
+    #[inline(never)]
+    fn spread(&mut self, index: usize) {
+        let mut blocks = self.take_bucket(index);
+        while let Some(emptied) = blocks.drain_next(|entry| self.push(entry)) {
+            self.recycle(emptied);
         }
     }
 
@@ -144,16 +186,40 @@ impl<X: Timed> TimeQueue<X> {
     }
 }
 
+/// The entries of a bucket, which are likely to be out of cache.
+pub(crate) struct Blocks<X>(std::vec::IntoIter<Vec<X>>);
+
+impl<X> Blocks<X> {
+    /// Gives `take` the entries of the next block, and returns that.
+    #[inline(always)]
+    pub fn drain_next(&mut self, mut take: impl FnMut(X)) -> Option<Vec<X>> {
+        let mut block = self.0.next()?;
+        let mut next = self.0.as_slice().first().unwrap_or(&block).as_ptr();
+        for entry in block.drain(..) {
+            prefetch(next);
+            next = next.wrapping_add(1);
+            take(entry);
+        }
+        Some(block)
+    }
+}
+
 impl<X> Bucket<X> {
     const BLOCK: usize = BLOCK_BYTES.div_ceil(size_of::<X>());
 
+    /// A bucket with a few entries takes no whole block.
     #[cold]
-    fn make_room(&mut self) {
-        match self.last.len() {
-            len if len < Self::BLOCK => {
-                self.last.reserve_exact((4 * len + 4).min(Self::BLOCK) - len)
-            }
-            _ => self.full.push(std::mem::replace(&mut self.last, Vec::with_capacity(Self::BLOCK))),
+    fn make_room(&mut self, spare: &mut Vec<Vec<X>>) {
+        let len = self.last.len();
+        if 16 * (len + 1) < Self::BLOCK {
+            return self.last.reserve_exact(3 * len + 8);
+        }
+        let mut block = spare.pop().unwrap_or_else(|| Vec::with_capacity(Self::BLOCK));
+        if len < Self::BLOCK {
+            block.append(&mut self.last);
+            self.last = block;
+        } else {
+            self.full.push(std::mem::replace(&mut self.last, block));
         }
     }
 }
@@ -239,7 +305,7 @@ mod tests {
                     shown.sort_by_key(Timed::time);
                     prop_assert_eq!(&shown, &plain);
                     now = time;
-                    queue.take_some(now, &mut due, usize::MAX);
+                    while queue.take_next(now, &mut due) {}
                     let expected = plain.partition_point(|entry| entry.0 <= now);
                     prop_assert_eq!(due, Vec::from_iter(plain.drain(..expected)));
                 }
@@ -256,7 +322,7 @@ mod tests {
         queue.take_next(1000, &mut due);
         queue.push((7, ()));
         assert_eq!(queue.earliest(), Some(7));
-        queue.take_some(7, &mut due, usize::MAX);
+        queue.take_next(7, &mut due);
         assert_eq!(due, [(1000, ()), (7, ())]);
     }
 }

@@ -121,6 +121,14 @@ impl<G> Timeline<G> {
         plain
     }
 
+    /// As [`Generator::bound`].
+    pub fn bound<T>(&self) -> Option<i64>
+    where
+        G: Generator<T>,
+    {
+        self.generator.bound()
+    }
+
     /// Observes `records`, whose event times are `times`, and fills `stamps` with the watermark
     /// just before each. Returns whether any is out of order: not ahead of its stamp.
     ///

@@ -2,9 +2,9 @@
 
 use super::{Firing, Window, Windowed};
 use crate::{
-    Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, ResultCause, Saved,
-    StateSize,
-    state::{KeyState, KeyedStore, SlotGuess, SmallMap},
+    Emit, Item, Key, NO_WATERMARK, Operator, OrderRequirement, Output, Place, Placed, ResultCause,
+    Saved, StateSize,
+    state::{KeyState, KeyedStore, Lookahead, SlotGuess, SmallMap},
 };
 
 /// A window operator that can show an open window without disturbing it.
@@ -165,23 +165,23 @@ where
 
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, T>)>,
+        records: &mut Placed<Item<K, T>>,
         _: i64,
         firing: Firing,
         out: &mut dyn Output<T, Windowed<K, V>>,
     ) {
-        let mut records = records.drain(..);
-        while records.len() > 0 {
-            let guesses = self.open.guess(records.as_slice(), |(_, item)| &item.key);
-            for (&guess, (place, item)) in guesses.iter().zip(&mut records) {
-                if place.stamp > self.watermark {
-                    out.because(ResultCause::Watermark);
-                    self.advance(place.stamp, firing, out);
-                }
-                out.because(ResultCause::Record(place));
+        let mut ahead = Lookahead::default();
+        records.drain_segments(|&place, count, items| {
+            if place.stamp > self.watermark {
+                out.because(ResultCause::Watermark);
+                self.advance(place.stamp, firing, out);
+            }
+            out.because(ResultCause::Record(place));
+            for _ in 0..count {
+                let (guess, item) = self.open.next(items, |item| &item.key, &mut ahead);
                 self.take(guess, place, item, out);
             }
-        }
+        });
     }
 
     fn is_late(&self, time: i64, watermark: i64) -> bool {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::{Firing, Windowed};
 use crate::{
-    Emit, Item, Key, Late, Operator, OrderRequirement, Output, Place, PlaceUse, ResultCause, Saved,
-    StateSize,
+    Emit, Item, Key, Late, Operator, OrderRequirement, Output, Place, PlaceUse, Placed,
+    ResultCause, Saved, StateSize,
     process::{KeyedFunction, Process},
 };
 
@@ -119,7 +119,7 @@ impl<K: Key, T, F: WindowFunction<K, T>> Operator<K, T, F::Part, Windowed<K, F::
 
     fn sweep(
         &mut self,
-        records: &mut Vec<(Place, Item<K, T>)>,
+        records: &mut Placed<Item<K, T>>,
         watermark: i64,
         firing: Firing,
         out: &mut dyn Output<T, Windowed<K, F::Value>>,

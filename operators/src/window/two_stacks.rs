@@ -81,14 +81,6 @@ impl<S: Clone> TwoStacks<S> {
         !self.panes.is_empty()
     }
 
-    /// Gives back the room that a burst took.
-    #[inline(always)]
-    pub fn shrink(&mut self) {
-        if self.panes.capacity() > 8 * self.panes.len() + 8 {
-            self.panes.shrink_to(2 * self.panes.len());
-        }
-    }
-
     /// The aggregate of the panes from `start` on.
     #[inline(always)]
     pub fn total<T, A: Aggregate<T, State = S>>(&self, by: &A, start: i64) -> Option<S> {

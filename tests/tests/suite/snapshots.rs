@@ -9,7 +9,7 @@ use weirline::{
     Windowed, millis,
 };
 use weirline_operators::{
-    BoxOperator, InResultOrder, InTimeOrder, InputState, Item, Place, Task,
+    BoxOperator, InResultOrder, InTimeOrder, InputState, Item, Place, Placed, Task,
     process::Process,
     window::{MakeOperator, WindowOptions},
 };
@@ -60,7 +60,7 @@ fn survives<S: Serialize + DeserializeOwned, O: Debug>(
                     let place = Place { partition: step.input as u32, sequence, ..frontier };
                     let item =
                         Item { key: record.0.clone(), time: record.1, record: record.clone() };
-                    player.task.placed(&mut vec![(place, item)], &mut effects);
+                    player.task.placed(&mut Placed::from_iter([(place, item)]), &mut effects);
                     player.task.progress(step.input, frontier, state, &mut effects);
                 }
                 _ => effects = player.play(step).unwrap(),
@@ -217,7 +217,7 @@ fn large_panes_with_stragglers_and_a_restart_give_the_results_of_the_model() {
                 if time > next.stamp {
                     ahead.push(item);
                 } else {
-                    player.task.placed(&mut vec![(next, item)], &mut effects);
+                    player.task.placed(&mut Placed::from_iter([(next, item)]), &mut effects);
                 }
                 next.stamp = next.stamp.max(promise.after(event).unwrap());
                 next.sequence += 1;

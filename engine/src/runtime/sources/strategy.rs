@@ -93,6 +93,7 @@ pub(crate) trait Stamper: Send {
     /// Appends the time of each record to `times`.
     fn times(&self, records: &dyn Any, now: i64, times: &mut Vec<i64>) -> Span;
     fn skim(&mut self, records: &dyn Any, span: Span, margin: i64, now: i64) -> bool;
+    fn bound(&self) -> Option<i64>;
     fn stamp(&mut self, records: &dyn Any, times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool;
     fn frontier(&self) -> Place;
     fn suspects(&self) -> (u64, Option<Suspect>);
@@ -127,6 +128,10 @@ where
 
     fn skim(&mut self, records: &dyn Any, span: Span, margin: i64, now: i64) -> bool {
         self.timeline.skim(typed::<T>(records), span, margin, now)
+    }
+
+    fn bound(&self) -> Option<i64> {
+        self.timeline.bound::<T>()
     }
 
     fn stamp(&mut self, records: &dyn Any, times: &[i64], now: i64, stamps: &mut Vec<i64>) -> bool {

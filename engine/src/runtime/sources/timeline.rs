@@ -99,10 +99,14 @@ impl PartitionTimeline {
 
         // Most chunks are plainly in order, and then their span is all that the generator needs.
         let generator = self.error_context(Site::Generator);
-        let needs_stamps = stamping.needs_every_place || stamping.is_immediate;
-        let margin = i64::from(stamping.holds_ties);
-        if !needs_stamps && generator.run(|| self.stamper.skim(records, *span, margin, now)) {
-            return false;
+        let margin = i64::from(stamping.holds_ties && !stamping.needs_every_place);
+        if !stamping.is_immediate
+            && generator.run(|| self.stamper.skim(records, *span, margin, now))
+        {
+            if let Some(bound) = self.stamper.bound().filter(|_| stamping.needs_every_place) {
+                place_by_bound(first, self.frontier().stamp, bound, times, places);
+            }
+            return stamping.needs_every_place;
         }
 
         let stamps = &mut stamping.stamps;
@@ -186,4 +190,21 @@ impl PartitionTimeline {
     pub fn error_context(&self, site: Site) -> ErrorContext {
         ErrorContext { site, node: self.node, partition: Some(self.index) }
     }
+}
+
+/// Gives their places to records that follow the frontier `next`, and whose watermark is the largest of
+/// their `times` less `bound`, up to `last_stamp`.
+fn place_by_bound(
+    mut next: Place,
+    last_stamp: i64,
+    bound: i64,
+    times: &[i64],
+    places: &mut Vec<Place>,
+) {
+    places.extend(times.iter().map(move |time| {
+        let place = next;
+        next.stamp = next.stamp.max(time.saturating_sub(bound).min(last_stamp));
+        next.sequence += 1;
+        place
+    }));
 }

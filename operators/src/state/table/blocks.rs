@@ -33,7 +33,45 @@ impl Guesses {
     }
 }
 
+/// The guesses that have been made for the rows that come next, in one list of rows.
+pub(crate) struct Lookahead {
+    guesses: Guesses,
+    next: usize,
+}
+
+impl Default for Lookahead {
+    fn default() -> Self {
+        Self { guesses: Guesses::NEW, next: BLOCK }
+    }
+}
+
 impl<K: Key, V> Table<K, V> {
+    /// The guess for the first of `rows`, for a caller that asks for each in turn, and may change the
+    /// table in between.
+    #[inline(always)]
+    pub fn guess_next<R>(
+        &self,
+        rows: &[R],
+        key: impl Fn(&R) -> &K,
+        ahead: &mut Lookahead,
+    ) -> Guess {
+        if ahead.next >= BLOCK {
+            self.look_ahead(rows, key, ahead);
+        }
+        let row = ahead.next;
+        ahead.next += 1;
+        self.prefetch_after(row, &ahead.guesses);
+        ahead.guesses.get(row)
+    }
+
+    #[inline(never)]
+    fn look_ahead<R>(&self, rows: &[R], key: impl Fn(&R) -> &K, ahead: &mut Lookahead) {
+        // Whatever else an operator streams through the cache pushes even a small index out.
+        let is_cold = self.index.bytes() > L2_BYTES / 2;
+        self.guess_block(&rows[..BLOCK.min(rows.len())], key, is_cold, &mut ahead.guesses);
+        ahead.next = 0;
+    }
+
     /// The first two steps, for a block of `rows`.
     #[inline(always)]
     fn guess_block<R>(&self, rows: &[R], key: impl Fn(&R) -> &K, is_cold: bool, to: &mut Guesses) {
@@ -75,7 +113,7 @@ impl<K: Key, V> Table<K, V> {
     }
 
     #[inline(always)]
-    fn prefetch(&self, position: u32) {
+    pub fn prefetch(&self, position: u32) {
         // A guess that is out of range must not send the processor after an unmapped page.
         let entry = self.entries.as_ptr().wrapping_add(self.len().min(position as usize));
         prefetch(entry);

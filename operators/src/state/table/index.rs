@@ -42,9 +42,7 @@ impl Index {
         while room_in(buckets) < entries {
             buckets *= 2;
         }
-        let Ok(mask) = u32::try_from(buckets - 1) else {
-            fail("over a billion keys in one window")
-        };
+        let Ok(mask) = u32::try_from(buckets - 1) else { fail("over a billion keys in one table") };
         Self { buckets: vec![EMPTY; buckets + NEAR], mask, room: room_in(buckets) }
     }
 

@@ -11,6 +11,7 @@ mod tests;
 use std::vec::Drain;
 
 pub(super) use blocks::BLOCK;
+pub(crate) use blocks::Lookahead;
 
 use self::index::Index;
 use crate::{Key, hash::KeyHasher};
@@ -84,8 +85,13 @@ impl<K: Key, V> Table<K, V> {
     }
 
     #[inline]
+    pub fn position(&self, key: &K) -> Option<usize> {
+        self.find(self.hasher.hash(key), key).ok()
+    }
+
+    #[inline]
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.find(self.hasher.hash(key), key).ok().map(|position| &self.entries[position].1)
+        self.position(key).map(|position| &self.entries[position].1)
     }
 
     #[inline]
@@ -182,6 +188,11 @@ impl<K: Key, V> Table<K, V> {
                 self.entries.shrink_to(2 * self.len());
             }
         }
+    }
+
+    /// Gives back the room of entries that are gone, apart from enough to grow as far again.
+    pub fn shrink(&mut self) {
+        self.entries.shrink_to(4 * self.len());
     }
 
     /// Empties the table. It keeps its memory, unless it was using little of it.
