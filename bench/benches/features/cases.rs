@@ -3,19 +3,17 @@
 use std::thread;
 
 use weirline::{
-    Context, Count, Counted, Firing, Job, Key, KeyedFunction, Max, Min, Sessions, Sliding, Stream,
-    Sum, Timer, Tumbling, Watermarks, Windowed, millis, secs, source, window::Windows,
+    Count, Counted, Firing, Job, Key, Max, Min, Sessions, Sliding, Stream, Sum, Tumbling, Windowed,
+    millis, secs, source, window::Windows,
 };
 
 use crate::{
-    records::{Record, Shape, USUAL, job, key, total, value},
+    records::{M, Record, SPARSE, Shape, USUAL, job, key, total, value},
     timing::{Case, timed},
 };
 
-const M: u64 = 1_000_000;
 const LATE: Shape = Shape { late: 26, ..USUAL };
 const SORTED: Shape = Shape { disorder: 0, ..USUAL };
-const SPARSE: Shape = Shape { keys: 200_000, ..USUAL };
 
 pub const ALL: &[Case] = &[
     ("collection", 20 * M, plain),
@@ -50,10 +48,6 @@ pub const ALL: &[Case] = &[
     }),
     ("count windows", 10 * M, |n| counted(USUAL, Counted::of(100), 1, n)),
     ("early firing", 5 * M, early),
-    ("timers", 5 * M, |n| timers(n, false)),
-    ("timers, in time order", 5 * M, |n| timers(n, true)),
-    ("window join", 5 * M, window_join),
-    ("interval join", 5 * M, interval_join),
     ("chained stages", 20 * M, chained),
 ];
 
@@ -210,59 +204,6 @@ fn early(records: u64) -> f64 {
     let on_time =
         windows.aggregate((Count, Sum::of(value))).filter(|result| result.firing == Firing::OnTime);
     checked(job, on_time, records)
-}
-
-/// Emits a key's count once it has been silent for a second.
-struct Timeout;
-
-impl KeyedFunction<u64, Record> for Timeout {
-    type State = (u64, i64);
-    type Output = u64;
-
-    fn on_record(
-        &self,
-        record: Record,
-        state: &mut Option<(u64, i64)>,
-        cx: &mut Context<u64, u64>,
-    ) {
-        let (count, deadline) = state.get_or_insert((0, i64::MIN));
-        cx.cancel_timer(Timer::Event(*deadline));
-        (*count, *deadline) = (*count + 1, (record.time + 1000).max(*deadline));
-        cx.set_timer(Timer::Event(*deadline));
-    }
-
-    fn on_timer(&self, _: Timer, state: &mut Option<(u64, i64)>, cx: &mut Context<u64, u64>) {
-        cx.emit(state.take().map_or(0, |(count, _)| count));
-    }
-}
-
-fn timers(records: u64, in_time_order: bool) -> f64 {
-    let job = job();
-    let keyed = SPARSE.read(&job, records).key_by(key);
-    let counts = if in_time_order { keyed.in_time_order() } else { keyed }.process(Timeout);
-    timed(|| assert_eq!(total(job, counts, |&count| count).0, records))
-}
-
-/// Two streams whose records pair off one to one.
-fn sides(job: &Job, records: u64) -> [Stream<Record>; 2] {
-    let side = Shape { key: |number, _| number, ..USUAL }.partition(0, records);
-    [side.clone(), side].map(|side| {
-        job.read([source::collection(side)], Watermarks::bounded(|r: &Record| r.time, secs(1)))
-    })
-}
-
-fn window_join(records: u64) -> f64 {
-    let job = job();
-    let [left, right] = sides(&job, records).map(|side| side.key_by(key));
-    let pairs = left.connect(right).window(Tumbling::of(secs(1))).join(|a, b| a.value + b.value);
-    timed(|| assert_eq!(total(job, pairs, |_| 1).0, records / 2))
-}
-
-fn interval_join(records: u64) -> f64 {
-    let job = job();
-    let [left, right] = sides(&job, records).map(|side| side.key_by(key));
-    let pairs = left.connect(right).interval_join(-1000..=1000, |a, b| a.value + b.value);
-    timed(|| assert_eq!(total(job, pairs, |_| 1).0, records / 2))
 }
 
 fn chained(records: u64) -> f64 {

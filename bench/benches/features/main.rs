@@ -5,6 +5,7 @@
 
 mod auctions;
 mod cases;
+mod keyed;
 mod records;
 mod timing;
 
@@ -16,7 +17,7 @@ fn main() {
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|part| name.contains(part));
     println!("| case | records | M/s | M/s at a tenth |\n| --- | ---: | ---: | ---: |");
     for &(name, records, run) in
-        cases::ALL.iter().chain(auctions::ALL).filter(|case| is_wanted(case.0))
+        cases::ALL.iter().chain(keyed::ALL).chain(auctions::ALL).filter(|case| is_wanted(case.0))
     {
         let [small, large] =
             [records / 10, records].map(|records| records as f64 / run(records) / 1e6);
@@ -26,5 +27,12 @@ fn main() {
         let mut seconds: Vec<_> = (0..101).map(|_| cases::plain(10)).collect();
         seconds.sort_by(f64::total_cmp);
         println!("\nA job of ten records takes a median of {:.2} ms.", seconds[50] * 1e3);
+    }
+    if is_wanted("quiet stream") {
+        for (name, [median, most]) in ["timer", "pair"].iter().zip(keyed::quiet_latencies()) {
+            println!(
+                "On a quiet stream a {name} takes a median of {median:.2?}, and at most {most:.2?}."
+            );
+        }
     }
 }

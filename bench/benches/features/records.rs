@@ -7,6 +7,8 @@ use std::sync::{
 
 use weirline::{Job, Report, Stream, Watermarks, millis, source};
 
+pub const M: u64 = 1_000_000;
+
 #[derive(Clone, Copy)]
 pub struct Record {
     pub key: u64,
@@ -37,6 +39,8 @@ pub struct Shape {
 
 pub const USUAL: Shape =
     Shape { keys: 5000, key: |_, random| random, rate: 50, disorder: 500, late: 0 };
+
+pub const SPARSE: Shape = Shape { keys: 200_000, ..USUAL };
 
 impl Shape {
     pub fn partition(self, partition: u64, records: u64) -> impl Iterator<Item = Record> + Clone {
@@ -75,7 +79,9 @@ pub fn total<T: Send + 'static>(
 ) -> (u64, Report) {
     let total = Arc::new(AtomicU64::new(0));
     let sum = Arc::clone(&total);
-    stream.for_each_batch(move |batch| _ = sum.fetch_add(batch.iter().map(weight).sum(), Relaxed));
+    stream.for_each_batch(move |batch| {
+        _ = sum.fetch_add(batch.iter().map(weight).fold(0, u64::wrapping_add), Relaxed)
+    });
     let report = job.run().expect("the job runs");
     (total.load(Relaxed), report)
 }
