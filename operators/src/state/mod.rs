@@ -1,5 +1,6 @@
 //! The containers that operators keep their state in.
 
+mod block_queue;
 mod chunked_vec;
 mod fold;
 mod held;
@@ -16,6 +17,7 @@ mod time_queue;
 mod timer_set;
 mod timers;
 
+pub(crate) use block_queue::BlockQueue;
 pub use chunked_vec::ChunkedVec;
 pub(crate) use fold::Fold;
 pub(crate) use held::Held;

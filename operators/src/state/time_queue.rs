@@ -205,7 +205,8 @@ impl<X> Blocks<X> {
 }
 
 impl<X> Bucket<X> {
-    const BLOCK: usize = BLOCK_BYTES.div_ceil(size_of::<X>());
+    const BLOCK: usize =
+        if size_of::<X>() < BLOCK_BYTES { BLOCK_BYTES / size_of::<X>() } else { 1 };
 
     /// A bucket with a few entries takes no whole block.
     #[cold]

@@ -12,12 +12,12 @@ use foldhash::HashMap;
 use crate::{
     Key, Saved,
     aggregate::{Aggregate, absorb, merged},
-    state::{KeyState, KeyedStore, SlotGuess},
+    state::{BlockQueue, KeyState, KeyedStore, SlotGuess},
 };
 
 pub(super) struct Recent<K, S> {
     pub keys: KeyedStore<K, Totals<S>>,
-    queue: VecDeque<Entry<S>>,
+    queue: BlockQueue<Entry<S>>,
     /// Each time in the queue, with how many entries have it.
     times: VecDeque<(i64, usize)>,
     /// How many entries are in the front.
@@ -91,7 +91,7 @@ impl<K: Key, S: Clone> Recent<K, S> {
         } else {
             absorb(by, &mut totals.back, state.clone());
         }
-        self.queue.push_back(Entry { slot: slot as u32, is_last: false, state });
+        self.queue.push(Entry { slot: slot as u32, is_last: false, state });
     }
 
     /// The total of a key that has entries.
@@ -113,21 +113,21 @@ impl<K: Key, S: Clone> Recent<K, S> {
             }
             self.times.pop_front();
             self.front = self.front.saturating_sub(count);
-            for Entry { slot, is_last, state } in self.queue.drain(..count) {
+            self.queue.drain_first(count, |Entry { slot, is_last, state }| {
                 let (_, totals) = self.keys.at(slot as usize);
                 match &mut totals.parts {
                     Some(parts) if A::GROWS => _ = parts.pop_front(),
                     _ => totals.front = (!is_last).then_some(state),
                 }
                 self.keys.settle(slot as usize);
-            }
+            });
         }
     }
 
     /// Makes the back the front. `merge` adds the total of its key's later entries to an entry's state.
     #[inline(never)]
     fn turn(&mut self, merge: impl Fn(&mut S, S)) {
-        for entry in self.queue.iter_mut().rev() {
+        self.queue.iter_mut().rev().for_each(|entry| {
             let (_, totals) = self.keys.at(entry.slot as usize);
             if let Some(front) = &mut totals.front {
                 std::mem::swap(front, &mut entry.state);
@@ -136,15 +136,14 @@ impl<K: Key, S: Clone> Recent<K, S> {
                 (totals.front, totals.back, entry.is_last) =
                     (Some(entry.state.clone()), None, true);
             }
-        }
+        });
         self.front = self.queue.len();
     }
 
     /// Gives back the memory that a burst took.
     pub fn shrink(&mut self) {
-        if self.queue.capacity() > 8 * self.queue.len() + 1024 {
-            self.queue.shrink_to(2 * self.queue.len());
-            self.times.shrink_to(2 * self.queue.len());
+        if self.times.capacity() > 8 * self.times.len() + 1024 {
+            self.times.shrink_to(2 * self.times.len());
         }
         if let Some(moved) = self.keys.shrink() {
             self.queue.iter_mut().for_each(|entry| entry.slot = moved[entry.slot as usize]);
@@ -156,14 +155,14 @@ impl<K: Key, S: Clone> Recent<K, S> {
     pub fn save<T, A: Aggregate<T, State = S>>(&self, by: &A, saved: &mut Vec<(K, Saved<S, T>)>) {
         let mut states = Vec::with_capacity(self.queue.len());
         let mut running = HashMap::<u32, S>::default();
-        for entry in self.queue.range(self.front..).rev() {
+        for entry in self.queue.iter().rev().take(self.queue.len() - self.front) {
             let later = running.get(&entry.slot).filter(|_| !A::GROWS);
             states.extend(merged(by, [&entry.state].into_iter().chain(later)));
             running.insert(entry.slot, states[states.len() - 1].clone());
         }
         let (back, mut states) = (states.into_iter().rev(), Vec::new());
         running.clear();
-        for entry in self.queue.range(..self.front) {
+        for entry in self.queue.iter().take(self.front) {
             let (_, totals) = self.keys.entry(entry.slot as usize);
             let in_front = running.insert(entry.slot, entry.state.clone());
             states.extend(merged(
@@ -192,7 +191,7 @@ impl<K: Key, S: Clone> Recent<K, S> {
             self.expect(time, 1);
             match A::GROWS {
                 true => self.add(by, entry.slot as usize, entry.state),
-                false => self.queue.push_back(entry),
+                false => self.queue.push(entry),
             }
         }
         if !A::GROWS {
