@@ -234,6 +234,8 @@ impl<K: Clone, T, S, O> Task<K, T, S, O> {
             self.rise_to(Place::at(now.min(END_OF_TIME - 1)), out);
         }
         if self.watermark < END_OF_TIME {
+            // A later stage must not hold what the clock fires until more input moves the frontier.
+            out.because(ResultCause::Record(self.frontier.just_before()));
             self.operator.tick(now, out);
         }
     }

@@ -56,6 +56,19 @@ impl Place {
         Self { stamp, partition: Self::STAGES + stage, sequence: rank, branch: 0 }
     }
 
+    /// A place before this frontier, but after the records before it and those that stem from them.
+    pub(crate) fn just_before(self) -> Self {
+        match self {
+            Self { stamp: NO_WATERMARK, partition: 0, sequence: 0, .. } => self,
+            Self { partition: 0, sequence: 0, .. } => Self::after(self.stamp - 1),
+            Self { sequence: 0, .. } => {
+                Self { partition: self.partition - 1, sequence: u64::MAX, ..self }
+            }
+            // The children of this branch come after those of the record's own.
+            _ => Self { sequence: self.sequence - 1, branch: 1 << 21, ..self },
+        }
+    }
+
     /// The place of the `n`th record that stems from the one here.
     pub const fn child(self, n: u32) -> Self {
         Self { branch: self.branch.rotate_left(10).wrapping_add(n), ..self }

@@ -34,9 +34,9 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     {
         let shape = format!("a rolling aggregate over {} ms", size.as_millis());
         let size = aggregate.check().and(positive_millis_of("the size of a rolling window", size));
-        let aggregate = Arc::new(aggregate);
+        let (aggregate, in_time_order) = (Arc::new(aggregate), self.in_time_order);
         let stage = Stage::new("rolling", M::codec(), move || {
-            Ok(Box::new(Rolling::new(size.clone()?, Arc::clone(&aggregate))))
+            Ok(Box::new(Rolling::new(size.clone()?, Arc::clone(&aggregate), in_time_order)))
         });
         self.attach(Stage { shape, always_waits: true, ..stage })
     }

@@ -130,12 +130,6 @@ impl<K: Key, S, F, V: BroadcastView> Process<K, S, F, V> {
         }
     }
 
-    fn explain<T, O>(&mut self, slot: usize, time: i64, out: &mut dyn Output<T, O>) {
-        if self.tells_causes {
-            out.because(ResultCause::timer(time, self.keys.at(slot).0));
-        }
-    }
-
     #[inline(always)]
     fn take_record<T>(
         &mut self,
@@ -267,7 +261,9 @@ impl<K: Key, S, F, V: BroadcastView> Process<K, S, F, V> {
             self.service.watermark = self.service.watermark.max(seen);
             // A suspect record can take the watermark far past the last time. No repeating timer follows.
             self.service.is_past_end |= time >= self.service.last_time;
-            self.explain(slot, time, out);
+            if self.tells_causes {
+                out.because(ResultCause::timer(time, self.keys.at(slot).0));
+            }
             self.fire(slot, time, out);
             self.keys.settle(slot);
         }
@@ -361,7 +357,6 @@ impl<K: Key, T, V: BroadcastView, F: KeyedFunction<K, T, V::State>>
             let (key, timer) = (key.clone(), Timer::Processing(timers.first().unwrap_or(time)));
             self.service.change(&key, timer, TimerSet::remove);
             let (slot, watermark) = (self.keys.slot(SlotGuess::NONE, key), self.service.watermark);
-            self.explain(slot, watermark, out);
             self.call_timer(slot, timer, watermark, out);
             self.settle(slot, out);
         }

@@ -26,12 +26,15 @@ pub struct Rolling<K, T, A: Aggregate<T>> {
     results: ResultBuffer<(T, A::Output)>,
     /// Whether a later stage depends on the order of the results.
     is_ordered: bool,
+    /// Whether the aggregate has to see the records of one time in canonical order.
+    orders_ties: bool,
     watermark: i64,
 }
 
 impl<K: Key, T, A: Aggregate<T>> Rolling<K, T, A> {
-    /// `size` is in milliseconds, and above zero.
-    pub fn new(size: i64, aggregate: Arc<A>) -> Self {
+    /// `size` is in milliseconds, and above zero. If it `orders_ties`, the aggregate sees the records
+    /// of one time in canonical order.
+    pub fn new(size: i64, aggregate: Arc<A>, orders_ties: bool) -> Self {
         Self {
             size,
             aggregate,
@@ -41,6 +44,7 @@ impl<K: Key, T, A: Aggregate<T>> Rolling<K, T, A> {
             added: Placed::default(),
             results: ResultBuffer::new(),
             is_ordered: false,
+            orders_ties,
             watermark: NO_WATERMARK,
         }
     }
@@ -94,7 +98,11 @@ impl<K: Key, T: Send, A: Aggregate<T>> Operator<K, T, A::State, (T, A::Output)>
     }
 
     fn order_requirement(&self) -> OrderRequirement {
-        if self.is_ordered { OrderRequirement::Canonical } else { OrderRequirement::Behind }
+        if self.is_ordered || self.orders_ties {
+            OrderRequirement::Canonical
+        } else {
+            OrderRequirement::Behind
+        }
     }
 
     fn records(&mut self, items: &mut Vec<Item<K, T>>, out: &mut dyn Output<T, (T, A::Output)>) {

@@ -8,6 +8,7 @@ use weirline::{
 use weirline_tests::{
     across_restarts,
     arbitrary::{cases, feed, restarts},
+    finish,
     model::{self, Event, Feed, Stage},
     restart::Ledger,
 };
@@ -99,6 +100,19 @@ proptest! {
         });
         prop_assert_eq!(one, other);
     }
+}
+
+#[test]
+fn in_time_order_an_aggregate_sees_the_records_of_one_time_in_canonical_order() {
+    let job = Job::new();
+    let partitions =
+        (0..3).map(|partition| source::collection((0..20_000).map(move |time| (time, partition))));
+    let rows = job.read(partitions, Watermarks::ascending(|row: &(i64, u8)| row.0));
+    let partitions = Contents::of(|row: &(i64, u8)| row.1, |all| all);
+    let windows = rows.key_by(|_| ()).in_time_order().rolling(millis(1), partitions).collect();
+    finish(job);
+    let in_order = windows.take().into_iter().filter(|(_, window)| *window == [0, 1, 2]);
+    assert_eq!(in_order.count(), 60_000);
 }
 
 #[test]

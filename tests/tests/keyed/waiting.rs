@@ -1,6 +1,9 @@
 //! When a stage waits for its slowest input, and what the job says of that.
 
-use weirline::{Context, Input, Job, Stream, Watermarks, sink::Results, status::Cause};
+use weirline::{
+    Context, Input, Job, KeyedFunction, Stream, Timer, Watermarks, millis, sink::Results,
+    status::Cause,
+};
 use weirline_tests::{eventually, join};
 
 fn echo(time: i64, _: &mut Option<()>, cx: &mut Context<(), i64>) {
@@ -86,4 +89,44 @@ fn an_inner_joins_pair_does_not_wait_for_the_watermark() {
     left.end();
     right.end();
     join(job).unwrap();
+}
+
+/// Echoes each record, and emits its negative once the clock has moved on.
+struct Reminder;
+
+impl KeyedFunction<(), i64> for Reminder {
+    type State = i64;
+    type Output = i64;
+
+    fn on_record(&self, time: i64, last: &mut Option<i64>, cx: &mut Context<(), i64>) {
+        *last = Some(time);
+        cx.emit(time);
+        cx.set_timer(Timer::Processing(cx.now() + 5));
+    }
+
+    fn on_timer(&self, _: Timer, last: &mut Option<i64>, cx: &mut Context<(), i64>) {
+        cx.emit(-last.take().unwrap());
+    }
+}
+
+#[test]
+fn a_later_function_gets_a_processing_timers_result_while_input_is_quiet() {
+    for watermarks in [ascending(), ascending().idle_after(millis(1))] {
+        let job = Job::new().workers(3);
+        let (input, times) = job.input(watermarks);
+        let reminders = times.key_by(|_| ()).process(Reminder);
+        let mut results = reminders.key_by(|_| ()).process_with(echo).results();
+        let job = job.spawn().unwrap();
+        for time in [1, 1, 2] {
+            input.send(time).unwrap();
+            let mut seen = Vec::new();
+            eventually(&job, |_| {
+                seen.extend(results.try_next());
+                seen.len() == 2
+            });
+            assert_eq!(seen, [time, -time]);
+        }
+        input.end();
+        join(job).unwrap();
+    }
 }
