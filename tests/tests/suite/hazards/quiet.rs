@@ -284,6 +284,8 @@ fn a_stage_waits_for_every_worker_before_it_that_is_idle_but_behind() {
         let (tally, job) = (Tally::in_windows(10_000, notes), job.spawn().unwrap());
         send(&input, 0..100);
         settle(&job, 0, 100, Quiet);
+        // The silence begins only when the empty input has been read to its end too.
+        eventually(&job, |status| status.partitions[1..].iter().all(|it| it.state == Ended));
         clock.set(1000);
         held_by(&job, None);
         let heard = |status: &Status| {
