@@ -32,7 +32,11 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     where
         M: Keeps<K, A::State, T>,
     {
-        let shape = format!("a rolling aggregate over {} ms", size.as_millis());
+        let shape = format!(
+            "a rolling aggregate over {} ms{}",
+            size.as_millis(),
+            aggregate.state_settings()
+        );
         let size = aggregate.check().and(positive_millis_of("the size of a rolling window", size));
         let (aggregate, in_time_order) = (Arc::new(aggregate), self.in_time_order);
         let stage = Stage::new("rolling", M::codec(), move || {
@@ -58,10 +62,11 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     where
         M: Keeps<K, LatestRows<A::State>, T>,
     {
+        let shape = format!("a rolling aggregate over {rows} rows{}", aggregate.state_settings());
         let checked =
             ConfigError::check_count("the rows of a rolling window", rows, i64::MAX as u64);
         let function =
             aggregate.check().and(checked).map(|()| RollingRows { size: rows as i64, aggregate });
-        self.function_stage("rolling", format!("a rolling aggregate over {rows} rows"), function)
+        self.function_stage("rolling", shape, function)
     }
 }

@@ -121,8 +121,8 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> RunningStream<T, F, M> 
         let Self { mut keyed, interval } = self;
         let ((time_to_live, words), in_time_order) =
             (keyed.take_time_to_live(), keyed.in_time_order);
-        let shape =
-            format!("a running aggregate, updated every {} ms{words}", interval.as_millis());
+        let (millis, settings) = (interval.as_millis(), aggregate.state_settings());
+        let shape = format!("a running aggregate, updated every {millis} ms{words}{settings}");
         let aggregate = Arc::new(aggregate);
         let stage = Stage::new("running", M::codec(), move || {
             let options =

@@ -192,6 +192,23 @@ where
     /// assert_eq!(results.take()[0].value, (3, 3));
     /// # Ok::<(), BoxError>(())
     /// ```
+    ///
+    /// The cheapest and the dearest item, and about how many items cost more than 5:
+    ///
+    /// ```
+    /// # use weirline::*;
+    /// # let job = Job::new();
+    /// type Sale = (&'static str, u32);
+    /// let (item, price) = (|sale: &Sale| sale.0, |sale: &Sale| sale.1);
+    /// let dear_items = Filtered::of(|sale: &Sale| sale.1 > 5, ApproxDistinct::of(item));
+    /// let sales = source::collection([("tea", 3), ("pie", 8), ("pie", 9)]);
+    /// let all = job.read([sales], Watermarks::at_end(|_| 0)).key_by(|_| ()).window(AllTime);
+    /// let results = all.aggregate((MinBy::of(price, item), MaxBy::of(price, item), dear_items));
+    /// let results = results.collect();
+    /// job.run()?;
+    /// assert_eq!(results.take()[0].value, ("tea", "pie", Some(1)));
+    /// # Ok::<(), BoxError>(())
+    /// ```
     pub fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<Windowed<K, A::Output>, M>
     where
         M: Keeps<K, W::Saved<A::State>, T>,
@@ -253,7 +270,8 @@ where
             (Ok(None), String::new())
         };
         let time = if by_clock { "processing" } else { "event" };
-        let shape = format!("{windows} in {time} time, {options}{expiry}{form}");
+        let shape = format!("{windows} in {time} time, {options}{expiry}{form}")
+            + &aggregate.state_settings();
         let (aggregate, allows_lateness) = (Arc::new(aggregate), !windows.can_expire());
         let stage = Stage::new("window", M::codec(), move || {
             aggregate.check()?;

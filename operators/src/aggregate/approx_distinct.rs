@@ -64,6 +64,10 @@ impl<T, V: Hash, F: Fn(&T) -> V + Send + Sync + 'static> Aggregate<T> for Approx
         sketch.0.composite_estimate().round() as u64
     }
 
+    fn state_settings(&self) -> String {
+        format!(", with a distinct count of precision {}", self.precision)
+    }
+
     fn check(&self) -> Result<(), ConfigError> {
         match self.precision {
             4..=21 => Ok(()),

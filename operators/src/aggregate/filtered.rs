@@ -62,6 +62,10 @@ impl<T, P: Fn(&T) -> bool + Send + Sync + 'static, A: Aggregate<T>> Aggregate<T>
         state.as_ref().is_none_or(|state| self.aggregate.is_empty(state))
     }
 
+    fn state_settings(&self) -> String {
+        self.aggregate.state_settings()
+    }
+
     fn check(&self) -> Result<(), ConfigError> {
         self.aggregate.check()
     }

@@ -66,6 +66,12 @@ pub trait Aggregate<T>: Send + Sync + 'static {
         Ok(())
     }
 
+    /// The settings that its state depends on, in words such as `", with 10 buckets"`. A job refuses
+    /// a checkpoint that was taken with others.
+    fn state_settings(&self) -> String {
+        String::new()
+    }
+
     /// Whether a state for each record costs little. Where keys seldom repeat, a sender then ships
     /// such states in place of whole records, which is quicker. By default this is true of a state
     /// that owns no memory and takes at most 128 bytes.
@@ -334,6 +340,10 @@ macro_rules! tuple {
             fn check(&self) -> Result<(), ConfigError> {
                 $(self.$n.check()?;)*
                 Ok(())
+            }
+
+            fn state_settings(&self) -> String {
+                [$(self.$n.state_settings()),*].concat()
             }
 
             fn is_cheap_to_create(&self) -> bool {

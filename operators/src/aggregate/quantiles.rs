@@ -115,6 +115,10 @@ where
         }
     }
 
+    fn state_settings(&self) -> String {
+        format!(", with quantiles of relative error {}", self.relative_error)
+    }
+
     fn check(&self) -> Result<(), ConfigError> {
         let within = |setting: &str, value: f64, least: f64, most: f64| {
             if (least..=most).contains(&value) {

@@ -101,12 +101,15 @@ where
     }
 
     fn finish(&self, best: Self::State) -> Vec<V> {
-        // A state from a checkpoint may have been kept for a larger N.
-        best.into_iter().take(self.n).map(|entry| entry.value).collect()
+        best.into_iter().map(|entry| entry.value).collect()
     }
 
     fn peek(&self, best: &Self::State) -> Vec<V> {
-        best.iter().take(self.n).map(|entry| entry.value.clone()).collect()
+        best.iter().map(|entry| entry.value.clone()).collect()
+    }
+
+    fn state_settings(&self) -> String {
+        format!(", with a top {}", self.n)
     }
 
     fn check(&self) -> Result<(), ConfigError> {

@@ -12,7 +12,7 @@ use weirline_tests::{
     arbitrary::{cases, feed, restarts},
     merging::{cuts, result},
     model::Event,
-    restart::Ledger,
+    restart::{Ledger, ascending, on_demand},
 };
 
 type Row = (f64, u8);
@@ -100,7 +100,7 @@ proptest! {
     fn windows_keep_every_aggregate_across_restarts(feed in feed(30), restarts in restarts()) {
         let (time, value) = (|event: &Event| event.time, |event: &Event| event.value);
         let sketches = (ApproxDistinct::of(value).precision(8), ApproxQuantiles::of([0.5, 0.9], value));
-        let ranks = (MaxBy::of(time, Event::clone), TopN::of(3, value, time));
+        let ranks = (MinBy::of(value, time), MaxBy::of(time, Event::clone), TopN::of(3, value, time));
         let even = Filtered::of(|event: &Event| event.value % 2 == 0, Count);
         let aggregate = (sketches, ranks, Distinct::of(time), even);
 
@@ -139,6 +139,36 @@ fn rolling_aggregates_check_their_settings_too() {
     keyed(&by_rows).rolling_rows(1, top_zero).for_each(drop);
     for job in [by_time, by_rows] {
         assert!(matches!(job.spawn(), Err(Error::Config(ConfigError::Zero("the N of a top N")))));
+    }
+}
+
+#[test]
+fn a_checkpoint_of_an_aggregate_with_other_settings_is_refused() {
+    for stage in ["window", "running", "rolling", "rolling rows"] {
+        let dir = tempfile::tempdir().unwrap();
+        let run = |precision, error, n| {
+            let distinct =
+                Filtered::of(|_| true, ApproxDistinct::of(i64::clone).precision(precision));
+            let median = ApproxQuantiles::of([0.5], i64::clone).relative_error(error);
+            let aggregate = (distinct, median, TopN::of(n, i64::clone, i64::clone));
+            let job = Job::new().checkpoints(on_demand(&dir));
+            let keyed = job.read([source::collection([1])], ascending()).key_by(|_| ());
+            match stage {
+                "window" => keyed.window(AllTime).aggregate(aggregate).for_each(drop),
+                "running" => keyed.running(millis(1)).aggregate(aggregate).for_each(drop),
+                "rolling" => keyed.rolling(millis(1), aggregate).for_each(drop),
+                _ => keyed.rolling_rows(1, aggregate).for_each(drop),
+            }
+            job.run().map(drop).map_err(|error| error.to_string())
+        };
+        assert_eq!((run(8, 0.1, 2), run(8, 0.1, 2)), (Ok(()), Ok(())));
+        for (result, setting) in [
+            (run(12, 0.1, 2), "precision 12"),
+            (run(8, 0.01, 2), "relative error 0.01"),
+            (run(8, 0.1, 3), "top 3"),
+        ] {
+            assert!(result.as_ref().is_err_and(|it| it.contains(setting)), "{stage}: {result:?}");
+        }
     }
 }
 
