@@ -184,7 +184,7 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
     /// # Ok::<(), BoxError>(())
     /// ```
     pub fn enrich<B, U, O: Send + 'static>(
-        self,
+        mut self,
         broadcast: Broadcast<B, U, M>,
         enrich: impl Fn(T, &B) -> O + Send + Sync + 'static,
     ) -> Stream<O, M>
@@ -193,6 +193,11 @@ impl<T: Send + 'static, K: Key, F: KeyOf<T, Key = K>, M> KeyedStream<T, F, M> {
         U: Clone + Send + Sync + 'static,
         M: Keeps<K, (), T>,
     {
+        if self.take_time_to_live().0 != Ok(None) {
+            let problem =
+                "a time to live does not apply to `enrich`, which keeps nothing for a key";
+            self.stream.description.lock().graph.refuse(ConfigError::Invalid(problem.into()));
+        }
         let on_record = move |record, _: &mut Option<()>, cx: &mut Context<K, O, B>| {
             cx.emit(enrich(record, cx.broadcast()));
         };

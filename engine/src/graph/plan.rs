@@ -231,19 +231,30 @@ fn check_broadcasts(nodes: &[Node]) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// The nodes as they were added, except that a stage moves up to just before its late output.
+/// The nodes as they were added, except that a late output and all that follows it wait for its stage.
 fn order(nodes: &[Node]) -> Result<Vec<usize>, ConfigError> {
-    let (mut order, mut moved) = (Vec::new(), BTreeSet::new());
+    if nodes.iter().any(|node| matches!(node.kind, NodeKind::Late) && node.inputs.is_empty()) {
+        let problem = "a late output has no operator: take it once, and after `connect`";
+        return Err(ConfigError::Invalid(problem.into()));
+    }
+    let mut consumers = vec![Vec::new(); nodes.len()];
     for (index, node) in nodes.iter().enumerate() {
-        if let NodeKind::Late = node.kind {
-            let problem = "a late output has no operator: take it once, and after `connect`";
-            let stage = node.inputs.first().ok_or(ConfigError::Invalid(problem.into()))?.from;
-            order.push(stage);
-            moved.insert(stage);
+        node.inputs.iter().for_each(|edge| consumers[edge.from].push(index));
+    }
+    let mut missing_inputs = Vec::from_iter(nodes.iter().map(|node| node.inputs.len()));
+    let mut ready = BTreeSet::from_iter((0..nodes.len()).filter(|&it| missing_inputs[it] == 0));
+    let mut order = Vec::new();
+    while let Some(node) = ready.pop_first() {
+        order.push(node);
+        for &consumer in &consumers[node] {
+            missing_inputs[consumer] -= 1;
+            if missing_inputs[consumer] == 0 {
+                ready.insert(consumer);
+            }
         }
-        if !moved.contains(&index) {
-            order.push(index);
-        }
+    }
+    if order.len() < nodes.len() {
+        return Err(ConfigError::Invalid("a late output leads back to its own operator".into()));
     }
     Ok(order)
 }

@@ -219,6 +219,17 @@ fn the_state_can_be_migrated_and_is_refused_otherwise() {
 }
 
 #[test]
+fn the_late_output_can_be_taken_before_the_broadcast_is_made() {
+    let job = Job::new().workers(1);
+    let mut keyed = job.read([source::collection([1, 20, 2])], ascending()).key_by(|_| ());
+    let late = keyed.late().map(|late| late.record).collect();
+    let updates = job.read([source::collection([0, 10])], ascending());
+    let seen = keyed.enrich(updates.broadcast_table(|&it| it), |_, all| all.len()).collect();
+    finish(job);
+    assert_eq!((seen.take(), late.take()), (vec![1, 2], vec![2]));
+}
+
+#[test]
 fn broadcasts_that_make_no_sense_are_refused() {
     let refusal = |describe: fn(Stream<i64>, Stream<i64>)| {
         let job = Job::new();
@@ -236,6 +247,19 @@ fn broadcasts_that_make_no_sense_are_refused() {
         times.key_by(|_| ()).enrich(table, |_, _| ()).for_each(drop);
     });
     assert!(twice.contains("only once"), "{twice}");
+
+    let expiring = refusal(|times, updates| {
+        let keyed = times.key_by(|_| ()).time_to_live(weirline::secs(1));
+        keyed.enrich(updates.broadcast_table(|&it| it), |_, _| ()).for_each(drop);
+    });
+    assert!(expiring.contains("a time to live does not apply"), "{expiring}");
+
+    let circular = refusal(|times, _| {
+        let mut keyed = times.key_by(|_| ());
+        let table = keyed.late().broadcast_table(|late| late.time);
+        keyed.enrich(table, |_, _| ()).for_each(drop);
+    });
+    assert!(circular.contains("leads back to its own operator"), "{circular}");
 
     let foreign = refusal(|times, _| {
         let table =
