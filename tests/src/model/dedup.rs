@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use weirline::{Change, END_OF_TIME, Late, NO_WATERMARK};
 
-use super::{Element, Event, Run, Stage};
+use super::{Element, Event, Run, Stage, in_time_order};
 
 /// Which records of a key are duplicates of each other.
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +93,44 @@ pub fn last_records(input: &Run<Event>, by_time: bool) -> Stage<Change<Event>> {
     for record in records {
         changes.extend(table.insert(record.key, record).map(Change::Retract));
         changes.push(Change::Insert(record));
+    }
+    stage(input, changes, late)
+}
+
+/// The changes to a table of each key's first record, or its last, where a key is forgotten after
+/// `time_to_live` without a record. Only a last record is then retracted.
+pub fn expiring_dedup(
+    input: &Run<Event>,
+    time_to_live: i64,
+    keeps_last: bool,
+    by_time: bool,
+) -> Stage<Change<Event>> {
+    let sorted = in_time_order(input, |event| event);
+    let (taken, late) = if by_time { (&sorted.results, sorted.late) } else { (input, Vec::new()) };
+    let last_time = input.records().map(|record| record.time).max().unwrap_or(NO_WATERMARK);
+    let (mut table, mut changes, mut watermark) = (BTreeMap::new(), Vec::new(), NO_WATERMARK);
+    for element in &taken.0 {
+        // A watermark expires any key, and a record its own. The end of input is at the last time.
+        let (now, key) = match *element {
+            Element::Watermark(rise) => (rise.min(last_time), None),
+            Element::Record(record) => (record.time, Some(record.key)),
+        };
+        table.retain(|&other, &mut (kept, expiry)| {
+            let expires = expiry < now && key.is_none_or(|key| key == other);
+            changes.extend((expires && keeps_last).then_some(Change::Retract(kept)));
+            !expires
+        });
+        let Element::Record(record) = *element else {
+            watermark = now;
+            continue;
+        };
+        let expiry = record.time.max(watermark) + time_to_live;
+        let old = table.get(&record.key).copied();
+        table.insert(record.key, (record, old.map_or(expiry, |(_, old)| expiry.max(old))));
+        if keeps_last || old.is_none() {
+            changes.extend(old.map(|(kept, _)| Change::Retract(kept)));
+            changes.push(Change::Insert(record));
+        }
     }
     stage(input, changes, late)
 }

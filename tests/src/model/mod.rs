@@ -18,7 +18,7 @@ mod window;
 pub use assign::{assign_by_partition, assign_gathered};
 pub use broadcast::{Sorted, broadcast};
 pub use count::count_windows;
-pub use dedup::{Duplicates, dedup, last_records};
+pub use dedup::{Duplicates, dedup, expiring_dedup, last_records};
 pub use function::{Action, Call, function, in_time_order};
 pub use join::interval_join;
 pub use join::{Pair, as_of_join, join_within, outer_interval_join};

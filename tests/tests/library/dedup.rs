@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use weirline::{
-    Change::{Insert, Retract},
+    Change::{self, Insert, Retract},
     ConfigError, Error, Job, KeyOf, KeyedStream, Stream, Watermarks, millis, secs, source,
 };
 use weirline_tests::{
@@ -77,6 +77,27 @@ proptest! {
         let expected = model::last_records(&feed.run(), by_time);
         let expected = by_key(expected.results.records().copied(), |change| change.row().key);
         prop_assert_eq!(by_key(changes.rows(), |change| change.row().key), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(48))]
+
+    #[test]
+    fn a_key_that_outlives_its_time_to_live_starts_afresh(
+        feed in feed(40), time_to_live in 1..30_i64, keeps_last: bool, by_time: bool, restarts in restarts(),
+    ) {
+        let (changes, late) = (Ledger::default(), Ledger::default());
+        across_restarts(&restarts, [&feed], |[events]| {
+            let mut keyed = keyed(events, by_time).time_to_live(millis(time_to_live as u64));
+            keyed.late().map(|late| late.record).sink(late.clone());
+            let unique = if keeps_last { keyed.dedup_last() } else { keyed.dedup_first().map(Insert) };
+            unique.sink(changes.clone());
+        });
+        let expected = model::expiring_dedup(&feed.run(), time_to_live, keeps_last, by_time);
+        let key = |change: &Change<Event>| change.row().key;
+        prop_assert_eq!(by_key(changes.rows(), key), by_key(expected.results.records().copied(), key));
+        prop_assert_eq!(sorted(late.rows()), sorted(expected.late.iter().map(|late| late.record)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The ready-made aggregates and keyed operators.
 
 mod aggregates;
+mod chains;
 mod changes;
 mod dedup;
 mod running;

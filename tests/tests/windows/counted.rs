@@ -17,18 +17,22 @@ proptest! {
     #[test]
     fn count_windows_with_and_without_a_time_to_live(
         restarts in restarts(), feed in feed(DISORDER), size in 1..8_usize, slide in 1..8_usize,
-        time_to_live in option::of(1..30_i64),
+        time_to_live in option::of(1..30_i64), by_time: bool,
     ) {
-        let (slide, results) = (slide.min(size), Ledger::default());
+        let (slide, results, late) = (slide.min(size), Ledger::default(), Ledger::default());
         across_restarts(&restarts, [&feed], |[events]| {
-            let mut keyed = keyed(events);
+            let mut keyed = if by_time { keyed(events).in_time_order() } else { keyed(events) };
+            keyed.late().in_read_order().sink(late.clone());
             if let Some(time_to_live) = time_to_live {
                 keyed = keyed.time_to_live(millis(time_to_live as u64));
             }
             let windows = keyed.window(Counted::of(size as u64).every(slide as u64));
             windows.aggregate(Contents::of(Event::clone, |events| events)).map(row).sink(results.clone());
         });
-        let expected = model::count_windows(&feed.run(), (size, slide), time_to_live);
+        let in_order = model::in_time_order(&feed.run(), |event| event);
+        let (taken, missed) = if by_time { (in_order.results, in_order.late) } else { (feed.run(), Vec::new()) };
+        prop_assert_eq!(late.rows(), missed);
+        let expected = model::count_windows(&taken, (size, slide), time_to_live);
         prop_assert_eq!(sorted(results.rows()), sorted(expected.into_iter().map(row)));
     }
 
