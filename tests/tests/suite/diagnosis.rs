@@ -323,6 +323,13 @@ fn a_job_warns_of_late_records_and_stuck_windows_with_the_remedy() {
     let [warning] = &warnings_about("brief")[..] else { panic!("{WARNINGS:?}") };
     assert!(warning.contains("late=2") && warning.contains("allowed_lateness"), "{warning}");
 
+    let other = job();
+    let keyed = other.read([source::collection(records)], ascending()).key_by(|_| ());
+    keyed.rolling(secs(1), Count).named("recent").for_each(drop);
+    finish(other);
+    let [warning] = &warnings_about("recent")[..] else { panic!("{WARNINGS:?}") };
+    assert!(warning.contains("late()") && !warning.contains("allowed_lateness"), "{warning}");
+
     let clock = ManualClock::at(100_000);
     let (long, (first, one), (_second, other)) =
         (job().clock(clock.clone()), source::input(), source::input());
