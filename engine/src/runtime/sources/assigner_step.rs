@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     assigner::{Assigner, SavedAssignment},
-    assigners::SharedAssigner,
+    assigners::{PartitionKind, SharedAssigner},
     erased::{AnyDownstream, Downstream},
     strategy::Strategy,
     timeline::PartitionTimeline,
@@ -16,24 +16,6 @@ use crate::{
     runtime::{Build, Chunk, Consumer, Signal, ThreadContext, TypedEdge},
     status::Role,
 };
-
-/// What passes between a source thread that is being made and the assigners among its steps.
-#[derive(Default)]
-pub(crate) struct SourceThreadParts {
-    /// The thread's partitions, by slot.
-    pub(super) partitions: Vec<PartitionKind>,
-    /// Each assigner adds itself.
-    pub(super) assigners: Vec<SharedAssigner>,
-}
-
-/// What a partition's guard depends on.
-#[derive(Clone, Copy)]
-pub(super) struct PartitionKind {
-    /// Its number within its stream.
-    pub index: usize,
-    pub is_live: bool,
-    pub is_stored: bool,
-}
 
 /// Has the step `node` give the records of `input` the times and watermarks of `strategy`.
 pub(crate) fn connect_assigner<T: Send + 'static>(

@@ -9,6 +9,24 @@ use super::{assigner::Assigner, strategy::Timing};
 /// The thread's poller and one of its steps share it, so its lock is never contended.
 pub(super) type SharedAssigner = Arc<Mutex<Assigner>>;
 
+/// What passes between a source thread that is being made and the assigners among its steps.
+#[derive(Default)]
+pub(crate) struct SourceThreadParts {
+    /// The thread's partitions, by slot.
+    pub(super) partitions: Vec<PartitionKind>,
+    /// Each assigner adds itself.
+    pub(super) assigners: Vec<SharedAssigner>,
+}
+
+/// What a partition's guard depends on.
+#[derive(Clone, Copy)]
+pub(super) struct PartitionKind {
+    /// Its number within its stream.
+    pub index: usize,
+    pub is_live: bool,
+    pub is_stored: bool,
+}
+
 pub(super) struct Assigners {
     all: Vec<SharedAssigner>,
     /// The one whose watermarks stand for the source's, in pausing and in the status.

@@ -34,8 +34,8 @@ mod source_thread;
 mod strategy;
 mod timeline;
 
-pub(super) use assigner_step::SourceThreadParts;
 pub(crate) use assigner_step::connect_assigner;
+pub(super) use assigners::SourceThreadParts;
 pub(crate) use node::source_threads;
 pub(super) use pacer::Pacer;
 pub(crate) use strategy::{Stamper, Strategy};

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    assigner_step::PartitionKind,
-    assigners::Assigners,
+    assigners::{Assigners, PartitionKind},
     erased::{AnyDownstream, AnySource, Downstream, TypedSource},
     partition::PartitionReader,
     poller::Poller,
