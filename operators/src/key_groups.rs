@@ -21,10 +21,11 @@ pub fn key_group(key: &impl Hash) -> u32 {
     KeyHasher::stable().hash(key) >> (u32::BITS - KEY_GROUPS.ilog2())
 }
 
-/// Orders the results that different keys give at one time, in the same way in every run.
+/// Orders the results that different keys give at one time, in the same way in every run. It is in the
+/// second quarter of all ranks, which leaves room for records before and after those.
 #[inline]
 pub fn key_rank(key: &impl Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(key)
+    foldhash::quality::FixedState::default().hash_one(key) >> 2 | 1 << 62
 }
 
 /// Shares the key groups among the workers of a stage.

@@ -33,11 +33,14 @@ impl ResultCause {
         Self::Timer { time, rank: key_rank(key), branch: 0 }
     }
 
-    /// The watermark passed the `time` of the record at `place`.
+    /// The record at `place` had waited for the watermark to pass `time`. It comes before what keys fire then.
     pub(crate) fn waited(time: i64, place: Place) -> Self {
-        // A job's partitions are numbered in 20 bits.
-        let rank = u64::from(place.partition) << 44 ^ place.sequence;
-        Self::Timer { time, rank, branch: place.branch }
+        Self::Timer { time, rank: place.rank(), branch: place.branch }
+    }
+
+    /// The same, for a record that comes after what keys fire then.
+    pub(crate) fn waited_past(time: i64, place: Place) -> Self {
+        Self::Timer { time, rank: place.rank() | 1 << 63, branch: place.branch }
     }
 }
 

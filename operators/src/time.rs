@@ -69,6 +69,12 @@ impl Place {
         }
     }
 
+    /// Its partition and sequence as one number, which is below every [`key_rank`](crate::key_rank).
+    pub(crate) fn rank(self) -> u64 {
+        // A job's partitions are numbered in 20 bits.
+        (u64::from(self.partition) << 42 ^ self.sequence) & (u64::MAX >> 2)
+    }
+
     /// The place of the `n`th record that stems from the one here.
     pub const fn child(self, n: u32) -> Self {
         Self { branch: self.branch.rotate_left(10).wrapping_add(n), ..self }

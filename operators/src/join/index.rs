@@ -4,7 +4,7 @@
 //! rows that are outside their interval, time is cut into cells, each with chains of its own. A row's position counts up from the first that the side
 //! ever had, so a row expires by falling below the oldest position, and no chain has to be mended.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use crate::{fail, prefetch::prefetch};
 
@@ -100,7 +100,6 @@ struct Walk {
 #[derive(Default)]
 struct Costs {
     probes: usize,
-    cells: usize,
     /// Rows that had a probe's hash. Those that were no candidates had a time just outside its range.
     same_hash: usize,
     candidates: usize,
@@ -115,6 +114,9 @@ pub(super) struct JoinIndex {
     span: u64,
     /// A cell is 2 to this power wide.
     cell_bits: u32,
+    /// Set where even cells that fit the interval hold many rows outside it, as in a hot key's burst.
+    /// Each time is then a cell, and these are each side's hashes and times, to find those with rows.
+    occupied: Option<[BTreeSet<(u32, i64)>; 2]>,
     costs: Costs,
     /// Where the latest probes start, in their order.
     starts: Vec<Walk>,
@@ -128,6 +130,7 @@ impl JoinIndex {
             heads: vec![[0; 2]; FEWEST],
             span,
             cell_bits: ALL_TIME,
+            occupied: None,
             costs: Costs::default(),
             starts: Vec::new(),
             walks: Vec::new(),
@@ -143,39 +146,43 @@ impl JoinIndex {
     pub fn insert(&mut self, side: usize, hash: u32, time: i64) {
         self.adapt(1);
         link(&mut self.heads, &mut self.sides[side], side, self.cell_bits, hash, time);
+        self.occupied.iter_mut().for_each(|occupied| _ = occupied[side].insert((hash, time)));
     }
 
     /// Adds the rows of `probes`, and notes where each one's search of the earlier rows starts.
     /// Returns how many such starts there are.
     pub fn add(&mut self, probes: &[Probe]) -> usize {
         self.adapt(probes.len());
-        let Self { sides, heads, starts, costs, cell_bits: bits, .. } = self;
+        let Self { sides, heads, starts, costs, occupied, cell_bits: bits, .. } = self;
         let (bits, heads) = (*bits, heads.as_mut_slice());
         let fetch_head = |heads: &[_], probe: &Probe| {
             prefetch(&heads[head(heads, probe.hash, probe.time >> bits)])
         };
         probes.iter().take(AHEAD).for_each(|probe| fetch_head(heads, probe));
-        let (mut count, mut cells) = (0, 0);
+        let mut count = 0;
         for (number, probe) in probes.iter().enumerate() {
             probes.get(number + AHEAD).into_iter().for_each(|later| fetch_head(heads, later));
             let (side, other) = (probe.side % 2, (probe.side ^ 1) % 2);
-            let (mut cell, last) = (probe.from >> bits, probe.to >> bits);
-            loop {
+            let mut start_at = |cell| {
                 if count == starts.len() {
                     starts.resize(2 * count + FEWEST, Walk::default());
                 }
                 let position = heads[head(heads, probe.hash, cell)][other];
                 starts[count] = Walk { probe: number as u32, position, cell };
                 count += usize::from(sides[other].fetch(position));
-                cells += 1;
-                if cell >= last {
-                    break;
+            };
+            if let Some(occupied) = occupied {
+                cells_with_rows(occupied, probe).into_iter().for_each(start_at);
+            } else {
+                let (first, last) = (probe.from >> bits, probe.to >> bits);
+                start_at(first);
+                if last > first {
+                    start_at(last);
                 }
-                cell += 1;
             }
             link(heads, &mut sides[side], side, bits, probe.hash, probe.time);
         }
-        (costs.probes, costs.cells) = (costs.probes + probes.len(), costs.cells + cells);
+        costs.probes += probes.len();
         count
     }
 
@@ -225,21 +232,24 @@ impl JoinIndex {
         walks.is_empty()
     }
 
-    /// Makes room for so many `more` rows, and fits the cells to the data. They get narrower while probes
-    /// pass many rows in vain, and wider while probes look at many that are empty. Either change has by
-    /// then been paid for.
+    /// Makes room for so many `more` rows, and fits the cells to the data. They get narrower once probes
+    /// have passed so many rows in vain that the change is paid for.
     pub fn adapt(&mut self, more: usize) {
         let rows = self.sides[0].len.max(self.sides[1].len) + more;
-        let Costs { probes, cells, same_hash, candidates } = self.costs;
+        let Costs { probes, same_hash, candidates } = self.costs;
         let relinking = 4 * rows + self.heads.len();
-        if same_hash > relinking + 3 * (cells + candidates) && self.cell_bits > 0 {
-            // Cells as wide as the interval make a probe look at two.
-            let fitting = self.span.checked_next_power_of_two().map_or(ALL_TIME, u64::ilog2);
-            self.cell_bits = fitting.min(self.cell_bits - 1);
-        } else if cells > relinking + 2 * same_hash + 3 * probes {
-            self.cell_bits += 1;
+        let passes_over = |each| same_hash > relinking + each * (probes + candidates);
+        // With cells as wide as the interval, a probe looks at two.
+        let fitting = self.span.checked_next_power_of_two().map_or(ALL_TIME, u64::ilog2);
+        if self.cell_bits > fitting && passes_over(3) {
+            self.cell_bits = fitting;
+        } else if self.cell_bits > 0 && passes_over(16) {
+            (self.cell_bits, self.occupied) = (0, Some(Default::default()));
+        } else if self.occupied.is_some() && probes > relinking {
+            // The burst may be over.
+            (self.cell_bits, self.occupied) = (fitting, None);
         } else if self.heads.len() > FEWEST.max(8 * rows) {
-            self.cell_bits = ALL_TIME;
+            (self.cell_bits, self.occupied) = (ALL_TIME, None);
         } else if rows <= self.heads.len() {
             // A long calm must not hide the next burst.
             if probes > relinking {
@@ -265,6 +275,9 @@ impl JoinIndex {
                 old.iter().filter(|link| i128::from(link.time) >= bounds[side])
             {
                 link(&mut self.heads, links, side, self.cell_bits, hash, time);
+            }
+            if let Some(occupied) = &mut self.occupied {
+                occupied[side] = links.iter().map(|link| (link.hash, link.time)).collect();
             }
         }
     }
@@ -296,6 +309,14 @@ impl JoinIndex {
     }
 }
 
+/// Notes the probe's own time, and returns those in its range at which the other side has had rows.
+#[inline(never)]
+fn cells_with_rows(occupied: &mut [BTreeSet<(u32, i64)>; 2], probe: &Probe) -> Vec<i64> {
+    occupied[probe.side].insert((probe.hash, probe.time));
+    let later = occupied[probe.side ^ 1].range((probe.hash, probe.from)..);
+    later.take_while(|&&cell| cell <= (probe.hash, probe.to)).map(|&(_, time)| time).collect()
+}
+
 /// Where in `heads` the chains of a key and cell start.
 #[inline(always)]
 fn head(heads: &[[u32; 2]], hash: u32, cell: i64) -> usize {
@@ -321,34 +342,35 @@ fn link(
 mod tests {
     use super::*;
 
-    /// Adds one key's rows a block at a time, and returns how many rows and cells their probes looked at.
-    fn cost(index: &mut JoinIndex, side: usize, times: Range<i64>, reach: (i64, i64)) -> usize {
+    /// Adds one key's rows a block at a time, and returns how many rows their probes passed.
+    fn cost(index: &mut JoinIndex, side: usize, times: impl Iterator<Item = i64>) -> usize {
+        let (least, most) = [(1, 1 << 20), (-1 << 20, -1)][side];
         let probe =
-            |time| Probe { side, row: 0, hash: 7, time, from: time + reach.0, to: time + reach.1 };
+            |time| Probe { side, row: 0, hash: 7, time, from: time + least, to: time + most };
         let (mut total, mut found) = (0, Vec::new());
         for block in Vec::from_iter(times.map(probe)).chunks(16) {
             let starts = index.add(block);
             let before = index.costs.same_hash;
             index.search(block, 0..starts, usize::MAX, &mut found);
             assert!(found.is_empty());
-            total += index.costs.same_hash - before + index.costs.cells / index.costs.probes * 16;
+            total += index.costs.same_hash - before;
         }
         total
     }
 
     #[test]
     fn a_burst_just_outside_the_interval_is_not_passed_by_every_probe() {
-        let mut index = JoinIndex::new(1 << 20);
-        cost(&mut index, 1, 0..4000, (-1 << 20, 0));
-        let total = cost(&mut index, 0, 4000..8000, (0, 1 << 20));
-        assert!(total < 4000 * 4000 / 4, "{total}");
+        for spread in [0, 1] {
+            let mut index = JoinIndex::new((1 << 20) - 1);
+            cost(&mut index, 1, (0..4000).map(|n| 5000 - spread * n));
+            let total = cost(&mut index, 0, (0..4000).map(|n| 5000 + spread * n));
+            assert!(total < 100 * 4000, "{total}");
 
-        // Once there is nothing to pass, the cells widen again.
-        index.drop_expired(1, 4000);
-        for start in (8000..12_000).step_by(16) {
-            index.drop_expired(0, start.into());
-            cost(&mut index, 0, start..start + 16, (0, 1 << 20));
+            // Once there is nothing to pass, the cells widen again.
+            index.drop_expired(1, 5001);
+            index.drop_expired(0, i128::MAX);
+            cost(&mut index, 0, 9000..9100);
+            assert!(index.occupied.is_none());
         }
-        assert!(index.cell_bits >= 19, "{}", index.cell_bits);
     }
 }

@@ -142,6 +142,26 @@ proptest! {
     }
 
     #[test]
+    fn a_later_function_sees_each_keys_results_in_the_order_they_were_made(
+        feed in feed(40), restarts in restarts(), stages in 1..3,
+    ) {
+        let seen = Ledger::default();
+        across_restarts(&restarts, [&feed], |[mut events]| {
+            for _ in 0..stages {
+                let keyed = events.key_by(|event| event.key % 2).in_time_order();
+                events = keyed.process_with(|event: Event, count: &mut Option<i64>, cx| {
+                    let value = *count.insert(count.map_or(0, |count| count + 1));
+                    cx.emit(Event { key: *cx.key(), value, ..event });
+                });
+            }
+            note_order(events, &seen);
+        });
+        for events in by_key(seen.rows()).into_values() {
+            prop_assert!(events.iter().map(|event| event.value).eq(0..events.len() as i64));
+        }
+    }
+
+    #[test]
     fn a_later_function_sees_the_results_of_windows_in_one_order(
         feed in feed(40), runs in [restarts(), restarts()],
     ) {

@@ -190,6 +190,11 @@ fn long_inputs_with_a_hot_key_bursts_and_a_wild_time() {
         ([one_partition(0, with_spike, 7), one_partition(0, steady(0), 5)], -3..=9),
         ([one_partition(0, steady(990), 1), one_partition(0, steady(0), 1)], 0..=100_000),
         (
+            [5000, 4999]
+                .map(|first| one_partition(0, (0..2000).map(move |n| first + n / 1990 * 2), 1)),
+            1..=100_000,
+        ),
+        (
             [one_partition(0, steady(0).take(600), 1), one_partition(0, steady(0).take(600), 1)],
             -150..=150,
         ),
