@@ -6,7 +6,7 @@ use either::Either;
 
 use super::{
     index::{Candidate, JoinIndex, Probe},
-    rows::Rows,
+    rows::KeptRows,
 };
 use crate::{
     END_OF_TIME, Item, Key, Late, NO_WATERMARK, Operator, OrderRequirement, Output, Place,
@@ -61,8 +61,8 @@ pub struct IntervalJoin<K, L, R, O, F> {
     lateness: i128,
     /// Records that were put off until the watermark nears them, so that the index stays small.
     put_off: TimeQueue<Item<K, Either<L, R>>>,
-    lefts: Rows<K, L>,
-    rights: Rows<K, R>,
+    lefts: KeptRows<K, L>,
+    rights: KeptRows<K, R>,
     index: JoinIndex,
     hasher: KeyHasher,
     /// The rows that have yet to look for their partners, and their places if those are of use.
@@ -92,8 +92,8 @@ impl<K: Key, L, R, O, F: Fn(Option<&L>, Option<&R>) -> O> IntervalJoin<K, L, R, 
             join,
             partners: [(lower, upper), (-upper, -lower)],
             lateness,
-            lefts: Rows::new(upper, is_outer[LEFT]),
-            rights: Rows::new(-lower, is_outer[RIGHT]),
+            lefts: KeptRows::new(upper, is_outer[LEFT]),
+            rights: KeptRows::new(-lower, is_outer[RIGHT]),
             index: JoinIndex::new(u64::try_from(upper - lower).unwrap_or(u64::MAX)),
             hasher: KeyHasher::default(),
             probes: Vec::new(),
@@ -253,7 +253,12 @@ fn prefetch_row<X>(row: &X) {
     prefetch(std::ptr::from_ref(row).wrapping_add(1).wrapping_byte_sub(1));
 }
 
-fn drop_rows<K: Key, X>(rows: &mut Rows<K, X>, index: &mut JoinIndex, side: usize, bound: i128) {
+fn drop_rows<K: Key, X>(
+    rows: &mut KeptRows<K, X>,
+    index: &mut JoinIndex,
+    side: usize,
+    bound: i128,
+) {
     rows.drop_first(index.drop_expired(side, bound));
     if index.needs_compacting(side, bound) {
         rows.compact(bound, |row| index.time(side, row));

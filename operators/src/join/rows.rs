@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::{ResultCause, key_rank, state::TimeQueue, time::saturate};
 
 /// Keys and records, oldest first. Their times are in the index, in the same order.
-pub(super) struct Rows<K, X> {
+pub(super) struct KeptRows<K, X> {
     pub list: VecDeque<(K, X)>,
     /// How long after its own time a row is kept.
     reach: i128,
@@ -22,7 +22,7 @@ struct Outer {
     dropped: usize,
 }
 
-impl<K: std::hash::Hash, X> Rows<K, X> {
+impl<K: std::hash::Hash, X> KeptRows<K, X> {
     /// A row's partners are at most `reach` later than it.
     pub fn new(reach: i128, is_outer: bool) -> Self {
         // No result is earlier than its record.

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::updates::{Outcome, Publish, Revision};
+use super::updates::{NewValue, Publish, Revision};
 use crate::{
     BoxOperator, ConfigError, END_OF_TIME, InTimeOrder, Item, Key, NO_WATERMARK, Operator,
     OrderRequirement, Output, Partials, Place, PlaceUse, PreAggregator, ResultCause, Router, Saved,
@@ -38,7 +38,12 @@ pub fn running<K: Key, T: Send + 'static, A: Aggregate<T, Output: PartialEq>, O:
     let grid = Grid::tumbling(positive_millis_of("the interval of updates", options.interval)?);
     let operator = Box::new(Running {
         intervals: Store::new(grid, Arc::clone(&aggregate), 0),
-        totals: Totals { aggregate, keys: KeyedStore::default(), publish, tells_causes: true },
+        totals: RunningTotals {
+            aggregate,
+            keys: KeyedStore::default(),
+            publish,
+            tells_causes: true,
+        },
         time_to_live: options.time_to_live,
         last_time: NO_WATERMARK,
     });
@@ -52,34 +57,34 @@ pub fn running<K: Key, T: Send + 'static, A: Aggregate<T, Output: PartialEq>, O:
 struct Running<K, T, A: Aggregate<T>, O> {
     /// The records of the intervals that have not ended.
     intervals: Store<K, T, A>,
-    totals: Totals<K, T, A, O>,
+    totals: RunningTotals<K, T, A, O>,
     time_to_live: Option<i64>,
     /// The largest event time seen, once the input has ended.
     last_time: i64,
 }
 
 /// Each key's aggregate of the intervals that have ended.
-struct Totals<K, T, A: Aggregate<T>, O> {
+struct RunningTotals<K, T, A: Aggregate<T>, O> {
     aggregate: Arc<A>,
-    keys: KeyedStore<K, Total<A::State>>,
+    keys: KeyedStore<K, RunningTotal<A::State>>,
     publish: Publish<K, A::Output, O>,
     /// Whether later stages need to know the cause of each result.
     tells_causes: bool,
 }
 
-struct Total<S> {
+struct RunningTotal<S> {
     state: Option<S>,
     /// The end of the interval at which the key is forgotten, unless it has had records by then.
     expiry: i64,
 }
 
-impl<S> Default for Total<S> {
+impl<S> Default for RunningTotal<S> {
     fn default() -> Self {
         Self { state: None, expiry: END_OF_TIME }
     }
 }
 
-impl<S> KeyState for Total<S> {
+impl<S> KeyState for RunningTotal<S> {
     fn is_empty(&self) -> bool {
         self.state.is_none()
     }
@@ -89,7 +94,7 @@ impl<S> KeyState for Total<S> {
     }
 }
 
-impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> Totals<K, T, A, O> {
+impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> RunningTotals<K, T, A, O> {
     /// Merges in the state of the interval that ends at `as_of`, and publishes any difference.
     #[inline]
     fn merge(&mut self, slot: usize, state: A::State, as_of: i64, out: &mut dyn Output<T, O>) {
@@ -98,9 +103,9 @@ impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> Totals<K, T, A, O> {
         absorb(aggregate, total, state);
         let new = aggregate.peek(total.as_ref().expect("a state was just merged in"));
         match total.take_if(|total| aggregate.is_empty(total)) {
-            Some(_) if old.is_some() => self.publish(slot, as_of, old, Outcome::Empty(new), out),
+            Some(_) if old.is_some() => self.publish(slot, as_of, old, NewValue::Empty(new), out),
             None if old.as_ref() != Some(&new) => {
-                self.publish(slot, as_of, old, Outcome::Value(new), out);
+                self.publish(slot, as_of, old, NewValue::Value(new), out);
             }
             _ => {}
         }
@@ -110,7 +115,7 @@ impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> Totals<K, T, A, O> {
     fn expire(&mut self, through: i64, out: &mut dyn Output<T, O>) {
         while let Some((expiry, slot)) = self.keys.pop_due(through) {
             let old = self.keys.at(slot).1.state.take().map(|total| self.aggregate.finish(total));
-            self.publish(slot, expiry, old, Outcome::Expired, out);
+            self.publish(slot, expiry, old, NewValue::Expired, out);
             self.keys.settle(slot);
         }
     }
@@ -121,7 +126,7 @@ impl<K: Key, T, A: Aggregate<T, Output: PartialEq>, O> Totals<K, T, A, O> {
         slot: usize,
         as_of: i64,
         old: Option<A::Output>,
-        new: Outcome<A::Output>,
+        new: NewValue<A::Output>,
         out: &mut dyn Output<T, O>,
     ) {
         let (key, _) = self.keys.at(slot);

@@ -21,10 +21,10 @@ pub struct Revision<'a, K, V> {
     pub(super) as_of: i64,
     /// `None` if the key is new.
     pub(super) old: Option<V>,
-    pub(super) new: Outcome<V>,
+    pub(super) new: NewValue<V>,
 }
 
-pub(super) enum Outcome<V> {
+pub(super) enum NewValue<V> {
     Value(V),
     /// Every row was retracted. This is the aggregate of none.
     Empty(V),
@@ -38,7 +38,7 @@ pub type Publish<K, V, O> = fn(Revision<K, V>, &mut dyn Emit<O>);
 impl<K: Clone, V> Revision<'_, K, V> {
     /// Emits the new value.
     pub fn as_update(self, out: &mut dyn Emit<Update<K, V>>) {
-        if let Outcome::Value(value) | Outcome::Empty(value) = self.new {
+        if let NewValue::Value(value) | NewValue::Empty(value) = self.new {
             out.emit(self.as_of - 1, Update { key: self.key.clone(), as_of: self.as_of, value });
         }
     }
@@ -48,7 +48,7 @@ impl<K: Clone, V> Revision<'_, K, V> {
         if let Some(old) = self.old {
             out.emit(self.as_of - 1, Change::Retract((self.key.clone(), old)));
         }
-        if let Outcome::Value(new) = self.new {
+        if let NewValue::Value(new) = self.new {
             out.emit(self.as_of - 1, Change::Insert((self.key.clone(), new)));
         }
     }
@@ -58,8 +58,8 @@ impl<K: Clone, V: PartialEq> Revision<'_, K, Vec<V>> {
     /// Retracts and inserts the values at each rank where the two lists differ.
     pub fn as_ranked_changes(self, out: &mut dyn Emit<Change<(K, usize, V)>>) {
         let new = match self.new {
-            Outcome::Value(new) => new,
-            Outcome::Empty(_) | Outcome::Expired => Vec::new(),
+            NewValue::Value(new) => new,
+            NewValue::Empty(_) | NewValue::Expired => Vec::new(),
         };
         let old = self.old.unwrap_or_default();
         let ranks = 1..=old.len().max(new.len());

@@ -21,7 +21,7 @@ pub(super) struct Counting<A> {
 
 /// A key's open windows. Unless they overlap there is only one, which takes no allocation.
 #[derive(Clone)]
-pub(super) struct OpenWindows<S> {
+pub(super) struct UnfilledWindows<S> {
     oldest: Unfilled<S>,
     later: VecDeque<Unfilled<S>>,
 }
@@ -33,7 +33,7 @@ struct Unfilled<S> {
     contents: TimedState<S>,
 }
 
-impl<S> OpenWindows<S> {
+impl<S> UnfilledWindows<S> {
     fn push(open: &mut Option<Self>, window: Unfilled<S>) {
         match open {
             Some(open) => open.later.push_back(window),
@@ -64,7 +64,7 @@ impl<A> Counting<A> {
 }
 
 impl<K: Key, T: Send + 'static, A: Aggregate<T>> KeyedFunction<K, T> for Counting<A> {
-    type State = OpenWindows<A::State>;
+    type State = UnfilledWindows<A::State>;
     type Output = Outcome<K, T, A::Output>;
 
     #[inline]
@@ -75,7 +75,7 @@ impl<K: Key, T: Send + 'static, A: Aggregate<T>> KeyedFunction<K, T> for Countin
         cx: &mut Context<K, Self::Output>,
     ) {
         let (time, mut starts_window) = (cx.time(), true);
-        if let Some(OpenWindows { oldest, later }) = open {
+        if let Some(UnfilledWindows { oldest, later }) = open {
             starts_window = self.size - later.back().unwrap_or(oldest).missing == self.slide;
             let add = |window: &mut Unfilled<A::State>| {
                 window.missing -= 1;
@@ -86,10 +86,10 @@ impl<K: Key, T: Send + 'static, A: Aggregate<T>> KeyedFunction<K, T> for Countin
         }
         if starts_window {
             let contents = TimedState::create(&*self.aggregate, time, &record);
-            OpenWindows::push(open, Unfilled { missing: self.size - 1, contents });
+            UnfilledWindows::push(open, Unfilled { missing: self.size - 1, contents });
         }
         if open.as_ref().is_some_and(|open| open.oldest.missing == 0)
-            && let Some(Unfilled { contents, .. }) = OpenWindows::pop(open)
+            && let Some(Unfilled { contents, .. }) = UnfilledWindows::pop(open)
         {
             cx.emit_at(contents.span().last(), self.result(cx.key(), contents, Firing::OnTime));
         }
@@ -100,7 +100,7 @@ impl<K: Key, T: Send + 'static, A: Aggregate<T>> KeyedFunction<K, T> for Countin
     }
 
     fn on_end(&self, open: &mut Option<Self::State>, cx: &mut Context<K, Self::Output>) {
-        while let Some(Unfilled { contents, .. }) = OpenWindows::pop(open) {
+        while let Some(Unfilled { contents, .. }) = UnfilledWindows::pop(open) {
             // The watermark may have long passed the window's own times.
             let time = contents.last.max(cx.time());
             cx.emit_at(time, self.result(cx.key(), contents, Firing::Partial));
@@ -121,7 +121,7 @@ impl<K: Key, T: Send + 'static, A: Aggregate<T>> WindowFunction<K, T> for Counti
 
     fn restore(&self, open: &mut Option<Self::State>, entry: Saved<A::State, T>) -> bool {
         let Saved::Counted(missing, contents) = entry else { return false };
-        OpenWindows::push(open, Unfilled { missing, contents });
+        UnfilledWindows::push(open, Unfilled { missing, contents });
         (1..self.size).contains(&missing)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(super) struct Recent<K, S> {
-    pub keys: KeyedStore<K, Totals<S>>,
+    pub keys: KeyedStore<K, KeyTotals<S>>,
     queue: BlockQueue<Entry<S>>,
     /// Each time in the queue, with how many entries have it.
     times: VecDeque<(i64, usize)>,
@@ -35,7 +35,7 @@ struct Entry<S> {
 }
 
 /// One key's totals.
-pub(super) struct Totals<S> {
+pub(super) struct KeyTotals<S> {
     front: Option<S>,
     back: Option<S>,
     /// Takes the place of those if states grow, since a total for each entry would then take too much
@@ -44,13 +44,13 @@ pub(super) struct Totals<S> {
     parts: Option<Box<VecDeque<S>>>,
 }
 
-impl<S> Default for Totals<S> {
+impl<S> Default for KeyTotals<S> {
     fn default() -> Self {
         Self { front: None, back: None, parts: None }
     }
 }
 
-impl<S> KeyState for Totals<S> {
+impl<S> KeyState for KeyTotals<S> {
     #[inline(always)]
     fn is_empty(&self) -> bool {
         self.front.is_none()

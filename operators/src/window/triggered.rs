@@ -18,7 +18,7 @@ use crate::{BoxOperator, ConfigError, InTimeOrder, Key, aggregate::Aggregate};
 /// What a checkpoint holds of windows with aggregates `S` and trigger states `X`.
 type SavedWindows<S, X> = Either<S, KeyWindows<S, X>>;
 
-type Made<K, T, A, X> = Result<
+type MadeWithTrigger<K, T, A, X> = Result<
     BoxOperator<
         K,
         T,
@@ -33,7 +33,7 @@ fn with_trigger<K: Key, T: Send + 'static, A: Aggregate<T>, G: Trigger<T>>(
     trigger: Arc<G>,
     aggregate: Arc<A>,
     options: &WindowOptions,
-) -> Made<K, T, A, G::State> {
+) -> MadeWithTrigger<K, T, A, G::State> {
     let (is_global, lateness) = (matches!(assigner, Assigner::Global), options.lateness()?);
     if is_global && lateness > 0 {
         return Err(ConfigError::Invalid("global windows have no allowed lateness".into()));
@@ -51,7 +51,7 @@ fn with_usual_trigger<K: Key, T: Send + 'static, A: Aggregate<T>>(
     assigner: Assigner<T>,
     aggregate: Arc<A>,
     options: &WindowOptions,
-) -> Made<K, T, A, u64> {
+) -> MadeWithTrigger<K, T, A, u64> {
     let (early_records, early_interval) = options.early_firing()?;
     let trigger = Arc::new(OnWatermark { early_records, early_interval });
     with_trigger(assigner, trigger, aggregate, options)
@@ -90,7 +90,7 @@ impl<T: Send + 'static> WindowsOf<T> for Global {
         &self,
         aggregate: Arc<A>,
         options: &WindowOptions,
-    ) -> Made<K, T, A, u64> {
+    ) -> MadeWithTrigger<K, T, A, u64> {
         with_usual_trigger(Assigner::Global, aggregate, options)
     }
 
@@ -147,7 +147,7 @@ impl<T: Send + 'static> WindowsOf<T> for DynamicSessions<T> {
         &self,
         aggregate: Arc<A>,
         options: &WindowOptions,
-    ) -> Made<K, T, A, u64> {
+    ) -> MadeWithTrigger<K, T, A, u64> {
         with_usual_trigger(self.assigner()?, aggregate, options)
     }
 
@@ -191,7 +191,7 @@ impl<T: Send + 'static, W: WindowsOf<T>, G: Trigger<T>> WindowsOf<T> for Trigger
         &self,
         aggregate: Arc<A>,
         options: &WindowOptions,
-    ) -> Made<K, T, A, G::State> {
+    ) -> MadeWithTrigger<K, T, A, G::State> {
         if options.fires_early() {
             let problem = "a trigger alone says when windows fire, so they have no early firing";
             return Err(ConfigError::Invalid(problem.into()));

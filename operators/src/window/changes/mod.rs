@@ -8,7 +8,7 @@ mod unfinished;
 
 use std::sync::Arc;
 
-use self::rows::Rows;
+use self::rows::InsertedRows;
 pub(super) use self::unfinished::Unfinished;
 use super::{Firing, Windowed, assigner::Gap};
 use crate::{
@@ -27,7 +27,7 @@ pub struct Wrapping<R, S> {
 
 pub(super) struct AsChanges<K, T, S, A: Aggregate<T>> {
     inner: BoxOperator<K, T, S, Windowed<K, A::State>>,
-    rows: Rows<K, T, A>,
+    rows: InsertedRows<K, T, A>,
     /// Only sessions have one.
     gap: Option<Gap<T>>,
     wrapping: Wrapping<A::State, S>,
@@ -41,13 +41,13 @@ impl<K: Key, T, S, A: Aggregate<T>> AsChanges<K, T, S, A> {
         gap: Option<Gap<T>>,
         wrapping: Wrapping<A::State, S>,
     ) -> Self {
-        Self { inner, rows: Rows::new(aggregate, lateness, gap.is_some()), gap, wrapping }
+        Self { inner, rows: InsertedRows::new(aggregate, lateness, gap.is_some()), gap, wrapping }
     }
 }
 
 /// The inner operator's output.
 struct Replacing<'a, K, T, A: Aggregate<T>> {
-    rows: &'a mut Rows<K, T, A>,
+    rows: &'a mut InsertedRows<K, T, A>,
     out: &'a mut dyn Output<T, ChangeOf<K, T, A>>,
 }
 

@@ -58,7 +58,7 @@ impl<S> KeyRows<S> {
 
 type Changes<'a, K, V> = dyn Emit<Change<Windowed<K, V>>> + 'a;
 
-pub(super) struct Rows<K, T, A: Aggregate<T>> {
+pub(super) struct InsertedRows<K, T, A: Aggregate<T>> {
     aggregate: Arc<A>,
     lateness: i64,
     /// Whether the windows are sessions.
@@ -70,7 +70,7 @@ pub(super) struct Rows<K, T, A: Aggregate<T>> {
     pub watermark: i64,
 }
 
-impl<K: Key, T, A: Aggregate<T>> Rows<K, T, A> {
+impl<K: Key, T, A: Aggregate<T>> InsertedRows<K, T, A> {
     pub fn new(aggregate: Arc<A>, lateness: i64, merges: bool) -> Self {
         let (keys, outgrown) = (KeyedStore::default(), Timers::default());
         Self { aggregate, lateness, merges, keys, outgrown, watermark: NO_WATERMARK }
