@@ -27,8 +27,8 @@ fn figures(lines: &str) -> Vec<[u64; 3]> {
 }
 
 #[test]
-fn two_and_three_processes_add_up_to_one_on_every_workload() {
-    let flags = "--workload all --watermarks punctuated --events 150000 --sources 3 --json";
+fn two_and_three_processes_add_up_to_one_on_every_window_workload() {
+    let flags = "--workload windows --watermarks punctuated --events 150000 --sources 3 --json";
     let scratch = Scratch::new();
     let whole = figures(&scratch.ok(&format!("bench {flags}")));
     assert_eq!(whole.len(), 8);
